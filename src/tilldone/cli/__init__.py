@@ -1,0 +1,1 @@
+"""Parse, call, print. Commands import the rest late, so that --help stays quick."""

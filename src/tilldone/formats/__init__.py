@@ -1,0 +1,1 @@
+"""Read and write back users' files, one module a format."""

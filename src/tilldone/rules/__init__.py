@@ -1,0 +1,1 @@
+"""What the loop decides. Pure: no I/O and no clock."""

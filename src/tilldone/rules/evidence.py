@@ -1,0 +1,81 @@
+"""What the loop finds out about a tree: from verify, from the proof and from the judges."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Held = Literal["held", "failed", "not_checked"]
+
+
+class Tally(Struct, frozen=True):
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.passed + self.failed + self.skipped
+
+
+class Check(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One run of a verify command."""
+
+    exit_code: int
+    timed_out: bool = False
+    seconds: float = 0
+    excerpt: str = ""  # the lines that matter, without ANSI, about 2 KB
+    fingerprint: str = ""  # equal for the same failure; empty for a pass and for no output
+    tests: Tally | None = None  # None for an unknown runner
+    failing: tuple[str, ...] = ()  # the first few failing tests, by name
+    no_tests: bool = False  # the runner said that it found nothing to run
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0 and not self.timed_out
+
+
+class Proof(Struct, frozen=True, kw_only=True):
+    clean: Held = "not_checked"
+    original_checks: Held = "not_checked"
+    census: Held = "not_checked"
+    canary: Held = "not_checked"
+    holdout: Held = "not_checked"
+    objections: tuple[str, ...] = ()  # in plain words, for the next worker
+    notes: tuple[str, ...] = ()  # what could not be checked, and why
+    changed_checks: tuple[str, ...] = ()  # the user's checks that the work changed
+    # Not empty when the work passes only with changed checks: the --allow that would accept it.
+    needs_allow: tuple[str, ...] = ()
+    flaky: bool = False  # verify disagreed with itself on one tree
+
+    @property
+    def parts(self) -> dict[str, Held]:
+        names = ("clean", "original_checks", "census", "canary", "holdout")
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def holds(self) -> bool:
+        return "failed" not in self.parts.values()
+
+
+class Review(Struct, frozen=True):
+    """The verifier's answer."""
+
+    done: bool
+    progressed: bool
+    evidence: str
+    next: str
+
+
+class Verdict(Struct, frozen=True):
+    """The gate's answer."""
+
+    verdict: Literal["APPROVED", "REJECTED"]
+    tests_pass: bool
+    goal_met: bool
+    evidence: str
+    blockers: tuple[str, ...]
+
+    @property
+    def approves(self) -> bool:
+        agreed = self.tests_pass and self.goal_met and not self.blockers
+        return self.verdict == "APPROVED" and agreed

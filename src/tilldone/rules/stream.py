@@ -1,0 +1,63 @@
+"""The few events that every agent's own stream is translated into."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from tilldone.rules.usage import Usage
+
+Role = Literal["worker", "verifier", "gate", "planner"]
+
+
+class Text(Struct, frozen=True):
+    """Something the agent said on the way. Claims never count here."""
+
+    text: str
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    kind: Literal["read", "edit", "shell", "other"]
+    target: str  # the path, the command, or the tool's name
+
+
+class ToolResult(Struct, frozen=True):
+    id: str
+    failed: bool = False
+    size: int = 0  # bytes that went into the context
+    text: str = ""  # the end of a failure's output, at most 2 KB
+
+
+class Spent(Struct, frozen=True):
+    """All that this agent process has used so far: a running total."""
+
+    usage: Usage
+
+
+class Context(Struct, frozen=True):
+    """How full the model's context is now."""
+
+    tokens: int
+    window: int
+    estimated: bool = False
+
+
+class Fault(Struct, frozen=True, omit_defaults=True):
+    """The agent could not do its job. Read from its error events, never from prose.
+
+    limit: a rate or usage limit; outage: an overloaded service or a broken stream;
+    overflow: the context is full; fatal: trying again cannot help, and `message` has the remedy.
+    """
+
+    kind: Literal["limit", "outage", "overflow", "fatal"]
+    message: str
+    until: float | None = None  # when a limit resets, in seconds since the epoch
+
+
+class Final(Struct, frozen=True):
+    """The final message. For a judge with structured output, its JSON."""
+
+    text: str
+
+
+AgentEvent = Text | ToolCall | ToolResult | Spent | Context | Fault | Final

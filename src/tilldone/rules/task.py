@@ -1,0 +1,41 @@
+"""What the user asked for."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Criterion(Struct, frozen=True):
+    text: str
+    done: bool = False  # as the user's file had it when the run started
+
+
+class Sign(Struct, frozen=True):
+    """A lesson from a failure, given to later workers."""
+
+    name: str
+    trigger: str = ""
+    instruction: str = ""
+    added_after: str = ""
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    goal: str  # everything the worker is told to do, never cut
+    title: str = ""  # one line, for lists and commit subjects
+    id: str = ""  # its id in a plan
+    criteria: tuple[Criterion, ...] = ()
+    verify: str | None = None
+    max_iterations: int | None = None
+    promise: str | None = None  # a plan task's definition of done
+    ralph: bool = False  # marked [ralph] in its plan
+    depends: tuple[str, ...] = ()
+    status: Literal["open", "wip", "done", "skip"] = "open"
+    line: int = 0  # where its file states it, from 1
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    tasks: tuple[Task, ...]
+    verify: str | None = None  # for tasks with none of their own
+    # A checklist states no dependencies, but its order matters. Each inner tuple holds the ids
+    # that may run side by side; the groups run one after another unless --jobs says otherwise.
+    order: tuple[tuple[str, ...], ...] = ()

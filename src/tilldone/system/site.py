@@ -1,0 +1,56 @@
+"""A site is a checkout made ready to run commands in."""
+
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tilldone.system.process import Exit, Guardian, Watch
+
+# Wraps a command line in a sandbox, given the further paths that it may write.
+Confine = Callable[[Sequence[str], Sequence[Path]], Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Site:
+    root: Path
+    cwd: Path  # the same subfolder of the root as the user was in
+    env: Mapping[str, str]
+    guardian: Guardian
+    confine: Confine | None = None
+    tick: Callable[[], None] = lambda: None  # keeps the run's clock and inbox going; may raise
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        stdout: Path,
+        timeout: float,
+        stderr: Path | None = None,
+        stdin: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        writable: Sequence[Path] = (),
+        watch: Watch = lambda: False,
+    ) -> Exit:
+        """Run a command to its end. `env` adds to the site's; with no `stderr`, both share a file."""
+
+        def on_tick() -> bool:
+            self.tick()
+            return watch()
+
+        self.cwd.mkdir(parents=True, exist_ok=True)  # git keeps no empty folder
+        return self.guardian.run(
+            self.confine(argv, writable) if self.confine else argv,
+            cwd=self.cwd,
+            env={**self.env, **(env or {})},
+            stdout=stdout,
+            stderr=stderr,
+            stdin=stdin,
+            timeout=timeout,
+            watch=on_tick,
+        )
+
+
+def shell(command: str) -> list[str]:
+    """People write `source` and `[[`, so bash reads their commands where there is one."""
+    return [shutil.which("bash") or "/bin/sh", "-c", command]

@@ -1,0 +1,1 @@
+"""What people see. Views read the journal and keep no state of their own."""
