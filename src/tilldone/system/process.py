@@ -118,7 +118,9 @@ class Guardian:
                 data = data[pipe.write(data) :]
 
     def _has_answered(self) -> bool:
-        return bool(select.select([self._started().stdout], [], [], TICK_SECONDS)[0])
+        pipe = self._started().stdout
+        assert pipe
+        return bool(select.select([pipe], [], [], TICK_SECONDS)[0])
 
     def _receive(self) -> bytes:
         pipe = self._started().stdout

@@ -32,7 +32,7 @@ class Site:
         writable: Sequence[Path] = (),
         watch: Watch = lambda: False,
     ) -> Exit:
-        """Run a command to its end. `env` adds to the site's; with no `stderr`, both share a file."""
+        """Run a command to its end. `env` adds to the site's; `stderr` defaults to `stdout`."""
 
         def on_tick() -> bool:
             self.tick()
