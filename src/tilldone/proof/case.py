@@ -1,0 +1,31 @@
+"""What a proof is about, and where it runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from tilldone.rules.evidence import Check
+from tilldone.system.git import Git
+from tilldone.system.site import Site
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    git: Git  # the user's repository: objects are written to it, and nothing else
+    base: str
+    commit: str
+    subdir: str  # "" or the folder that commands run in
+    verify: str
+    holdout: str | None
+    protect: tuple[str, ...]  # gitignore-style globs from the root
+    allow: tuple[str, ...]
+    passes: int  # how many times in a row verify must pass
+    timeout: float
+    logs: Path  # a folder for this proof's logs
+    memo: Path  # a folder that lasts for the whole run
+    baseline: tuple[Check, Path] | None  # its check and log; None has it run on `base`
+
+
+class Bench(Protocol):
+    def site(self, tree: str) -> Site:
+        """The one spare checkout, reset to exactly this tree and set up. Raises `SetupFailed`."""
