@@ -1,11 +1,15 @@
-"""What an adapter is: it builds a command line, and turns lines into the common events."""
+"""What an adapter is: it builds a command line, and turns output into the common events."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 from tilldone.rules.stream import AgentEvent, Role
+
+MESSAGE_LIMIT = 256 * 1024
+
+Flags = Mapping[str, str | bool | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +34,7 @@ class Request:
 @dataclass(frozen=True)
 class Launch:
     argv: Sequence[str]
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)  # the user's environment overrides it
 
 
 class Adapter:
@@ -39,11 +43,21 @@ class Adapter:
     name: ClassVar[str]
     programs: ClassVar[tuple[str, ...]] = ()  # what it is called on PATH
     install: ClassVar[str] = ""  # how to get it
+    login: ClassVar[str] = "Log in to the agent"  # how to give it an account
     rights: ClassVar[str] = ""  # what a worker may do, in a sentence for the user
     state: ClassVar[tuple[str, ...]] = ()  # what it writes under the home folder
+    grace: ClassVar[float] = 3  # seconds that it may live on after its final result
 
     def __init__(self, request: Request) -> None:
         self.request = request
+        self.env: Mapping[str, str] = {}  # what the process inherits; empty in a replay
+        self.model = request.model  # until the agent names it
+        self.window = 200_000  # likewise
+        self.size = 0  # of stdout so far
+        self.tail = b""  # the end of stdout
+        self.done = False  # it has given its final result
+        self.refused = ""  # an edit or a command that it was not allowed
+        self.error = ""  # its last error, for when that is no known fault
 
     @classmethod
     def measures_cost(cls, model: str | None) -> bool:
@@ -52,7 +66,14 @@ class Adapter:
     def launch(self) -> Launch:
         raise NotImplementedError
 
-    def read(self, line: bytes) -> Iterable[AgentEvent]:
+    def feed(self, chunk: bytes) -> list[AgentEvent]:
+        """Take the next piece of stdout, which may be cut anywhere."""
+        self.size += len(chunk)
+        self.tail = (self.tail + chunk)[-MESSAGE_LIMIT:]
+        return list(self.read(chunk))
+
+    def read(self, chunk: bytes) -> Iterable[AgentEvent]:
+        """A Fault ends the process, so give none for an error that the agent may get over."""
         raise NotImplementedError
 
     def poll(self) -> Iterable[AgentEvent]:
@@ -62,3 +83,13 @@ class Adapter:
     def finish(self, exit_code: int, stderr: str) -> Iterable[AgentEvent]:
         """What can only be said once the process has ended."""
         return ()
+
+    def flags(self, wanted: Flags) -> Iterator[str]:
+        """Our options, then the user's. A key is a flag and the other flags that replace it."""
+        given = {argument.partition("=")[0] for argument in self.request.args}
+        for names, value in wanted.items():
+            if value and given.isdisjoint(names.split()):
+                yield names.split()[0]
+                if isinstance(value, str):
+                    yield value
+        yield from self.request.args

@@ -1,0 +1,108 @@
+"""The common part of agents that print one JSON event a line."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from tilldone.agents.adapter import Adapter, Request
+from tilldone.agents.faults import classify
+from tilldone.rules.stream import AgentEvent, Fault, Final, ToolResult
+
+LINE_LIMIT = 4 * 2**20
+# What reading an event of an unforeseen shape can raise.
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+
+Event = dict[str, Any]
+
+
+class Lines:
+    """Cuts a stream into JSON objects. Of a line over the limit, only the end is kept."""
+
+    def __init__(self) -> None:
+        self._rest = bytearray()
+        self._cut = False
+
+    def feed(self, chunk: bytes) -> Iterator[Event]:
+        first, newline, others = chunk.partition(b"\n")
+        self._rest += first
+        if len(self._rest) > LINE_LIMIT:
+            del self._rest[: -LINE_LIMIT // 4]
+            self._cut = True
+        if newline:
+            line = _last_object(self._rest) if self._cut else self._rest
+            whole, _, rest = others.rpartition(b"\n")
+            self._rest, self._cut = bytearray(rest), False
+            lines = whole.split(b"\n") if b"{" in whole else []
+            yield from filter(None, map(_decode, [bytes(line), *lines]))
+
+
+def _decode(line: bytes | bytearray) -> Event | None:
+    if line.lstrip().startswith(b"{"):
+        try:
+            return msgspec.json.decode(line, type=Event)
+        except MALFORMED:
+            import json  # JavaScript writes half of a surrogate pair, which msgspec refuses
+
+            with contextlib.suppress(*MALFORMED):
+                mended = json.dumps(json.loads(line.decode(errors="replace")), ensure_ascii=False)
+                return msgspec.json.decode(mended.encode(errors="replace"), type=Event)
+    return None
+
+
+def _last_object(line: bytearray) -> bytearray:
+    """An event that follows a flood with no line break between them."""
+    start = len(line)
+    for _ in range(8):
+        start = max(line.rfind(b'{"type"', 0, start), 0)
+        if _decode(line[start:]):
+            return line[start:]
+    return bytearray()
+
+
+class JsonAdapter(Adapter):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._lines = Lines()
+        self._streamed = False
+
+    def translate(self, event: Event) -> Iterator[AgentEvent]:
+        raise NotImplementedError
+
+    def read(self, chunk: bytes) -> Iterable[AgentEvent]:
+        for event in self._lines.feed(chunk):
+            self._streamed |= "type" in event
+            with contextlib.suppress(*MALFORMED):
+                yield from self.translate(event)
+
+    def finish(self, exit_code: int, stderr: str) -> Iterable[AgentEvent]:
+        yield from self.read(b"\n")
+        if self._streamed:
+            return
+        text = self.tail.decode(errors="replace")  # a wrapper may have turned the stream off
+        if exit_code == 0:
+            yield Final(text)
+        elif len(text) < 500:  # it stopped before its first event, so this is an error message
+            yield from self.failed(text.strip() or stderr)
+
+    def failed(self, text: str, status: int | None = None) -> Iterator[Fault]:
+        """The fault that an error event describes, if it is of a known kind."""
+        self.error = text
+        if fault := classify(text, status, self.login):
+            yield fault
+
+
+def count(figures: Event, key: str) -> int:
+    value = figures.get(key)
+    return int(value) if isinstance(value, int | float) and 0 < value < 1e15 else 0
+
+
+def dollars(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < 1e15 else None
+
+
+def tool_result(call: object, output: object, failed: bool) -> ToolResult:
+    text = (output if isinstance(output, str) else str(output or "")).encode()
+    end = text[-2048:].decode(errors="ignore") if failed else ""
+    return ToolResult(str(call), failed, len(text), end)
