@@ -1,0 +1,80 @@
+"""Make an editable install of the user's checkout import from tilldone's checkout instead.
+
+Every Python that the project starts runs this, so it keeps to old syntax and imports little.
+"""
+
+import os
+import sys
+from importlib import machinery
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+HERE = os.path.dirname(os.path.realpath(__file__))
+SOURCE = os.environ.get("TILLDONE_IMPORTS_FROM", "")
+ROOT = os.environ.get("TILLDONE_IMPORTS_TO", "")
+
+
+def inside(path: str, folder: str) -> bool:
+    return (path + os.sep).startswith(folder + os.sep)
+
+
+def moved(path: str) -> str:
+    real = os.path.realpath(path)
+    if not os.path.isabs(path) or not inside(real, SOURCE) or inside(real, ROOT) or real == HERE:
+        return path
+    ours = ROOT + real[len(SOURCE) :]
+    for prefix in map(os.path.realpath, (sys.prefix, sys.base_prefix)):
+        if inside(prefix, SOURCE) and inside(real, prefix) and not os.path.exists(ours):
+            return path  # the interpreter's own library, which was not copied
+    return ours
+
+
+class Moving:
+    """Stands in for a finder that an install added, and moves what it finds."""
+
+    def __init__(self, finder: "Any") -> None:
+        self.finder = finder
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(self.finder, name)
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        spec = self.finder.find_spec(name, path, target)
+        if spec is None or not spec.origin or moved(spec.origin) == spec.origin:
+            return spec
+        from importlib.util import spec_from_file_location
+
+        origin = moved(spec.origin)
+        return spec_from_file_location(name, origin) if os.path.exists(origin) else None
+
+
+def move_imports() -> None:
+    sys.path[:] = map(moved, sys.path)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable__"):  # setuptools keeps its places in two tables
+            for package, path in getattr(module, "MAPPING", {}).items():
+                module.MAPPING[package] = moved(path)
+            for paths in getattr(module, "NAMESPACES", {}).values():
+                paths[:] = map(moved, paths)
+    for index, finder in enumerate(sys.meta_path):
+        owner = getattr(finder, "__module__", "")
+        if "editable" in owner and not owner.startswith("__editable__"):
+            sys.meta_path[index] = Moving(finder)
+
+
+def run_next_sitecustomize() -> None:
+    """Python runs only the first. Looking only further on lets any number of these chain."""
+    folders = [os.path.realpath(path) for path in sys.path]
+    later = folders[folders.index(HERE) + 1 :] if HERE in folders else []
+    spec = machinery.PathFinder.find_spec("sitecustomize", [f for f in later if f != HERE])
+    if spec and spec.loader:
+        from importlib.util import module_from_spec
+
+        spec.loader.exec_module(module_from_spec(spec))
+
+
+if SOURCE and ROOT:
+    move_imports()
+run_next_sitecustomize()
