@@ -21,3 +21,15 @@ class BrokenEnvironment(TilldoneError):
 
 class Refused(TilldoneError):
     """The request is well formed, but doing it would lose work or hand over unproven work."""
+
+
+class SetupFailed(BrokenEnvironment):
+    """The setup command, or installing new dependencies, failed in a checkout."""
+
+
+class Interrupted(BaseException):
+    """A signal asked the run to stop. Like KeyboardInterrupt, no `except Exception` catches it."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number

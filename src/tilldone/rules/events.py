@@ -1,0 +1,209 @@
+"""Everything that can happen in a run. The journal is a list of these, and the only state.
+
+Journals outlive releases: add events and fields with defaults, and never rename or remove one.
+"""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from tilldone.rules.claims import Claims
+from tilldone.rules.evidence import Check, Proof, Review, Verdict
+from tilldone.rules.settings import Settings
+from tilldone.rules.stream import Context, Fault, Role
+from tilldone.rules.task import Sign, Task
+from tilldone.rules.usage import Usage
+
+FORMAT = 1
+
+Step = Literal[
+    "prepare", "baseline", "work", "checkpoint", "verify", "review", "prove", "gate", "wait", "rest"
+]
+StopReason = Literal[
+    "completed", "verify_mismatch", "blocked", "needs_review", "gate_rejected", "stuck",
+    "stagnation", "gutter", "budget_exhausted", "max_iterations", "agent_error", "interrupted",
+]  # fmt: skip
+WorkerEnd = Literal["finished", "crashed", "timed_out", "cut_off", "rotated", "gutter"]
+
+
+class Version(Struct, frozen=True):
+    commit: str
+    tree: str
+
+
+class Place(Struct, frozen=True, kw_only=True):
+    root: str  # the user's checkout
+    subdir: str  # the folder that they were in, from the root
+    base: Version  # what they saw, uncommitted files included
+    branch: str
+    worktree: str
+    task_file: str | None = None
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+
+
+class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=_snake_case):
+    at: float = 0  # seconds since the epoch, set by the journal
+
+
+class RunStarted(Event, kw_only=True):
+    format: int
+    id: str
+    task: Task
+    settings: Settings
+    place: Place
+    texts: dict[str, str] = {}  # personas, learnings and templates, as they were at the start
+    warnings: tuple[str, ...] = ()
+
+
+class StepStarted(Event):
+    step: Step
+
+
+class Progress(Event):
+    """Written while a step runs, so that a kill loses neither its spending nor its time."""
+
+    usage: Usage | None = None  # this step's running total
+    context: Context | None = None
+    activity: str = ""
+
+
+class Prepared(Event):
+    warnings: tuple[str, ...] = ()
+
+
+class Baselined(Event):
+    check: Check
+    warnings: tuple[str, ...] = ()
+
+
+class Worked(Event, kw_only=True):
+    end: WorkerEnd
+    summary: str = ""
+    claims: Claims = Claims()
+    detail: str = ""  # why it crashed, or what it was doing when it was ended
+    notes: str | None = None  # only when it changed them
+    signs: tuple[Sign, ...] = ()
+    reads: tuple[tuple[str, int], ...] = ()  # what went into its context, in bytes
+
+
+class Checkpointed(Event):
+    version: Version
+    files_changed: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class Verified(Event):
+    check: Check
+
+
+class Reviewed(Event):
+    review: Review
+
+
+class Proved(Event):
+    proof: Proof
+
+
+class Gated(Event):
+    verdict: Verdict
+
+
+class Unanswered(Event):
+    """A judge ended without a usable answer."""
+
+    role: Role
+    why: str
+    out_of_budget: bool = False
+
+
+class Faulted(Event):
+    agent: str
+    fault: Fault
+
+
+class FellBack(Event):
+    limited: str
+    agent: str
+
+
+class Waiting(Event):
+    until: float
+    reason: str
+
+
+class Waited(Event):
+    pass
+
+
+class Decided(Event, kw_only=True):
+    iteration: int
+    progressed: bool
+    loop_done: bool = False
+    flaky: bool = False
+    failure: str = ""  # a fingerprint
+    new_approach: bool = False
+    signs: tuple[Sign, ...] = ()
+    remarks: tuple[str, ...] = ()  # for the next worker
+    stop_reason: StopReason | None = None
+    detail: str = ""
+
+
+class Stopped(Event):
+    reason: StopReason
+    detail: str = ""
+
+
+class Resumed(Event):
+    settings: Settings
+
+
+class Steered(Event):
+    text: str
+    now: bool = False  # restart the current worker
+
+
+class Asked(Event):
+    """The user's wish, granted once the current iteration is over."""
+
+    action: Literal["pause", "go_on", "stop"]
+
+
+class Moved(Event):
+    """The work goes on from another tree: an earlier checkpoint, or a merge with a new base."""
+
+    version: Version
+    remark: str  # for the next worker
+    base: Version | None = None
+
+
+class SpentElsewhere(Event):
+    """The running totals of the rest of a plan, whose budget this run shares."""
+
+    usage: Usage
+    seconds: float = 0
+
+
+class Accepting(Event):
+    commit: str
+
+
+class Accepted(Event):
+    commit: str | None  # None when the work went to the files alone
+    done: bool = True
+    branch: str | None = None  # when it went to a new branch, not to the checkout
+
+
+class Discarded(Event):
+    pass
+
+
+RunEvent = (
+    RunStarted | StepStarted | Progress | Prepared | Baselined | Worked | Checkpointed | Verified
+    | Reviewed | Proved | Gated | Unanswered | Faulted | FellBack | Waiting | Waited | Decided
+    | Stopped | Resumed | Steered | Asked | Moved | SpentElsewhere | Accepting | Accepted
+    | Discarded
+)  # fmt: skip

@@ -1,0 +1,55 @@
+"""How a run is to go. Fixed when it starts; only `resume` changes them."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+DEFAULT_ITERATIONS = 10
+FIERCE_ITERATIONS = 20  # also the most in one stretch
+COMMAND_AGENT = "command"
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    # Who works and who judges.
+    agent: str | None = None
+    agent_cmd: str | None = None
+    agent_args: tuple[str, ...] = ()
+    model: str | None = None
+    judge: str | None = None
+    judge_model: str | None = None
+    escalate: str | None = None
+    fallback: str | None = None
+    # What counts as done.
+    verify: str | None = None
+    promise: str = "COMPLETE"
+    fierce: bool = False
+    no_gate: bool = False
+    protect: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    holdout: str | None = None
+    on_mismatch: Literal["stop", "continue"] = "stop"
+    # Bounds. Durations are in seconds.
+    max_iterations: int | None = None
+    budget: int | None = None
+    max_cost: float | None = None
+    max_time: float | None = None
+    timeout: float = 30 * 60
+    verify_timeout: float = 10 * 60
+    max_wait: float = 6 * 3600  # outlasts a five-hour usage window
+    rotate_at: float = 0.8  # a share of the context window, or above 1 a number of tokens
+    # Where the work happens.
+    setup: str | None = None
+    copy: tuple[str, ...] = ()
+    sandbox: bool = False
+    in_place: bool = False
+    runs_dir: str = ".ralph/runs"
+    # Files whose text goes into prompts.
+    worker_persona: str | None = None
+    judge_persona: str | None = None
+    learnings: str | None = None
+    progress_doc: str | None = None
+    prompts: str | None = None
+
+    @property
+    def iteration_limit(self) -> int:
+        return self.max_iterations or (FIERCE_ITERATIONS if self.fierce else DEFAULT_ITERATIONS)
