@@ -1,0 +1,69 @@
+"""Status markers such as `cc:TODO`: what they mean, and how one takes another's place."""
+
+import re
+
+from msgspec import Struct
+
+from tilldone.formats.markdown import Mark, Status
+
+_MEANINGS: dict[Status, str] = {
+    "open": "todo|to do|未着手|未完了|依頼中|requested|open|pending|not started|ready|⬜|☐|\\[ \\]",
+    "wip": "wip|in[-_ ]progress|doing|作業中|進行中|対応中|🚧|🔄",
+    "done": "done|completed?|完了|確認済み?|confirmed|approved|済み?|✅|✔|✓|☑|\\[x\\]",
+    "skip": "blocked|不要|保留|deferred|skip(?:ped)?|cancell?ed|withdrawn|on hold|won'?t ?(?:do|fix)",
+}
+_WORD = "(?:" + "|".join(f"(?P<{name}>{words})" for name, words in _MEANINGS.items()) + ")(?![a-z])"
+_PREFIX = r"(?<![a-z])(?:cc|pm|cursor)[:：] ?"
+MARKER = re.compile(_PREFIX + _WORD, re.I)
+_BARE = re.compile(_WORD, re.I)
+_FIRST = re.compile(rf"{_PREFIX}(?:{_WORD}|\w+)|^[\W_]{{0,20}}?(?P<bare>blocked(?![a-z]))", re.I)
+_NEXT = re.compile(rf"[`*\s]*+(?:→|->|=>)[`*\s]*+(?={_PREFIX})", re.I)
+_NOTE = re.compile(r" ?(?:\[[^\[\]]*+\]|\([^()]*+\))")
+
+
+class Marker(Struct, frozen=True, gc=False):
+    status: Status | None  # None where the words are not known
+    start: int
+    end: int
+
+
+def in_cell(cell: str) -> Marker:
+    """The first marker counts, for the rest is remarks, unless it is struck out or has an arrow."""
+    cell = re.sub("~~[^~]*+~~", lambda struck: " " * len(struck[0]), cell)
+    if found := _FIRST.search(cell):
+        if found["bare"]:
+            return marker(cell, found.start("bare"), found.end(), "skip")
+        while (arrow := _NEXT.match(cell, found.end())) and (
+            later := _FIRST.match(cell, arrow.end())
+        ):
+            found = later
+        return marker(cell, *found.span(), meaning(found))
+    # A plain word counts only at the start: "not done" is not done. It outranks an emoji.
+    letter = re.search(r"[^\W_]", cell)
+    found = (letter and _BARE.match(cell, letter.start())) or re.search(r"(?i)\[[ x]\]", cell)
+    if found or (found := re.search("[✅✔✓☑⬜☐🚧🔄]", cell)):
+        word = _BARE.match(found[0])
+        return marker(cell, *found.span(), meaning(word) if word else None)
+    if letter or cell.strip(" \t-–—`"):
+        return Marker(None, 0, 0)
+    return Marker("open", 0, len(cell) if cell.strip() else 0)
+
+
+def meaning(found: re.Match[str]) -> Status | None:
+    return next((status for status in _MEANINGS if found[status]), None)
+
+
+def marker(text: str, start: int, end: int, status: Status | None) -> Marker:
+    """A marker's place takes in the hash or reason that it was written with."""
+    note = _NOTE.match(text, end) if status in ("done", "skip") else None
+    return Marker(status, start, note.end() if note else end)
+
+
+def written(status: Mark, note: str) -> str:
+    # Nothing in a note may end its cell or bracket, or start markup.
+    note = " ".join(re.sub(r"[|`\\<>\[\]()~]", " ", note).split())
+    if status == "done":
+        return f"cc:done [{note}]" if note else "cc:done"
+    if status == "blocked":
+        return f"blocked ({note})" if note else "blocked"
+    return "cc:WIP" if status == "wip" else "cc:TODO"

@@ -1,0 +1,206 @@
+"""Tell which format a file is in, read it, and write a status back into it."""
+
+import os
+import re
+from collections.abc import Callable
+from difflib import SequenceMatcher
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from tilldone.errors import BadInput
+from tilldone.formats import (
+    front_matter,
+    guardrails,
+    markdown,
+    markdown_plan,
+    prd,
+    source,
+    task_file,
+)
+from tilldone.formats.fields import Entry
+from tilldone.formats.markdown import Mark
+from tilldone.formats.source import Edit
+from tilldone.rules.commands import is_blank
+from tilldone.rules.task import Plan, Sign, Task
+from tilldone.system.files import write_atomic
+
+MAX_WARNINGS = 200
+
+_TASK_NAME = re.compile(r"ralph[-_ ]?task(?!s\b)")
+_PLAN_NAME = re.compile(r"^plans\.|fix[-_]plan|implementation[-_]plan|^tasks\.")
+_PLAN_WORD = re.compile(r"(?<![a-z])(?:plans?|tasks|todos?|backlog|checklist|roadmap)(?![a-z])")
+_JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
+_CD = re.compile(
+    r"""\b(?:cd|pushd)\s++(?:--\s++)?(?:"([^"]++)"|'([^']++)'|((?:\\.|[^\s;&|)])++))"""
+)
+
+
+class Reading(Struct, frozen=True, kw_only=True):
+    format: str  # ralph_task, prompt, plans_md, checklist, prd_json or guardrails
+    task: Task | None = None
+    plan: Plan | None = None
+    signs: tuple[Sign, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def read_file(path: Path) -> Reading:
+    return _read(source.load(path), path)[0]
+
+
+def read_text(text: str, name: str) -> Reading:
+    """Read a draft as if it were a file of that name."""
+    return _read(source.decode(text.encode(errors="replace"), name), Path(name))[0]
+
+
+def mark(path: Path, task: Task, status: Mark, note: str = "") -> bool:
+    """Write the task's status and no other byte. False if the file no longer holds the task.
+
+    Raises BadInput if the file can no longer be read, or cannot be written.
+    """
+    for _ in range(5):
+        if not path.exists() or not (file := source.load(path)).raw.strip():
+            return False
+        edits = _edits(file, path, task, status, source.one_line(note, 200))
+        if not edits:
+            return edits is not None
+        if source.load(path) == file:  # else the user saved it while it was being parsed
+            try:
+                write_atomic(path, file.edited(edits))
+            except OSError as error:
+                raise BadInput(
+                    f"Cannot write {path}: {error.strerror}. Make it writable."
+                ) from None
+            return True
+    raise BadInput(f"{path} keeps changing, so it was not marked. Stop what is writing to it.")
+
+
+def _edits(
+    file: source.Source, path: Path, task: Task, status: Mark, note: str
+) -> list[Edit] | None:
+    try:
+        reading, entries = _read(file, path)
+    except _NoTasks:
+        return None
+    if task.id:
+        entry = _find(entries, task)
+        return entry.edits(status, note) if entry else None
+    if not reading.task:
+        return None
+    ticks = task_file.ticks(markdown.scan(front_matter.read(file.text, []).body, []), task)
+    if ticks is None and reading.task.title != task.title:
+        return None
+    return (ticks or []) if status == "done" else []
+
+
+def _find(entries: list[Entry], task: Task) -> Entry | None:
+    """The same task in a file that may have been edited. A position alone proves nothing."""
+    tests: tuple[Callable[[Task], bool], ...] = (
+        lambda other: other.id == task.id and other.goal == task.goal,
+        lambda other: other.goal == task.goal and other.status != "done",  # renumbered
+        lambda other: other.id == task.id and other.title == task.title,  # moved, or added to
+        lambda other: other.id == task.id and _reworded(task, other),
+    )
+    for test in tests:
+        found = [entry for entry in entries if test(entry.task)]
+        if len(found) > 1:
+            found = [entry for entry in found if entry.task.status != "done"]
+        if len(found) == 1:
+            return found[0]
+    return None
+
+
+def _reworded(old: Task, new: Task) -> bool:
+    """Whether a task under the same id is still the same work, and not another that took the id."""
+    words = [re.findall(r"[a-z\d]+|\w", task.title.casefold()) for task in (old, new)]
+    same_end = old.promise is not None and old.promise == new.promise
+    return old.title in new.title or SequenceMatcher(None, *words).ratio() > (
+        0.3 if same_end else 0.7
+    )
+
+
+class _NoTasks(BadInput):
+    """A plan with nothing in it. That is never taken to mean that all is done."""
+
+
+def _read(file: source.Source, path: Path) -> tuple[Reading, list[Entry]]:
+    warnings = [f"The file is not UTF-8, and was read as {file.guessed}."] if file.guessed else []
+    try:
+        reading, entries = _parse(file.text, path, warnings)
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
+    if reading.plan:
+        if not entries:
+            raise _NoTasks(
+                f"{path}: no tasks found. A plan needs boxes (- [ ]), a table with Task and Status "
+                f"columns, or stories. {' '.join(warnings[:3])}".strip()
+            )
+        warnings += _command_warnings(reading.plan.verify, "", path)
+        for task in reading.plan.tasks:
+            if task.status != "done":
+                warnings += _command_warnings(task.verify, f"line {task.line}: ", path)
+    if len(warnings) > MAX_WARNINGS:
+        warnings[MAX_WARNINGS:] = [f"There are {len(warnings) - MAX_WARNINGS} more warnings."]
+    return structs.replace(reading, warnings=tuple(warnings)), entries
+
+
+def _parse(text: str, path: Path, warnings: list[str]) -> tuple[Reading, list[Entry]]:
+    name = source.one_line(path.name, 255)
+    lowered = name.lower()
+    if (
+        "guardrails" in lowered
+        and not _TASK_NAME.search(lowered)
+        and not _PLAN_WORD.search(lowered)
+    ):
+        return Reading(format="guardrails", signs=guardrails.parse_signs(text)), []
+    if not text.strip():
+        raise BadInput("the file is empty. Write the task in it.")
+    if lowered.endswith(".json") or (_JSON.match(text) and not lowered.endswith(".md")):
+        plan, entries = prd.read(text, name, warnings)
+        return Reading(format="prd_json", plan=plan), entries
+    matter = front_matter.read(text, warnings)
+    lines = markdown.scan(matter.body, warnings)
+    is_task = bool(_TASK_NAME.search(lowered)) or (matter.found and not _PLAN_NAME.search(lowered))
+    if not is_task:
+        found = markdown_plan.Reader(lines, list(warnings))
+        has_rows = any(draft.row for draft in found.drafts)
+        is_list = _PLAN_WORD.search(lowered) or any(
+            draft.group is not None or (draft.box and draft.marker) for draft in found.drafts
+        )
+        if has_rows or _PLAN_NAME.search(lowered) or (is_list and found.drafts):
+            plan, entries = found.finish(name, matter.verify, matter.max_iterations)
+            warnings[:] = found.warnings
+            if matter.criteria:
+                warnings.append("completion_criteria is not used in a plan. Make them tasks.")
+            is_table = has_rows or lowered.startswith("plans")
+            return Reading(format="plans_md" if is_table else "checklist", plan=plan), entries
+    task = task_file.read(matter, lines, warnings)
+    warnings += _command_warnings(task.verify, f"line {matter.verify_line}: ", path)
+    if task.criteria and not is_task:
+        warnings.append(
+            "This is a plain prompt, so its boxes are criteria of one task. "
+            "To run each box as a task, name the file tasks.md."
+        )
+    return Reading(format="ralph_task" if is_task else "prompt", task=task), []
+
+
+def _command_warnings(command: str | None, place: str, path: Path) -> list[str]:
+    if command is None:
+        return []
+    if is_blank(command):
+        return [f"{place}the verify command is empty or only a comment. Write a real one."]
+    targets = ["".join(found).replace("\\ ", " ") for found in _CD.findall(command)]
+    return [
+        f"{place}the verify command has cd to the absolute path {source.one_line(target, 200)}, "
+        "so it would test that folder and not the run's worktree. Use a relative path."
+        for index, target in enumerate(targets[:20])
+        if re.match(r"/|~|\$\{?HOME\b|[A-Za-z]:[\\/]", target)
+        and ((index == 0 and re.match(r"[\s(]*+cd\s", command)) or _in_checkout(target, path))
+    ]
+
+
+def _in_checkout(target: str, path: Path) -> bool:
+    folders = path.absolute().parents
+    root = next((folder for folder in folders if os.path.exists(folder / ".git")), folders[0])
+    target = os.path.expanduser(re.sub(r"^\$\{?HOME\}?", "~", target.replace("\0", "")))
+    return Path(os.path.realpath(target[:4096])).is_relative_to(os.path.realpath(root))
