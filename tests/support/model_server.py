@@ -179,7 +179,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(payload[: len(payload) // 2] if drop else payload)
-        self.close_connection |= drop
+        self.close_connection |= bool(drop)
 
     def do_GET(self):
         self.server.record(self, None)
@@ -206,11 +206,8 @@ class Handler(BaseHTTPRequestHandler):
         events, whole = dialect(step, {**USAGE, **step.get("usage", {})}, request.get("model"))
         if request.get("stream") or path.endswith(":streamGenerateContent"):
             payload = "".join(map(sse, step.get("events", events))).encode()
-            self.reply(200, payload, "text/event-stream", headers, step.get("drop", False))
-        else:
-            self.reply(
-                200, json.dumps(whole).encode(), headers=headers, drop=step.get("drop", False)
-            )
+            return self.reply(200, payload, "text/event-stream", headers, step.get("drop"))
+        return self.reply(200, json.dumps(whole).encode(), headers=headers, drop=step.get("drop"))
 
 
 def offers_tools(request):

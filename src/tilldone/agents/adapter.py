@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from tilldone.agents.tail import Tail
 from tilldone.rules.stream import AgentEvent, Role
 
 MESSAGE_LIMIT = 256 * 1024
@@ -45,16 +46,17 @@ class Adapter:
     install: ClassVar[str] = ""  # how to get it
     login: ClassVar[str] = "Log in to the agent"  # how to give it an account
     rights: ClassVar[str] = ""  # what a worker may do, in a sentence for the user
-    state: ClassVar[tuple[str, ...]] = ()  # what it writes under the home folder
+    state: tuple[str, ...] = ()  # what it writes under the home folder
     grace: ClassVar[float] = 3  # seconds that it may live on after its final result
 
     def __init__(self, request: Request) -> None:
         self.request = request
         self.env: Mapping[str, str] = {}  # what the process inherits; empty in a replay
+        self.stderr = Tail()
         self.model = request.model  # until the agent names it
         self.window = 200_000  # likewise
         self.size = 0  # of stdout so far
-        self.tail = b""  # the end of stdout
+        self.tail = bytearray()  # the end of stdout
         self.done = False  # it has given its final result
         self.refused = ""  # an edit or a command that it was not allowed
         self.error = ""  # its last error, for when that is no known fault
@@ -63,13 +65,18 @@ class Adapter:
     def measures_cost(cls, model: str | None) -> bool:
         return False
 
+    @property
+    def home(self) -> Path:
+        return Path(self.env.get("HOME") or Path.home())
+
     def launch(self) -> Launch:
         raise NotImplementedError
 
     def feed(self, chunk: bytes) -> list[AgentEvent]:
         """Take the next piece of stdout, which may be cut anywhere."""
         self.size += len(chunk)
-        self.tail = (self.tail + chunk)[-MESSAGE_LIMIT:]
+        self.tail += chunk
+        del self.tail[:-MESSAGE_LIMIT]
         return list(self.read(chunk))
 
     def read(self, chunk: bytes) -> Iterable[AgentEvent]:

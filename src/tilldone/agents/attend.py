@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from tilldone.agents.adapter import MESSAGE_LIMIT, Adapter
 from tilldone.agents.meter import Meter
+from tilldone.agents.tail import Tail
 from tilldone.rules.stream import AgentEvent, Fault, Final, ToolCall, ToolResult
 from tilldone.rules.usage import Usage
 from tilldone.system.process import Exit
@@ -35,17 +36,18 @@ class Turn(Struct, frozen=True):
 def attend(adapter: Adapter, site: Site, transcript: Path, timeout: float, watch: Watch) -> Turn:
     """`watch` gets the new events every tick and after the end. True ends the process."""
     request = adapter.request
-    adapter.env = site.env
+    errors = transcript.with_suffix(".err")
+    errors.unlink(missing_ok=True)  # an earlier attempt's
+    adapter.env, adapter.stderr = site.env, Tail(errors)
     launch = adapter.launch()
-    home = Path(site.env.get("HOME") or Path.home())
     follower = _Follower(adapter, transcript, watch)
     ended = site.run(
         launch.argv,
         stdin=request.prompt_file,
         stdout=transcript,
-        stderr=transcript.with_suffix(".err"),
+        stderr=errors,
         timeout=timeout,
-        writable=[home / path for path in adapter.state],
+        writable=[adapter.home / path for path in adapter.state],
         watch=follower.tick,
         env={
             **{name: site.env.get(name, value) for name, value in launch.env.items()},
@@ -87,7 +89,8 @@ class _Follower:
             self.watch(self._note(self._read()))
 
     def close(self, ended: Exit) -> Turn:
-        adapter, stderr = self.adapter, _end_of(self.transcript.with_suffix(".err"))
+        adapter = self.adapter
+        stderr = Tail(adapter.stderr.path).read(8192).decode(errors="replace")
         events = self._note([*self._read(), *adapter.poll(), *adapter.finish(ended.code, stderr)])
         normal = ended.code == 0 and not (ended.timed_out or ended.stopped or adapter.error)
         if not self.fault and (reason := self._could_not_work(ended, stderr)):
@@ -149,10 +152,3 @@ def _change_times(root: Path) -> Iterable[float]:
 
 def _size(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
-
-
-def _end_of(path: Path) -> str:
-    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-        file.seek(max(_size(path) - 8192, 0))
-        return file.read(8192).decode(errors="replace")
-    return ""

@@ -1,18 +1,18 @@
 """Claude Code, through `claude -p`."""
 
 import json
+import re
 import time
 from collections.abc import Iterable, Iterator
-from typing import Literal
 
 from msgspec.structs import replace
 
 from tilldone.agents.adapter import Flags, Launch, Request
-from tilldone.agents.jsonl import Event, JsonAdapter, count, dollars, tool_result
-from tilldone.rules.stream import AgentEvent, Context, Final, Spent, Text, ToolCall
+from tilldone.agents.jsonl import Event, JsonAdapter, Kinds, count, dollars, tool_call, tool_result
+from tilldone.rules.stream import AgentEvent, Context, Final, Spent, Text
 from tilldone.rules.usage import Usage
 
-KINDS: dict[str, Literal["read", "edit", "shell"]] = {
+KINDS: Kinds = {
     "Read": "read",
     "Bash": "shell",
     **dict.fromkeys(("Write", "Edit", "MultiEdit", "NotebookEdit"), "edit"),
@@ -24,6 +24,8 @@ STATUSES = {
     "rate_limit": 429,
     "server_error": 500,
 }
+# It names the window only in its result, which is too late for rotation.
+LONG_WINDOW = r"\[1m\]|claude-[a-z]+-[5-9]"
 ENV = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # they keep it alive after its result
     "CLAUDE_CODE_MAX_RETRIES": "2",  # the loop does the waiting, where the user can see it
@@ -77,7 +79,7 @@ class Claude(JsonAdapter):
                 yield self._spent(self._streaming, figures)
             case {"type": "system", "subtype": "init", "model": str(model)}:
                 self.done, self.model = False, model
-                self.window = 1_000_000 if "[1m]" in model else self.window
+                self.window = 1_000_000 if re.search(LONG_WINDOW, model) else self.window
             case {"type": "system", "subtype": "api_retry"}:
                 yield from self._retry(event)
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as info}:
@@ -113,9 +115,7 @@ class Claude(JsonAdapter):
                 case {"type": "text", "text": str(text)}:
                     yield Text(text)
                 case {"type": "tool_use", "name": str(name), "input": dict(given)}:
-                    target = name in KINDS and (given.get("file_path") or given.get("command"))
-                    kind = KINDS.get(name) or "other"
-                    yield ToolCall(str(block.get("id")), kind, str(target or name))
+                    yield tool_call(block.get("id"), name, given, KINDS)
 
     def _spent(self, message: str, figures: Event) -> Spent:
         new, old = _usage(figures), self._recent.get(message, Usage())

@@ -34,7 +34,7 @@ class Command(Adapter):
         self._spoke = time.monotonic()
         if text := chunk[-SHOWN:].decode(errors="ignore").strip():
             yield Text(text)
-        yield self._spent()
+        yield self.estimate()
 
     def poll(self) -> Iterable[AgentEvent]:
         if self._spoke is not None and time.monotonic() - self._spoke > SILENCE_SECONDS:
@@ -44,7 +44,7 @@ class Command(Adapter):
         return ()
 
     def finish(self, exit_code: int, stderr: str) -> Iterable[AgentEvent]:
-        return self._spent(), Final(self.tail.decode(errors="replace"))
+        return self.estimate(), Final(self.tail.decode(errors="replace"))
 
-    def _spent(self) -> Spent:
+    def estimate(self) -> Spent:
         return Spent(Usage(input=self._prompt, output=estimate_tokens(self.size), estimated=True))

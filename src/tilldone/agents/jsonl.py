@@ -2,19 +2,22 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import msgspec
 
-from tilldone.agents.adapter import Adapter, Request
+from tilldone.agents.adapter import MESSAGE_LIMIT, Adapter, Request
 from tilldone.agents.faults import classify
-from tilldone.rules.stream import AgentEvent, Fault, Final, ToolResult
+from tilldone.agents.tail import Tail
+from tilldone.rules.stream import AgentEvent, Fault, Final, Text, ToolCall, ToolResult
 
 LINE_LIMIT = 4 * 2**20
 # What reading an event of an unforeseen shape can raise.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 Event = dict[str, Any]
+Kinds = dict[str, Literal["read", "edit", "shell", "other"]]  # by the name of a tool
 
 
 class Lines:
@@ -61,11 +64,34 @@ def _last_object(line: bytearray) -> bytearray:
     return bytearray()
 
 
+class Said:
+    """For agents that mark no final message: it is what they say after their last tool call."""
+
+    def __init__(self) -> None:
+        self._text = ""
+        self._heard = False
+
+    def add(self, text: str) -> None:
+        self._text, self._heard = (self._text + text)[-MESSAGE_LIMIT:], True
+
+    def aside(self) -> Iterator[AgentEvent]:
+        text, self._text = self._text.strip(), ""
+        if text:
+            yield Text(text)
+
+    def final(self, otherwise: str = "") -> Iterator[AgentEvent]:
+        text = self._text.strip() if self._heard else otherwise
+        yield from self.aside()
+        yield Final(text)
+
+
 class JsonAdapter(Adapter):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
+        self.said = Said()
         self._lines = Lines()
         self._streamed = False
+        self._session, self._session_lines = Tail(), Lines()
 
     def translate(self, event: Event) -> Iterator[AgentEvent]:
         raise NotImplementedError
@@ -75,6 +101,20 @@ class JsonAdapter(Adapter):
             self._streamed |= "type" in event
             with contextlib.suppress(*MALFORMED):
                 yield from self.translate(event)
+
+    def find_session(self) -> Path | None:
+        """The file where the agent keeps figures that its stream lacks, once that exists."""
+        return None
+
+    def translate_session(self, event: Event) -> Iterator[AgentEvent]:
+        raise NotImplementedError
+
+    def poll(self) -> Iterable[AgentEvent]:
+        if not self._session.path:
+            self._session.path = self.find_session()
+        for event in self._session_lines.feed(self._session.read()):
+            with contextlib.suppress(*MALFORMED):
+                yield from self.translate_session(event)
 
     def finish(self, exit_code: int, stderr: str) -> Iterable[AgentEvent]:
         yield from self.read(b"\n")
@@ -100,6 +140,12 @@ def count(figures: Event, key: str) -> int:
 
 def dollars(value: object) -> float | None:
     return float(value) if isinstance(value, int | float) and 0 <= value < 1e15 else None
+
+
+def tool_call(call: object, name: str, given: Event, kinds: Kinds) -> ToolCall:
+    keys = ("command", "file_path", "filePath", "notebook_path", "path") if name in kinds else ()
+    target = next(filter(None, map(given.get, keys)), name)
+    return ToolCall(str(call), kinds.get(name, "other"), str(target))
 
 
 def tool_result(call: object, output: object, failed: bool) -> ToolResult:

@@ -6,10 +6,20 @@ from msgspec.structs import replace
 
 from tilldone.agents.adapter import Adapter
 from tilldone.agents.prices import price
-from tilldone.rules.stream import AgentEvent, Context, Final, Spent, Text, ToolCall, ToolResult
+from tilldone.rules.stream import (
+    AgentEvent,
+    Context,
+    Fault,
+    Final,
+    Spent,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from tilldone.rules.usage import Usage, estimate_tokens
 
 RESULT_LIMIT = 64 * 1024  # agents cut a tool's output before their model sees it
+UNPRICED = "No price is known for {}, so --max-cost cannot be kept. Use --model, or --budget."
 
 
 class Meter:
@@ -37,6 +47,8 @@ class Meter:
                 case Final(text):
                     self._written = max(self._written, len(text))
             yield event
+            if isinstance(event, Spent) and self._cannot_be_priced():
+                yield Fault("fatal", UNPRICED.format(self.adapter.model or "this agent's model"))
         if not self._reports_usage and (read, written) != (self._read, self._written):
             given, made = estimate_tokens(self._read), estimate_tokens(self._written)
             yield self._spend(Usage(input=given, output=made, estimated=True))
@@ -53,6 +65,15 @@ class Meter:
         """Prices are slow to load, so without a limit on money they wait until the end."""
         self.usage = usage if self.adapter.request.max_cost is None else self._priced(usage)
         return Spent(self.usage)
+
+    def _cannot_be_priced(self) -> bool:
+        adapter = self.adapter
+        needed = adapter.request.max_cost is not None and self.usage.tokens
+        return bool(
+            needed
+            and self.usage.cost is None
+            and not adapter.measures_cost(adapter.model or "unknown")
+        )
 
     def _priced(self, usage: Usage) -> Usage:
         if usage.cost is not None or not self.adapter.programs:  # any command may ignore --model

@@ -1,6 +1,8 @@
 """List prices, for agents that report tokens and no cost. They ship with genai-prices."""
 
+import contextlib
 import functools
+import re
 
 from tilldone.rules.usage import Usage
 
@@ -21,10 +23,24 @@ def rates(model: str | None) -> tuple[float, ...] | None:
         genai_prices.Usage(input_tokens=SAMPLE, cache_read_tokens=SAMPLE),
     )
     name = model.rpartition("/")[2].partition("[")[0]
-    try:
-        return tuple(float(genai_prices.calc_price(s, name).total_price) / SAMPLE for s in samples)
-    except LookupError:
-        return None
+    for known in filter(None, (name, _newest_relative(name))):
+        with contextlib.suppress(LookupError, ValueError):
+            prices = [genai_prices.calc_price(sample, known).total_price for sample in samples]
+            return tuple(float(total) / SAMPLE for total in prices)
+    return None
+
+
+def _newest_relative(name: str) -> str | None:
+    """Models come out faster than price lists: claude-opus-9 costs what the last opus did."""
+    from genai_prices.data import providers
+
+    def family(model: str) -> list[str]:
+        return re.findall(r"[a-z]+", model)
+
+    makers = [maker for maker in providers if maker.id in ("anthropic", "openai", "google")]
+    names = [known.id for maker in makers for known in maker.models]
+    relatives = [known for known in names if family(known) == family(name)]
+    return max(relatives, key=lambda known: [*map(int, re.findall(r"\d+", known))], default=None)
 
 
 def price(usage: Usage, model: str | None) -> float | None:

@@ -1,0 +1,89 @@
+"""Any Agent Client Protocol agent, through the bridge in acp_bridge.py."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tilldone.agents.adapter import Launch, Request
+from tilldone.agents.jsonl import Event, JsonAdapter, Kinds, count, dollars, tool_call, tool_result
+from tilldone.agents.registry import NAMES, adapter_for
+from tilldone.errors import BadInput
+from tilldone.rules.stream import AgentEvent, Context, Fault, Spent
+from tilldone.rules.usage import Usage
+
+KINDS: Kinds = {
+    "read": "read",
+    "edit": "edit",
+    "delete": "edit",
+    "move": "edit",
+    "execute": "shell",
+}
+AUTH_REQUIRED = -32000
+
+
+class Acp(JsonAdapter):
+    name = "acp"
+    install = "Name its program with --agent-arg."
+    rights = "Whatever it asks permission for is allowed."
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._calls: dict[str, Event] = {}  # an update has only the fields that changed
+        self._cost: float | None = None
+        program = Path(request.args[0]).name if request.args else ""
+        for known in map(adapter_for, NAMES):
+            if program.startswith(known.name):
+                self.state = known.state
+
+    def launch(self) -> Launch:
+        request = self.request
+        if not request.args:
+            raise BadInput("--agent acp needs a program: --agent-arg opencode --agent-arg acp.")
+        bridge = [sys.executable, "-P", "-m", "tilldone.agents.acp_bridge"]
+        return Launch([*bridge, str(request.root), request.model or "", *request.args])
+
+    def translate(self, event: Event) -> Iterator[AgentEvent]:
+        match event:
+            case {"type": "agent_message_chunk", "content": {"text": str(text)}}:
+                self.said.add(text)
+            case {"type": "tool_call" | "tool_call_update", "toolCallId": str(key)}:
+                yield from self._tool(key, event)
+            case {"type": "usage_update"}:
+                if (cost := event.get("cost") or {}).get("currency") == "USD":
+                    self._cost = dollars(cost.get("amount"))
+                yield Context(count(event, "used"), count(event, "size") or self.window)
+            case {"type": "result"}:
+                self.done = event.get("stopReason") != "cancelled"
+                yield from self.said.final()
+                figures = event["usage"]
+                usage = Usage(
+                    input=count(figures, "inputTokens"),
+                    cache_write=count(figures, "cachedWriteTokens"),
+                    output=count(figures, "outputTokens") + count(figures, "thoughtTokens"),
+                    cache_read=count(figures, "cachedReadTokens"),
+                )
+                yield Spent(replace(usage, cost=self._cost))
+            case {"type": "unfit", "message": str(text)}:
+                yield Fault("fatal", text)
+            case {"type": "error", "message": str(text)}:
+                status = count(event, "code") if count(event, "code") in range(400, 600) else None
+                lacks_login = event.get("code") == AUTH_REQUIRED and "auth" in text.lower()
+                yield from self.failed(text, 401 if lacks_login else status)
+
+    def _tool(self, key: str, update: Event) -> Iterator[AgentEvent]:
+        if key not in self._calls:
+            yield from self.said.aside()
+        call = self._calls.setdefault(key, {})
+        announced = call.get("status", "pending") != "pending"
+        call.update(update)
+        status = call.setdefault("status", "pending")
+        if not announced and status != "pending":  # while it is pending, its input is not all there
+            given = call["rawInput"] if isinstance(call.get("rawInput"), dict) else {}
+            path = next((place["path"] for place in call.get("locations", ())), call.get("title"))
+            yield tool_call(key, call.get("kind", "other"), {"path": path, **given}, KINDS)
+        if status in ("completed", "failed"):
+            del self._calls[key]
+            texts = (part.get("content", {}).get("text", "") for part in call.get("content", ()))
+            yield tool_result(key, "".join(texts), status == "failed")

@@ -1,0 +1,171 @@
+"""Codex, through `codex exec`."""
+
+import json
+import re
+import shlex
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tilldone.agents.adapter import Flags, Launch, Request
+from tilldone.agents.jsonl import Event, JsonAdapter, count, tool_result
+from tilldone.agents.prices import rates
+from tilldone.rules.stream import AgentEvent, Context, Fault, Final, Spent, Text, ToolCall
+from tilldone.rules.usage import Usage
+
+SETTINGS = (
+    'approval_policy="never"',
+    "analytics.enabled=false",
+    "sandbox_workspace_write.network_access=true",  # or no test can open a socket, even on loopback
+)
+CACHES = (".cache", ".npm", ".cargo/registry", "go/pkg/mod", "Library/Caches")  # builds write them
+ENV = {"RUST_LOG": "error,codex_core::responses_retry=warn"}  # only its log says how long it waits
+RETRY = re.compile(rb"responses_retry: .{0,400}? delay=(\d{1,9})[.\d]*s\b(.{0,200})")
+LONG_WAIT = 30
+SANDBOX = "--sandbox -s --yolo --dangerously-bypass-approvals-and-sandbox"
+REFUSAL = re.compile(r"patch rejected: .{0,200}")
+
+
+class Codex(JsonAdapter):
+    name = "codex"
+    programs = ("codex",)
+    install = "Install it with `npm install -g @openai/codex`."
+    login = "Run `codex login`, or set CODEX_API_KEY"
+    rights = "Its commands may use the network, and write the worktree, temp and build caches."
+    state = (".codex",)
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self.window = 258_400
+        self._thread = self._last_said = ""
+        self._begun: set[str] = set()
+
+    @classmethod
+    def measures_cost(cls, model: str | None) -> bool:
+        return model is None or rates(model) is not None
+
+    def launch(self) -> Launch:
+        request = self.request
+        schema = request.prompt_file.with_suffix(".schema.json")
+        if request.schema:
+            schema.write_text(json.dumps(request.schema))
+        flags: Flags = {
+            "--json": True,
+            "--skip-git-repo-check": True,
+            SANDBOX: "danger-full-access" if request.sandboxed else "workspace-write",
+            "--model -m": request.model,
+            "--output-schema": str(schema) if request.schema else None,
+        }
+        argv = ["codex", "exec", *(word for setting in SETTINGS for word in ("-c", setting))]
+        for folder in (request.root, *(self.home / cache for cache in CACHES)):
+            if folder != request.cwd and folder.is_dir():
+                argv += ["--add-dir", str(folder)]
+        return Launch([*argv, *self.flags(flags), "-"], ENV)
+
+    def translate(self, event: Event) -> Iterator[AgentEvent]:
+        match event:
+            case {"type": "thread.started", "thread_id": str(thread)}:
+                self._thread = thread if re.fullmatch(r"[\w-]{1,64}", thread) else ""
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+                self._last_said, self.error = text, ""
+                yield Text(text)
+            case {"type": "item.started" | "item.completed" as stage, "item": dict(item)}:
+                yield from self._tool(item, completed=stage == "item.completed")
+            case {"type": "turn.completed"}:
+                self.done, self.error = True, ""
+                yield Final(self._last_said)
+                yield Spent(_usage(event["usage"]))
+            case {"type": "turn.failed"}:
+                yield from self.failed(str(event["error"]["message"]))
+            case {"type": "error", "message": str(text)}:  # it retries, and may yet succeed
+                self.error = text
+                if re.search(r"status 401|waiting for network", text):
+                    yield from self.failed(text)
+
+    def find_session(self) -> Path | None:
+        sessions = Path(self.env.get("CODEX_HOME") or self.home / ".codex") / "sessions"
+        for then in (time.time(), time.time() - 86400) if self._thread else ():
+            today = sessions / time.strftime("%Y/%m/%d", time.localtime(then))
+            if found := next(today.glob(f"rollout-*-{self._thread}.jsonl"), None):
+                return found
+        return None
+
+    def translate_session(self, event: Event) -> Iterator[AgentEvent]:
+        payload = event["payload"]
+        self.window = count(payload.get("info") or payload, "model_context_window") or self.window
+        match payload:
+            case {"model": str(model)} if event["type"] == "turn_context":
+                self.model = model
+            case {"usage": last, "thread_token_usage": total} | {
+                "info": {"last_token_usage": last, "total_token_usage": total}
+            }:
+                if not self.done:
+                    yield Spent(_usage(total))
+                yield Context(count(last, "input_tokens"), self.window)
+
+    def poll(self) -> Iterable[AgentEvent]:
+        yield from super().poll()
+        for delay, cause in RETRY.findall(self.stderr.read()):
+            if int(delay) > LONG_WAIT:
+                said = f"Codex was told to wait {int(delay) + 1} s"
+                until = time.time() + int(delay) + 1
+                yield Fault("limit", said, until) if b"=429" in cause else Fault("outage", said)
+
+    def finish(self, exit_code: int, stderr: str) -> Iterable[AgentEvent]:
+        yield from super().finish(exit_code, stderr)
+        if found := REFUSAL.search(stderr):  # its stream shows nothing of a refused edit
+            self.refused = found[0]
+        if self.error and exit_code in (0, 1):
+            yield from self.failed(self.error)
+        elif exit_code == 0 and self._last_said and not self.done:
+            yield Final(self._last_said)
+
+    def _tool(self, item: Event, completed: bool) -> Iterator[AgentEvent]:
+        key = str(item.get("id"))
+        match item:
+            case {"type": "command_execution", "command": str(command)}:
+                calls = [ToolCall(key, "shell", _unwrapped(command))]
+            case {"type": "file_change", "changes": list(changes)}:
+                calls = [
+                    ToolCall(f"{key}.{n}", "edit", str(c["path"])) for n, c in enumerate(changes)
+                ]
+            case {"type": "mcp_tool_call" | "web_search" as kind}:
+                calls = [ToolCall(key, "other", str(item.get("tool") or kind))]
+            case _:
+                return
+        self.error = ""
+        if key not in self._begun:
+            self._begun.add(key)
+            yield from calls
+        if completed:
+            self._begun.remove(key)
+            failed = bool(item.get("exit_code")) or item.get("status") in ("failed", "declined")
+            if item.get("status") == "declined":
+                self.refused = calls[0].target
+            yield from (tool_result(c.id, item.get("aggregated_output"), failed) for c in calls)
+
+
+def _usage(figures: Event) -> Usage:
+    read, written = (
+        count(figures, "cached_input_tokens"),
+        count(figures, "cache_write_input_tokens"),
+    )
+    return Usage(
+        input=max(count(figures, "input_tokens") - read - written, 0),
+        cache_write=written,
+        output=count(figures, "output_tokens"),
+        cache_read=read,
+    )
+
+
+def _unwrapped(command: str) -> str:
+    """The command that the model gave, without the `bash -lc` around it."""
+    try:
+        words = shlex.split(command) if len(command) < 10_000 else []
+    except ValueError:
+        return command
+    return (
+        words[2]
+        if len(words) == 3 and words[1] in ("-lc", "-c") and words[0].endswith("sh")
+        else command
+    )

@@ -1,0 +1,72 @@
+"""Cursor's agent, through `cursor-agent -p`. Written from its documentation."""
+
+from collections.abc import Iterable, Iterator
+
+from tilldone.agents.adapter import Flags, Launch
+from tilldone.agents.jsonl import Event, JsonAdapter, Kinds, count, tool_call, tool_result
+from tilldone.rules.stream import AgentEvent, Spent
+from tilldone.rules.usage import Usage
+
+KINDS: Kinds = {"read": "read", "write": "edit", "edit": "edit", "delete": "edit", "shell": "shell"}
+
+
+class Cursor(JsonAdapter):
+    name = "cursor"
+    programs = ("cursor-agent",)  # it is also installed as `agent`, but so may anything be
+    install = "Install it from https://cursor.com/cli."
+    login = "Run `cursor-agent login`, or set CURSOR_API_KEY"
+    rights = "It edits the worktree and runs any shell command, without asking."
+    state = (".cursor", ".config/cursor")
+
+    def launch(self) -> Launch:
+        flags: Flags = {
+            "--output-format": "stream-json",
+            "--force -f --yolo --mode": True,
+            "--trust": True,
+            "--workspace": str(self.request.root),
+            "--model": self.model,
+        }
+        return Launch(["cursor-agent", "-p", *self.flags(flags)])
+
+    def translate(self, event: Event) -> Iterator[AgentEvent]:
+        match event:
+            case {"type": "assistant", "message": {"content": list(blocks)}}:
+                self.said.add("".join(block.get("text", "") for block in blocks) + "\n")
+            case {"type": "tool_call", "tool_call": dict(tools)}:
+                key = next(
+                    key
+                    for key in (*tools, "")
+                    if key.endswith("ToolCall") or key in ("function", "")
+                )
+                name, tool, call = key.removesuffix("ToolCall"), tools[key], event.get("call_id")
+                if event.get("subtype") == "started":
+                    yield from self.said.aside()
+                    yield tool_call(call, name, tool.get("args") or {}, KINDS)
+                    return
+                outcome, detail = next(iter((tool["result"] or {"success": {}}).items()))
+                texts = (detail.get(part) for part in ("content", "stdout", "stderr", "error"))
+                failed = outcome != "success" or bool(detail.get("exitCode"))
+                yield tool_result(call, "".join(map(str, filter(None, texts))), failed)
+                if outcome in ("rejected", "permissionDenied") and KINDS.get(name) != "read":
+                    self.refused = name
+            case {"type": "result"}:
+                if event.get("is_error"):
+                    yield from self.failed(str(event.get("result") or "Cursor failed"))
+                else:
+                    self.done = True
+                    # `result` joins all that it said, so it serves only when nothing was streamed.
+                    yield from self.said.final(otherwise=str(event.get("result") or ""))
+                figures = event["usage"]
+                yield Spent(
+                    Usage(
+                        input=count(figures, "inputTokens"),
+                        cache_write=count(figures, "cacheWriteTokens"),
+                        output=count(figures, "outputTokens"),
+                        cache_read=count(figures, "cacheReadTokens"),
+                    )
+                )
+
+    def finish(self, exit_code: int, stderr: str) -> Iterable[AgentEvent]:
+        yield from super().finish(exit_code, stderr)
+        if exit_code == 1 and not self.done:  # a failure ends its stream with no event
+            yield from self.failed(stderr)

@@ -1,0 +1,133 @@
+"""Gemini CLI, headless."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tilldone.agents.adapter import Flags, Launch, Request
+from tilldone.agents.jsonl import Event, JsonAdapter, Kinds, count, tool_call, tool_result
+from tilldone.agents.prices import rates
+from tilldone.rules.stream import AgentEvent, Context, Spent, ToolResult
+from tilldone.rules.usage import Usage
+
+KINDS: Kinds = {
+    "read_file": "read",
+    "write_file": "edit",
+    "replace": "edit",
+    "run_shell_command": "shell",
+}
+EXIT_CODE = re.compile(r"^Exit Code: [1-9]", re.MULTILINE)
+THIRD_TRY = re.compile(r"^Attempt 3 failed(?: with status (\d{3}))?.*", re.MULTILINE)
+
+
+class Gemini(JsonAdapter):
+    name = "gemini"
+    programs = ("gemini",)
+    install = "Install it with `npm install -g @google/gemini-cli`."
+    login = "Run `gemini` and log in, or set GEMINI_API_KEY"
+    rights = "It edits the worktree and runs any shell command, without asking."
+    state = (".gemini",)
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self.window = 1_048_576
+        self._session_id = self._counted = ""
+        self._total = Usage()
+        # Its stream calls a command that fails a success, so a result waits for the session file.
+        self._waiting: dict[str, tuple[float, ToolResult]] = {}
+        self._results: dict[str, ToolResult] = {}
+
+    @classmethod
+    def measures_cost(cls, model: str | None) -> bool:
+        return model is None or rates(model) is not None
+
+    def launch(self) -> Launch:
+        request = self.request
+        flags: Flags = {
+            "--output-format -o": "stream-json",
+            "--approval-mode --yolo -y": "yolo",
+            "--skip-trust": True,
+            "--model -m": request.model,
+        }
+        whole = [f"--include-directories={request.root}"] if request.cwd != request.root else []
+        return Launch(["gemini", *whole, *self.flags(flags)])
+
+    def translate(self, event: Event) -> Iterator[AgentEvent]:
+        match event:
+            case {"type": "init", "session_id": str(session)}:
+                self._session_id = re.sub(r"\W", "", session[:8])
+            case {"type": "message", "role": "assistant", "content": str(text)}:
+                self.said.add(text)
+            case {"type": "tool_use", "tool_name": str(name), "parameters": dict(given)}:
+                yield from self.said.aside()
+                yield tool_call(event.get("tool_id"), name, given, KINDS)
+            case {"type": "tool_result", "tool_id": str(call)}:
+                error = event.get("error") or {}
+                output = event.get("output") or error.get("message")
+                result = tool_result(call, output, event.get("status") != "success")
+                self._waiting[call] = (time.monotonic(), result)
+                if error.get("type") in ("tool_not_registered", "policy_violation"):
+                    self.refused = str(output)
+            case {"type": "result"}:
+                if event.get("status") == "success":
+                    self.done = True
+                    yield from self.said.final()
+                elif (error := event.get("error") or {}).get("type") != "FatalCancellationError":
+                    self.error = str(error.get("message") or "Gemini failed")
+                stats = event["stats"]
+                usage = _usage(stats, "input_tokens", "total_tokens")
+                self.model = (
+                    next(iter(stats.get("models") or ()), self.model)
+                    if not self._counted
+                    else self.model
+                )
+                self._total = max(usage, self._total, key=lambda total: total.tokens)
+                yield Spent(self._total)
+
+    def find_session(self) -> Path | None:
+        home = Path(self.env.get("GEMINI_CLI_HOME") or self.home)
+        pattern = f".gemini/tmp/*/chats/session-*-{self._session_id}.jsonl"
+        return next(home.glob(pattern), None) if self._session_id else None
+
+    def translate_session(self, event: Event) -> Iterator[AgentEvent]:
+        if (
+            event.get("tokens") and event["id"] != self._counted
+        ):  # a message is rewritten as it grows
+            self._counted, self.model = event["id"], str(event.get("model") or self.model)
+            if not (self.done or self.error):
+                self._total += _usage(event["tokens"], "input", "total")
+            yield Spent(self._total)
+            yield Context(count(event["tokens"], "input"), self.window)
+        for call in event.get("toolCalls", ()):
+            if call.get("status") == "success" and call.get("result"):
+                output = str(call["result"][0]["functionResponse"]["response"]["output"])
+                failed = call["name"] == "run_shell_command" and bool(EXIT_CODE.search(output))
+                steady = output.partition("\nProcess Group PGID")[0]
+                self._results[call["id"]] = tool_result(call["id"], steady, failed)
+
+    def poll(self) -> Iterable[AgentEvent]:
+        yield from super().poll()
+        yield from self._release(before=time.monotonic() - 2)
+        if found := THIRD_TRY.search(self.stderr.read().decode(errors="replace")):
+            yield from self.failed(found[0], int(found[1] or 503))  # it would go on for minutes
+
+    def finish(self, exit_code: int, stderr: str) -> Iterable[AgentEvent]:
+        yield from super().finish(exit_code, stderr)
+        yield from self._release(before=time.monotonic())
+        if self.error or exit_code == 41:  # it exits with the HTTP status, modulo 256
+            statuses = {code % 256: code for code in (400, 401, 403, 404, 429, 500, 502, 503, 529)}
+            yield from self.failed(self.error or stderr, {**statuses, 41: 401}.get(exit_code))
+
+    def _release(self, before: float) -> Iterator[ToolResult]:
+        for call, (since, result) in list(self._waiting.items()):
+            if call in self._results or result.failed or since <= before:
+                del self._waiting[call]
+                yield self._results.pop(call, result)
+
+
+def _usage(figures: Event, prompt: str, total: str) -> Usage:
+    """Output is what the prompt leaves of the total, since thoughts are billed as output."""
+    given, cached = count(figures, prompt), count(figures, "cached")
+    output = max(count(figures, total) - given, count(figures, "output_tokens"))
+    return Usage(input=max(given - cached, 0), output=output, cache_read=cached)

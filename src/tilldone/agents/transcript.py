@@ -1,0 +1,23 @@
+"""Read a stored transcript as the events that it gave."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+from tilldone.agents.adapter import Request
+from tilldone.agents.registry import NAMES, adapter_for
+from tilldone.rules.stream import AgentEvent
+
+
+def replay(name: str, transcript: Path) -> Iterator[AgentEvent]:
+    """The output of an agent that is not in the registry is read as plain text."""
+    if not transcript.is_file():
+        return
+    here = transcript.parent
+    request = Request(role="worker", prompt="", prompt_file=transcript, root=here, cwd=here)
+    adapter = adapter_for(name if name in NAMES else "command")(request)
+    with transcript.open("rb") as file:
+        # By the line, since plain text shows only the end of each piece.
+        for piece in iter(functools.partial(file.readline, 4096), b""):
+            yield from adapter.feed(piece)
+    yield from adapter.finish(0, "")
