@@ -82,7 +82,7 @@ def bring(source: Path, root: Path, paths: Sequence[str], stamp: Path) -> None:
     copied = False
     for path in paths:
         target = root / path
-        # The work may have put a link where a parent was. Following it could reach the user's files.
+        # The work may have put a link where a parent was, and it could lead to the user's files.
         if target.parent.resolve() != root.resolve() / Path(path).parent:
             continue
         digest, newest = stamps.get(path, ("", 0))

@@ -34,7 +34,7 @@ def environment(source: Path, root: Path, subdir: str) -> dict[str, str]:
         for folder in folders
         if (folder / "package.json").is_file() or (folder / "node_modules").is_dir()
     ]
-    last = []
+    last: list[Path] = []
     activated = "VIRTUAL_ENV" in env or env.get("CONDA_DEFAULT_ENV", "base") != "base"
     if venv := virtualenv(source, source / subdir):
         venv = root / venv.relative_to(source)

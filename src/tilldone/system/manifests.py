@@ -141,7 +141,7 @@ def _python_updates(venv: Path, file: Path) -> Iterator[str]:
             yield (
                 f"{install} -r pyproject.toml" if with_uv else f"{install} -- {shlex.join(needed)}"
             )
-    elif re.search(r"install_requires|dependencies", read(file)):
+    elif project or table(file, "tool", "poetry") or "install_requires" in read(file):
         yield f"{install} -e ."
     groups = (table(file, "project", "optional-dependencies"), table(file, "dependency-groups"))
     extras = [

@@ -21,8 +21,11 @@ PACKAGE_OF = {
 }  # fmt: skip
 NOT_STARTED = re.compile(
     r"(?m)^(?:\S{1,200}: (?:line )?\d+|\S{0,200}(?:sh|env|make(?:\[\d+\])?)): (?:exec: )?"
-    r"['‘]?([^:\n'’]{1,300})['’]?: (?:[Cc]ommand not found|not found|No such file|Permission denied)"
+    r"['‘]?([^:\n'’]{1,300})['’]?: "
+    r"(?:[Cc]ommand not found|not found|No such file|Permission denied)"
 )
+# A shell says this of a script or a redirection, not of a program that it looked for on PATH.
+NOT_OPENED = re.compile(r"(?m)^\S{0,200}sh: (?:line \d+: )?([^:/\n]{1,300}): No such file.*")
 MISTYPED = re.compile(
     r"(?m)^.{0,200}(?:sh: -c: .{0,20}(?:syntax error|unexpected EOF)|sh: \d+: Syntax error"
     r"|Missing script|ERR_PNPM_NO_SCRIPT|^error Command \".{1,99}\" not found|^Unknown command: "
@@ -40,7 +43,8 @@ def why_verify_cannot_run(command: str, check: Check, site: Site, source: Path) 
     if check.timed_out:
         return None
     could_not_start = check.exit_code in (126, 127) or re.search(r"Error 12[67]\b", check.excerpt)
-    for name in NOT_STARTED.findall(check.excerpt) + _missing_in_pipe(command, site):
+    missing = NOT_STARTED.findall(NOT_OPENED.sub(r"sh: ./\1: not found", check.excerpt))
+    for name in missing + _missing_in_pipe(command, site):
         named = name in re.split(r"[\s;&|()]+", command) and not (check.passed and "||" in command)
         if (could_not_start or named) and (why := _why_not_started(name, site, source)):
             return why
