@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tilldone.errors import BadInput
 from tilldone.formats import fields
-from tilldone.formats.source import one_line
+from tilldone.rules.text import one_line
 
 MAX_LINKS = 2_000_000  # ranges and phases can multiply a small file into the square of its size
 

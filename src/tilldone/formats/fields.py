@@ -4,14 +4,16 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from unicodedata import normalize
 
 from msgspec import Struct
 
 from tilldone.errors import BadInput
 from tilldone.formats.markdown import Mark
-from tilldone.formats.source import Edit, one_line
+from tilldone.formats.source import Edit
 from tilldone.rules.commands import is_blank
 from tilldone.rules.task import Task
+from tilldone.rules.text import one_line
 
 
 class Entry(Struct, frozen=True):
@@ -62,7 +64,7 @@ def iterations(value: str, line: int) -> int:
 
 def derived_ids(titles: Sequence[str], places: Sequence[str]) -> list[str]:
     """Ids for tasks that have none. They come from the text, so moving a task keeps its id."""
-    plain = [" ".join(text.casefold().split()) for text in titles]
+    plain = [" ".join(normalize("NFC", text).casefold().split()) for text in titles]
     repeats, taken, ids = Counter(plain), Counter[str](), []
     for text, place in zip(plain, places, strict=True):
         seed = text + place.casefold() if repeats[text] > 1 else text

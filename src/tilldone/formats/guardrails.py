@@ -8,10 +8,9 @@ from tilldone.errors import BadInput
 from tilldone.formats import markdown, source
 from tilldone.rules.signs import same_sign
 from tilldone.rules.task import Sign
+from tilldone.rules.text import one_line
 
-HEADER = (
-    "# Guardrails\nLessons from earlier failures. Every worker reads this file; edit it freely.\n"
-)
+HEADER = "# Guardrails\nLessons that every worker reads. Edit them freely.\n"
 MAX_FIELD = 2000
 
 _NAME = re.compile(r"[\W_]{0,8}sign(?:[ -]#?\d{1,6})?[*_ ]{0,3}[:：](.*)", re.I)
@@ -44,7 +43,7 @@ def parse_signs(text: str) -> tuple[Sign, ...]:
             if label and label[1].lower() in _FIELDS:
                 field = _FIELDS[label[1].lower()]
                 parts.setdefault(field, []).append(label[2])
-            elif field and (line.indent >= 2 or _wraps(line, previous, bool(label))):
+            elif field and (line.indent >= 2 or (not label and markdown.wraps(line, previous))):
                 parts[field].append(line.shown)
             else:
                 field = ""
@@ -52,10 +51,6 @@ def parse_signs(text: str) -> tuple[Sign, ...]:
                     parts.setdefault("prose", []).append(line.shown)
         previous = line.number
     return tuple(filter(_is_filled, map(_sign, found)))
-
-
-def _wraps(line: markdown.Line, previous: int, labelled: bool) -> bool:
-    return line.number == previous + 1 and not labelled and line.shown[:1].isalnum()
 
 
 def _sign(parts: dict[str, list[str]]) -> Sign:
@@ -73,7 +68,7 @@ def _is_filled(sign: Sign) -> bool:
 
 def render_sign(sign: Sign) -> str:
     name, trigger, instruction, added_after = (
-        source.one_line(text, MAX_FIELD).replace("<!--", "<! --")
+        one_line(text, MAX_FIELD).replace("<!--", "<! --")
         for text in (sign.name, sign.trigger, sign.instruction, sign.added_after)
     )
     labelled = {"Trigger": trigger, "Instruction": instruction, "Added after": added_after}

@@ -7,6 +7,7 @@ people's tables and lists break CommonMark's rules in ways that would lose tasks
 import re
 from collections.abc import Iterator
 from typing import Literal
+from unicodedata import normalize
 
 from msgspec import Struct
 
@@ -19,7 +20,7 @@ BULLET = r"(?:[-*+•–]|\d{1,9}[.)])"
 _FENCE = re.compile(rf"[\s>]*+(?:{BULLET}\s++)?(`{{3,}}+(?!.*`)|~{{3,}}+(?!.*~~))")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s++(.*)")
 _BOX = re.compile(
-    rf"(?P<indent>[\s>]*+)(?P<bullet>(?:(?:{BULLET}|#{{1,6}})\s*+){{0,3}})"
+    rf"[\s>]*+(?P<bullet>(?:(?:{BULLET}|#{{1,6}})\s*+){{0,3}})"
     r"(?:\*\*)?\\?\[(?P<mark>[^\[\]\\]{0,14})\\?\](?:\*\*(?!\S))?"
 )
 _BOX_STATUS: dict[str, Status] = {
@@ -28,6 +29,7 @@ _BOX_STATUS: dict[str, Status] = {
     **dict.fromkeys(("x", "ｘ", "done", "complete", "completed", "✓", "✔", "✅"), "done"),
     **dict.fromkeys(("blocked", "skip", "skipped", "deferred", "cancelled"), "skip"),
 }
+_INVISIBLE = re.compile("\x1b\\[[0-9;]{0,20}m|[\ufeff\u200b]")  # pasted in with the text
 _BOX_WORDS = {"open": "TODO", "wip": "IN PROGRESS", "done": "DONE", "blocked": "BLOCKED"}
 
 
@@ -39,7 +41,9 @@ class Line(Struct, frozen=True, gc=False):
 
     @property
     def indent(self) -> int:
-        return _width(self.text[: len(self.text) - len(self.text.lstrip())])
+        return len(
+            self.text[: len(self.text) - len(self.text.lstrip("> \t\xa0\u3000"))].expandtabs(4)
+        )
 
 
 class Box(Struct, frozen=True, gc=False):
@@ -102,12 +106,12 @@ def _scan(text: str) -> tuple[list[Line], str, int]:
             shown, in_comment = _blank_comments(raw, in_comment, last_close >= offset)
             lines.append(Line(number, raw, shown))
         else:
-            lines.append(Line(number, raw, raw))
+            lines.append(Line(number, raw, _INVISIBLE.sub(lambda m: " " * len(m[0]), raw)))
     return lines, "-->" if in_comment else fence, opened
 
 
 def _blank_comments(text: str, inside: bool, closes_later: bool) -> tuple[str, bool]:
-    masked, parts, position = mask_code(text), [], 0
+    masked, parts, position = mask_code(text), list[str](), 0
     while (start := position if inside else masked.find("<!--", position)) >= 0:
         end = text.find("-->", start)
         if end < 0:
@@ -156,7 +160,7 @@ def box(line: Line) -> Box | None:
         return None
     if not found["bullet"] and (word not in ("", "x") or not found["mark"] or rest[:1].strip()):
         return None
-    indent = -9 + found["bullet"].count("#") if "#" in found["bullet"] else _width(found["indent"])
+    indent = -9 + found["bullet"].count("#") if "#" in found["bullet"] else line.indent
     text = rest.strip().removeprefix(":").strip()
     return Box(line.number, found.start("mark"), found["mark"], _BOX_STATUS[word], indent, text)
 
@@ -174,11 +178,12 @@ def boxes(lines: list[Line], warnings: list[str]) -> Iterator[tuple[Box, str]]:
             parts.append(below.shown)
         if found.mark.strip() in ("-", "?", "!"):
             warnings.append(f"line {line.number}: [{found.mark}] is read as an open box.")
-        if text := " ".join(" ".join(parts).split()):
+        if text := normalize("NFC", " ".join(" ".join(parts).split())):
             yield found, text
         else:
             warnings.append(f"line {line.number}: this box has no text, so it is left out.")
 
 
-def _width(indent: str) -> int:
-    return len(indent.expandtabs(4))
+def wraps(line: Line, above: int) -> bool:
+    """Whether the line goes on with the sentence of the line above, though it is not indented."""
+    return line.number == above + 1 and line.shown[:1].isalpha()

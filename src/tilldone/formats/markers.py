@@ -9,8 +9,9 @@ from tilldone.formats.markdown import Mark, Status
 _MEANINGS: dict[Status, str] = {
     "open": "todo|to do|未着手|未完了|依頼中|requested|open|pending|not started|ready|⬜|☐|\\[ \\]",
     "wip": "wip|in[-_ ]progress|doing|作業中|進行中|対応中|🚧|🔄",
-    "done": "done|completed?|完了|確認済み?|confirmed|approved|済み?|✅|✔|✓|☑|\\[x\\]",
-    "skip": "blocked|不要|保留|deferred|skip(?:ped)?|cancell?ed|withdrawn|on hold|won'?t ?(?:do|fix)",
+    "done": "done|completed?|完了(?!予定|待|前|条件)|確認済み?|confirmed|approved|済み?|"
+    "✅|✔|✓|☑|\\[x\\]",
+    "skip": "blocked|不要|保留|deferred|skip(?:ped)?|cancell?ed|withdrawn|on hold|wontfix",
 }
 _WORD = "(?:" + "|".join(f"(?P<{name}>{words})" for name, words in _MEANINGS.items()) + ")(?![a-z])"
 _PREFIX = r"(?<![a-z])(?:cc|pm|cursor)[:：] ?"
@@ -18,7 +19,8 @@ MARKER = re.compile(_PREFIX + _WORD, re.I)
 _BARE = re.compile(_WORD, re.I)
 _FIRST = re.compile(rf"{_PREFIX}(?:{_WORD}|\w+)|^[\W_]{{0,20}}?(?P<bare>blocked(?![a-z]))", re.I)
 _NEXT = re.compile(rf"[`*\s]*+(?:→|->|=>)[`*\s]*+(?={_PREFIX})", re.I)
-_NOTE = re.compile(r" ?(?:\[[^\[\]]*+\]|\([^()]*+\))")
+_NOTES = {"done": re.compile(r" ?\[[^\[\]]*+\](?!\()"), "skip": re.compile(r" ?\([^()]*+\)")}
+_ITEM_END = re.compile(r"[\s`*\])]*+(?:[(（\[][^()（）\[\]]*+[)）\]][\s`*]*+)*+")
 
 
 class Marker(Struct, frozen=True, gc=False):
@@ -44,9 +46,22 @@ def in_cell(cell: str) -> Marker:
     if found or (found := re.search("[✅✔✓☑⬜☐🚧🔄]", cell)):
         word = _BARE.match(found[0])
         return marker(cell, *found.span(), meaning(word) if word else None)
+    if found := re.search(r"(?i)\bblocked\b", cell):
+        return marker(cell, *found.span(), "skip")
     if letter or cell.strip(" \t-–—`"):
         return Marker(None, 0, 0)
     return Marker("open", 0, len(cell) if cell.strip() else 0)
+
+
+def in_item(line: str, text_start: int) -> Marker | None:
+    """A list item's marker ends or starts its text. Elsewhere it is prose, or a legend's entry."""
+    found = [*MARKER.finditer(line)]
+    if found and _ITEM_END.fullmatch(line, found[-1].end()):
+        return marker(line, *found[-1].span(), meaning(found[-1]))
+    if found and not line[text_start : found[0].start()].strip("`*"):
+        first = marker(line, *found[0].span(), meaning(found[0]))
+        return first if re.match(r"[`*]*+ ++[^-–—:：=→/]", line[first.end :]) else None
+    return None
 
 
 def meaning(found: re.Match[str]) -> Status | None:
@@ -55,13 +70,13 @@ def meaning(found: re.Match[str]) -> Status | None:
 
 def marker(text: str, start: int, end: int, status: Status | None) -> Marker:
     """A marker's place takes in the hash or reason that it was written with."""
-    note = _NOTE.match(text, end) if status in ("done", "skip") else None
+    note = _NOTES[status].match(text, end) if status in _NOTES else None
     return Marker(status, start, note.end() if note else end)
 
 
 def written(status: Mark, note: str) -> str:
-    # Nothing in a note may end its cell or bracket, or start markup.
-    note = " ".join(re.sub(r"[|`\\<>\[\]()~]", " ", note).split())
+    # Nothing in a note may end its cell or bracket, start markup, or pass for a marker.
+    note = " ".join(re.sub(rf"(?i)[|`\\<>\[\]()（）~✅✔✓☑]|{_PREFIX}", " ", note).split())
     if status == "done":
         return f"cc:done [{note}]" if note else "cc:done"
     if status == "blocked":

@@ -12,8 +12,9 @@ from tilldone.errors import BadInput
 from tilldone.formats import fields, markers
 from tilldone.formats.fields import Entry
 from tilldone.formats.markdown import Mark, Status, mask_code
-from tilldone.formats.source import Edit, one_line
+from tilldone.formats.source import Edit
 from tilldone.rules.task import Criterion, Plan, Task
+from tilldone.rules.text import one_line
 
 _LISTS = ("userstories", "stories")
 _DONE = ("passes", "complete", "completed", "done", "passed")
@@ -43,23 +44,26 @@ def read(text: str, name: str, warnings: list[str]) -> tuple[Plan, list[Entry]]:
     for item in items:
         line, position = line + text.count("\n", position, item.start), item.start
         story = _by_key(item.value) if isinstance(item.value, dict) else {}
-        if not _texts(story, _TITLE):
+        if not _texts(story, _TITLE + _CRITERIA):
             raise BadInput(f"line {line}: this is not a story. Give it a title or a description.")
         stories.append(story)
         lines.append(line)
-    titles = [_texts(story, _TITLE)[0] for story in stories]
+    titles = [_texts(story, _TITLE + _CRITERIA)[0] for story in stories]
     derived = fields.derived_ids(titles, [""] * len(titles))
     ids = [_text(story.get("id")) or made for story, made in zip(stories, derived, strict=True)]
     # A dependency may name a story by its issue number or its title. An id comes first.
-    aliases = {_text(s.get("githubissue")): i for s, i in zip(stories, ids, strict=True)}
-    aliases |= {text.casefold(): i for text, i in zip(titles + ids, ids + ids, strict=True)}
+    aliases = {_alias(_text(s.get("githubissue"))): i for s, i in zip(stories, ids, strict=True)}
+    aliases |= {_alias(text): i for text, i in zip(titles + ids, ids + ids, strict=True)}
+    aliases |= {name: name for name in ids}
     about = one_line(": ".join(_texts(root, ("project", "name", "description"))), 1000)
     closing = f"This is one story of a plan ({name}). Do this story only. {about}".strip()
     entries = []
     for item, story, task_id, line in zip(items, stories, ids, lines, strict=True):
-        needs = [aliases.get(need.casefold().lstrip("#"), need) for need in _texts(story, _DEPENDS)]
+        needs = [
+            aliases.get(need) or aliases.get(_alias(need), need) for need in _texts(story, _DEPENDS)
+        ]
         limit = _text(story.get("maxiterations"))
-        title = _texts(story, _TITLE)[0]
+        title = _texts(story, _TITLE + _CRITERIA)[0]
         task = Task(
             goal=_goal(item.value, story, closing),
             title=fields.title(title),
@@ -76,6 +80,10 @@ def read(text: str, name: str, warnings: list[str]) -> tuple[Plan, list[Entry]]:
     ordered = [entry for _, entry in sorted(entries, key=lambda pair: pair[0])]
     plan = Plan(tasks=tuple(entry.task for entry in ordered), verify=_verify(root, 1, warnings))
     return plan, ordered
+
+
+def _alias(name: str) -> str:
+    return name.casefold().lstrip("#").removesuffix(".0")
 
 
 def _stories(text: str) -> tuple[dict[str, Any], list[Member]]:

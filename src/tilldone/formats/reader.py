@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Callable
-from difflib import SequenceMatcher
 from pathlib import Path
 
 from msgspec import Struct, structs
 
 from tilldone.errors import BadInput
 from tilldone.formats import (
+    drafts,
+    fields,
     front_matter,
     guardrails,
     markdown,
@@ -23,13 +24,17 @@ from tilldone.formats.markdown import Mark
 from tilldone.formats.source import Edit
 from tilldone.rules.commands import is_blank
 from tilldone.rules.task import Plan, Sign, Task
+from tilldone.rules.text import one_line
 from tilldone.system.files import write_atomic
 
 MAX_WARNINGS = 200
 
-_TASK_NAME = re.compile(r"ralph[-_ ]?task(?!s\b)")
-_PLAN_NAME = re.compile(r"^plans\.|fix[-_]plan|implementation[-_]plan|^tasks\.")
-_PLAN_WORD = re.compile(r"(?<![a-z])(?:plans?|tasks|todos?|backlog|checklist|roadmap)(?![a-z])")
+_TASK_NAME = re.compile(r"ralph[-_ ]?task", re.I)
+_PLAN_NAME = re.compile(r"^plans\.|fix[-_]plan|implementation[-_]plan|^tasks\.", re.I)
+_PLAN_WORD = re.compile(r"(?i)(?<![a-z])(?:plans?|tasks|todos?|backlog|checklist)(?![a-z])")
+_SIGNS_NAME = re.compile(r"(?i)(?:ralph.)?guardrails\.")
+_SIGNS_TITLE = re.compile(r"(?i)\s*+#++ (?:(?:ralph )?guardrails|signs?\b)")
+_SIGN = re.compile(r"(?i)# sign:")
 _JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
 _CD = re.compile(
     r"""\b(?:cd|pushd)\s++(?:--\s++)?(?:"([^"]++)"|'([^']++)'|((?:\\.|[^\s;&|)])++))"""
@@ -61,7 +66,7 @@ def mark(path: Path, task: Task, status: Mark, note: str = "") -> bool:
     for _ in range(5):
         if not path.exists() or not (file := source.load(path)).raw.strip():
             return False
-        edits = _edits(file, path, task, status, source.one_line(note, 200))
+        edits = _edits(file, path, task, status, one_line(note, 200))
         if not edits:
             return edits is not None
         if source.load(path) == file:  # else the user saved it while it was being parsed
@@ -112,10 +117,10 @@ def _find(entries: list[Entry], task: Task) -> Entry | None:
 
 def _reworded(old: Task, new: Task) -> bool:
     """Whether a task under the same id is still the same work, and not another that took the id."""
-    words = [re.findall(r"[a-z\d]+|\w", task.title.casefold()) for task in (old, new)]
+    before, after = (set(re.findall(r"[a-z\d]+|\w", task.title.casefold())) for task in (old, new))
     same_end = old.promise is not None and old.promise == new.promise
-    return old.title in new.title or SequenceMatcher(None, *words).ratio() > (
-        0.3 if same_end else 0.7
+    return before <= after or (
+        (same_end or after <= before) and 2 * len(before & after) >= len(before)
     )
 
 
@@ -145,35 +150,34 @@ def _read(file: source.Source, path: Path) -> tuple[Reading, list[Entry]]:
 
 
 def _parse(text: str, path: Path, warnings: list[str]) -> tuple[Reading, list[Entry]]:
-    name = source.one_line(path.name, 255)
-    lowered = name.lower()
-    if (
-        "guardrails" in lowered
-        and not _TASK_NAME.search(lowered)
-        and not _PLAN_WORD.search(lowered)
+    name = one_line(path.name, 255)
+    if _SIGNS_NAME.match(name) or (
+        _SIGNS_TITLE.match(text) and _SIGN.search(text) and not _TASK_NAME.search(name)
     ):
         return Reading(format="guardrails", signs=guardrails.parse_signs(text)), []
     if not text.strip():
         raise BadInput("the file is empty. Write the task in it.")
-    if lowered.endswith(".json") or (_JSON.match(text) and not lowered.endswith(".md")):
+    suffix = path.suffix.lower()
+    if suffix == ".json" or (suffix != ".md" and _JSON.match(text)):
         plan, entries = prd.read(text, name, warnings)
         return Reading(format="prd_json", plan=plan), entries
     matter = front_matter.read(text, warnings)
     lines = markdown.scan(matter.body, warnings)
-    is_task = bool(_TASK_NAME.search(lowered)) or (matter.found and not _PLAN_NAME.search(lowered))
-    if not is_task:
-        found = markdown_plan.Reader(lines, list(warnings))
-        has_rows = any(draft.row for draft in found.drafts)
-        is_list = _PLAN_WORD.search(lowered) or any(
-            draft.group is not None or (draft.box and draft.marker) for draft in found.drafts
+    is_task = bool(_TASK_NAME.search(name) or (matter.found and not _PLAN_NAME.search(name)))
+    if not is_task and _is_plan(name, (found := markdown_plan.Reader(lines, [])).drafts):
+        warnings += found.warnings
+        if matter.criteria:
+            warnings.append("completion_criteria is not used in a plan. Make them tasks.")
+        entries = drafts.entries(found.drafts, name, matter.max_iterations, warnings)
+        plan = Plan(
+            tasks=tuple(entry.task for entry in entries),
+            verify=fields.all_of(
+                [matter.verify, *found.commands] if matter.verify else found.commands
+            ),
+            order=drafts.order(found.drafts),
         )
-        if has_rows or _PLAN_NAME.search(lowered) or (is_list and found.drafts):
-            plan, entries = found.finish(name, matter.verify, matter.max_iterations)
-            warnings[:] = found.warnings
-            if matter.criteria:
-                warnings.append("completion_criteria is not used in a plan. Make them tasks.")
-            is_table = has_rows or lowered.startswith("plans")
-            return Reading(format="plans_md" if is_table else "checklist", plan=plan), entries
+        is_table = name.lower().startswith("plans") or any(draft.row for draft in found.drafts)
+        return Reading(format="plans_md" if is_table else "checklist", plan=plan), entries
     task = task_file.read(matter, lines, warnings)
     warnings += _command_warnings(task.verify, f"line {matter.verify_line}: ", path)
     if task.criteria and not is_task:
@@ -184,6 +188,15 @@ def _parse(text: str, path: Path, warnings: list[str]) -> tuple[Reading, list[En
     return Reading(format="ralph_task" if is_task else "prompt", task=task), []
 
 
+def _is_plan(name: str, found: list[drafts.Draft]) -> bool:
+    if _PLAN_NAME.search(name) or (found and _PLAN_WORD.search(name)):
+        return True
+    return any(
+        (item.row and item.row.status) or (item.box and item.marker) or item.group is not None
+        for item in found
+    )
+
+
 def _command_warnings(command: str | None, place: str, path: Path) -> list[str]:
     if command is None:
         return []
@@ -191,7 +204,7 @@ def _command_warnings(command: str | None, place: str, path: Path) -> list[str]:
         return [f"{place}the verify command is empty or only a comment. Write a real one."]
     targets = ["".join(found).replace("\\ ", " ") for found in _CD.findall(command)]
     return [
-        f"{place}the verify command has cd to the absolute path {source.one_line(target, 200)}, "
+        f"{place}the verify command has cd to the absolute path {one_line(target, 200)}, "
         "so it would test that folder and not the run's worktree. Use a relative path."
         for index, target in enumerate(targets[:20])
         if re.match(r"/|~|\$\{?HOME\b|[A-Za-z]:[\\/]", target)

@@ -99,9 +99,3 @@ def _unmarked_encoding(data: bytes) -> str:
     if max(even, odd) <= max(4 * min(even, odd), len(data[:4096]) / 20, 1):
         return "utf-8"
     return "utf-16-le" if odd > even else "utf-16-be"
-
-
-def one_line(text: str, limit: int) -> str:
-    words = "".join(c if c.isprintable() else " " for c in text.strip()[: 4 * limit]).split()
-    line = " ".join(words)
-    return line if len(line) <= limit else line[: limit - 3].rstrip() + "..."

@@ -6,8 +6,9 @@ from tilldone.errors import BadInput
 from tilldone.formats import fields, markdown
 from tilldone.formats.front_matter import FrontMatter
 from tilldone.formats.markdown import Line
-from tilldone.formats.source import Edit, one_line
+from tilldone.formats.source import Edit
 from tilldone.rules.task import Criterion, Task
+from tilldone.rules.text import one_line
 
 _STRAY_KEY = re.compile(
     r"\W{0,8}(test[_ ]command|max_iterations|completion_criteria)\W{0,4}:", re.I
