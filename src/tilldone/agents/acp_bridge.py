@@ -57,7 +57,11 @@ async def converse(agent: acp.Agent, root: str, model: str, prompt: str) -> None
             config_id=options[0].id, session_id=session.session_id, value=model
         )
     say(
-        "result", await agent.prompt(session_id=session.session_id, prompt=[acp.text_block(prompt)])
+        "result",
+        await agent.prompt(
+            session_id=session.session_id,
+            prompt=[schema.TextContentBlock(type="text", text=prompt)],
+        ),
     )
 
 

@@ -114,7 +114,8 @@ class _Follower:
         return events
 
     def _note(self, events: Sequence[AgentEvent]) -> list[AgentEvent]:
-        for event in events:
+        measured = list(self.meter.measure(events))
+        for event in measured:
             match event:
                 case Final(text):
                     end = text[-MESSAGE_LIMIT:].encode(errors="replace")[-MESSAGE_LIMIT:]
@@ -126,11 +127,11 @@ class _Follower:
                 case ToolResult(call, failed) if call in self.acting:
                     self.acting.remove(call)
                     self.acted |= not failed
-        return list(self.meter.measure(events))
+        return measured
 
     def _could_not_work(self, ended: Exit, stderr: str) -> str:
         adapter, request = self.adapter, self.adapter.request
-        if not adapter.done and (ended.code in (126, 127) or stderr.startswith("bwrap: execvp")):
+        if not adapter.done and ended.code in (126, 127):
             said = stderr.strip().rpartition("\n")[2][-300:] or f"exit status {ended.code}"
             return f"The agent is not installed, or cannot be run ({said}). {adapter.install}"
         idle = adapter.refused and request.role == "worker" and ended.code == 0 and not self.acted

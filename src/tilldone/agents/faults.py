@@ -10,14 +10,14 @@ from tilldone.rules.stream import Fault
 
 TEXT_LIMIT = 4000
 STATUS = r"\b(?:status|code|error|rejected|http)\W{1,4}([45]\d\d)\b"
-CREDIT = r"credit balance|billing_error|insufficient.(quota|credit|funds)|^quota exceeded\. check"
+CREDIT = r"credit balance|billing_error|insufficient.(quota|credit|funds)|^quota exceeded\."
 LOGIN = (
     r"not logged in|/login|(log|sign) ?in again|authenticat|unauthorized|auth method|authError"
     r"|api.?key.{0,30}(missing|invalid|not valid)|(invalid|incorrect|missing).{0,9}api.?key"
     r"|missing environment variable|token.{0,20}(expired|revoked)|must specify the \w+_API_KEY"
 )
-LIMIT = r"(usage|rate).?limit|hit your .{0,30}limit|limit reached|too many requests|quota"
-OVERFLOW = r"prompt is too long|context.?(window|length|overflow)|exceeds the maximum number of tok"
+LIMIT = r"(usage|rate).?limit|hit your .{0,30}limit|(hour|daily|weekly|session) limit|too many requests|quota"
+OVERFLOW = r"prompt is too long|context.?(window|length|overflow|limit)|maximum number of tok"
 MODEL = (
     r"model.?not.?found|issue with the selected model|model.{0,80}(does not exist|not supported)"
 )
