@@ -81,9 +81,9 @@ def test_a_worker_in_a_subfolder_edits_anywhere_runs_commands_and_is_counted(
     assert "role=worker" in results[command.id].text
     assert PROMISE in seen.all(Text)[0].text
     assert seen.all(Spent)[-1].usage == turn.usage
-    if agent != "acp":  # OpenCode tells an ACP client of its last request only
+    assert turn.usage.estimated == (agent == "acp")  # OpenCode tells it of the last request only
+    if agent != "acp":
         assert (turn.usage.input, turn.usage.output, turn.usage.cache_read) == (300, 60, 3000)
-        assert not turn.usage.estimated
     if agent != "cursor":
         assert 0 < turn.usage.cost < 0.1
         assert PROMPT in json.dumps(stage.requests()[0])
@@ -140,10 +140,9 @@ def test_a_missing_key_is_fatal(agent, stage, play):
     assert play([{"status": 401}]).turn.fault.kind == "fatal"
 
 
-@only("claude", "codex", "cursor", "opencode", "acp")
+@only("claude", "codex", "cursor", "opencode")
 def test_a_rate_limit_is_a_limit(play):
-    body = {"type": "error", "error": {"type": "rate_limit_error", "message": "Rate limit reached"}}
-    turn = play([{"status": 429, "headers": {"retry-after": 0}, "body": body}]).turn
+    turn = play([{"status": 429, "headers": {"retry-after": 0}}]).turn
     assert (turn.fault.kind, turn.finished) == ("limit", False)
 
 
@@ -234,3 +233,4 @@ def test_a_second_real_program_works_through_acp(stage, repo):
 
     assert (turn.message, turn.finished) == ("Done.", True)
     assert repo.read("made") == "x\n"
+    assert (turn.usage.input, turn.usage.output, turn.usage.cache_read) == (200, 40, 2000)

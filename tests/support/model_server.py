@@ -258,9 +258,12 @@ def in_own_tools(step, request):
 
 
 def error_body(status):
-    kinds = {401: "authentication_error", 429: "rate_limit_error", 529: "overloaded_error"}
-    kind = kinds.get(status, "api_error")
-    return {"type": "error", "error": {"type": kind, "code": status, "message": "Scripted"}}
+    kind, message = {
+        401: ("authentication_error", "invalid x-api-key"),
+        429: ("rate_limit_error", "Rate limit reached"),
+        529: ("overloaded_error", "Overloaded"),
+    }.get(status, ("api_error", "Internal server error"))
+    return {"type": "error", "error": {"type": kind, "code": status, "message": message}}
 
 
 def sse(event):

@@ -31,7 +31,8 @@ class Acp(JsonAdapter):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._calls: dict[str, Event] = {}  # an update has only the fields that changed
-        self._cost: float | None = None
+        self._least = Usage()
+        self._used_tools = False
         program = Path(request.args[0]).name if request.args else ""
         for known in map(adapter_for, NAMES):
             if program.startswith(known.name):
@@ -50,21 +51,21 @@ class Acp(JsonAdapter):
                 self.said.add(text)
             case {"type": "tool_call" | "tool_call_update", "toolCallId": str(key)}:
                 yield from self._tool(key, event)
-            case {"type": "usage_update"}:
-                if (cost := event.get("cost") or {}).get("currency") == "USD":
-                    self._cost = dollars(cost.get("amount"))
-                yield Context(count(event, "used"), count(event, "size") or self.window)
+            case {"type": "usage_update"} if used := count(event, "used"):
+                cost = event.get("cost") or {}
+                spent = dollars(cost.get("amount")) if cost.get("currency") == "USD" else None
+                # Whatever is in the context has been paid for at least once.
+                self._least = Usage(input=max(used, self._least.input), cost=spent, estimated=True)
+                yield Spent(self._least)
+                yield Context(used, count(event, "size") or self.window)
             case {"type": "result"}:
                 self.done = event.get("stopReason") != "cancelled"
                 yield from self.said.final()
-                figures = event["usage"]
-                usage = Usage(
-                    input=count(figures, "inputTokens"),
-                    cache_write=count(figures, "cachedWriteTokens"),
-                    output=count(figures, "outputTokens") + count(figures, "thoughtTokens"),
-                    cache_read=count(figures, "cachedReadTokens"),
-                )
-                yield Spent(replace(usage, cost=self._cost))
+                usage = _usage(event["usage"])
+                given = usage.input + usage.cache_write + usage.cache_read
+                # Some agents report their last request alone.
+                if not (self._used_tools and given <= self._least.input):
+                    yield Spent(replace(usage, cost=self._least.cost))
             case {"type": "unfit", "message": str(text)}:
                 yield Fault("fatal", text)
             case {"type": "error", "message": str(text)}:
@@ -73,6 +74,7 @@ class Acp(JsonAdapter):
                 yield from self.failed(text, 401 if lacks_login else status)
 
     def _tool(self, key: str, update: Event) -> Iterator[AgentEvent]:
+        self._used_tools = True
         if key not in self._calls:
             yield from self.said.aside()
         call = self._calls.setdefault(key, {})
@@ -86,4 +88,18 @@ class Acp(JsonAdapter):
         if status in ("completed", "failed"):
             del self._calls[key]
             texts = (part.get("content", {}).get("text", "") for part in call.get("content", ()))
+            match call.get("rawOutput"):  # a command that exits 1 has still "completed"
+                case {"exit_code": int(code)} | {"metadata": {"exit": int(code)}} if code:
+                    status = "failed"
             yield tool_result(key, "".join(texts), status == "failed")
+
+
+def _usage(figures: Event) -> Usage:
+    usage = Usage(
+        cache_write=count(figures, "cachedWriteTokens"),
+        output=count(figures, "outputTokens") + count(figures, "thoughtTokens"),
+        cache_read=count(figures, "cachedReadTokens"),
+    )
+    # Agents differ on whether `inputTokens` includes the cache. Their total has it once.
+    uncached = count(figures, "totalTokens") - usage.tokens - usage.cache_read
+    return replace(usage, input=max(min(uncached, count(figures, "inputTokens")), 0))

@@ -57,7 +57,7 @@ class Claude(JsonAdapter):
         flags: Flags = {
             "--output-format": "stream-json",
             "--verbose": True,
-            "--include-partial-messages": True,  # only they count a request's output tokens
+            "--include-partial-messages --output-format": True,  # for output tokens, as they come
             "--permission-mode --dangerously-skip-permissions": "acceptEdits",
             "--allowedTools --allowed-tools": "Bash",
             "--tools": request.role != "worker" and "Read,Grep,Glob,Bash",
