@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -68,3 +69,12 @@ def test_an_activated_environment_beats_the_projects_own(repo, root, monkeypatch
 def test_in_place_nothing_is_mapped(repo, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", f"{repo.root}/src")
     assert environment(repo.root, repo.root, "") == dict(os.environ)
+
+
+def test_the_environment_that_poetry_keeps_for_the_project_is_activated(tmp_path, monkeypatch):
+    venv = tmp_path / "calc-vi4MP-r4-py3.12"  # as Poetry 2 names it for this path
+    venv.mkdir()
+    (venv / "pyvenv.cfg").touch()
+    monkeypatch.setenv("POETRY_VIRTUALENVS_PATH", str(tmp_path))
+    assert environment(Path("/srv/calc"), tmp_path / "ours", "")["VIRTUAL_ENV"] == str(venv)
+    assert "VIRTUAL_ENV" not in environment(Path("/srv/other"), tmp_path / "ours", "")

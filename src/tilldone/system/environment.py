@@ -1,7 +1,11 @@
 """The environment in which commands see our checkout where the user's would see theirs."""
 
+import base64
+import hashlib
 import os
 from pathlib import Path
+
+import platformdirs
 
 from tilldone.system.git import plain_environment
 from tilldone.system.manifests import PYTHON_MANIFESTS, upwards, virtualenv
@@ -41,6 +45,9 @@ def environment(source: Path, root: Path, subdir: str) -> dict[str, str]:
         (last if activated else first).append(venv / "bin")
         if not activated:
             env["VIRTUAL_ENV"] = str(venv)
+    elif not activated and (venv := _kept_elsewhere(folders)):
+        first.append(venv / "bin")
+        env["VIRTUAL_ENV"] = str(venv)
     else:  # where --setup may make one
         first += [
             root / folder.relative_to(source) / ".venv/bin"
@@ -49,6 +56,19 @@ def environment(source: Path, root: Path, subdir: str) -> dict[str, str]:
         ]
     env["PATH"] = os.pathsep.join(map(str, (*first, env.get("PATH", os.defpath), *last)))
     return env
+
+
+def _kept_elsewhere(folders: list[Path]) -> Path | None:
+    """Poetry and Pipenv name an environment after the project's path, so they would miss it."""
+    cache = os.environ.get("POETRY_CACHE_DIR") or platformdirs.user_cache_path("pypoetry")
+    poetry = os.environ.get("POETRY_VIRTUALENVS_PATH") or Path(cache, "virtualenvs")
+    pipenv = os.environ.get("WORKON_HOME") or Path.home() / ".local/share/virtualenvs"
+    for folder in folders:
+        for home, key in ((poetry, folder), (pipenv, folder / "Pipfile")):
+            digest = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(key)).digest())
+            if found := list(Path(home).glob(f"*-{digest[:8].decode()}*/pyvenv.cfg")):
+                return max(found, key=os.path.getmtime).parent
+    return None
 
 
 def _moved(entry: str, source: Path, root: Path) -> str:

@@ -25,7 +25,8 @@ NODE_UPDATES = {
     "npm": "npm install --no-save --ignore-scripts --no-audit --no-fund --prefer-offline",
     "pnpm": "CI=1 pnpm install --frozen-lockfile --ignore-scripts"
     " || CI=1 pnpm install --no-lockfile --ignore-scripts",
-    "yarn": "YARN_ENABLE_SCRIPTS=0 YARN_IGNORE_SCRIPTS=true yarn install --frozen-lockfile",
+    "yarn": "yarn install --pure-lockfile --ignore-scripts"  # Yarn 2 refuses these options
+    " || YARN_ENABLE_SCRIPTS=0 yarn install --immutable",
     "bun": "bun install --no-save --ignore-scripts",
 }
 
