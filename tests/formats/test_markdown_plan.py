@@ -134,6 +134,7 @@ def test_pipes_in_a_description_move_no_other_cell(words):
         ("| Status | # | Task |\n|-|-|-|\n| | **7** | Build |", "7", "Build"),
         ("| Task | Content | Status |\n|-|-|-|\n| setup | Build | |", "setup", "Build"),
         ("| Task | Status |\n|-|-|\n| 1.2 Build it | |", "1.2", "Build it"),
+        ("| Nº | Tarea | Estado |\n|-|-|-|\n| 1.2 | Build | `cc:TODO` |", "1.2", "Build"),
         ("- [ ] T001 [P] [US1] Build", "T001", "[US1] Build"),
         ("- [ ] **#7** Build", "#7", "Build"),
         ("### 1.2 Build `cc:TODO`\nDetails", "1.2", "Build"),
@@ -156,7 +157,7 @@ def test_ids_and_titles_are_found_in_any_layout(text, name, title):
         ("- [ ] a `cc:完了`", "line 1: the box and cc:完了 disagree"),
         ("## A `cc:done`\n- [ ] a", "line 2: this task and the marker on line 1 disagree"),
         ("- [ ] a\n## Later `cc:TODO`", "line 2: this has no box"),
-        ("- [ ] a\n\n| Task | Depends |\n|-|-|\n| T1 | T2 |", "line 5: this has no box"),
+        ("- [ ] a\n\n| Task | Depends |\n|-|-|\n| T1 | T2 |", "line 5: this table has no Status"),
         ("- [ ] a\n\n| A | B |\n|-|-|\n| b | cc:TODO |", "line 5: this row is in no table"),
     ],
 )
@@ -178,6 +179,19 @@ def test_top_level_boxes_are_tasks_and_nested_ones_their_criteria():
     assert [(item.text, item.done) for item in one.criteria] == [("a", True), ("b", False)]
     assert ("in detail" in one.goal, one.verify) == (True, "make")
     assert (two.title, two.status) == ("Two", "done")
+
+
+def test_a_dependency_may_name_whole_sections():
+    rows = "".join(f"| {name} | a | b | - | |\n" for name in ("9.0.1", "9.1.1", "9.1.2", "9.2.1"))
+    found = tasks(f"{HEAD}{rows}| 9.3.1 | a | b | 9.0〜9.1 | |\n| 9.4.1 | a | b | 9.1 | |")
+    assert [task.depends for task in found[-2:]] == [
+        ("9.0.1", "9.1.1", "9.1.2"),
+        ("9.1.1", "9.1.2"),
+    ]
+
+
+def test_prose_with_pipes_below_a_table_is_no_row():
+    assert len(tasks(HEAD + "| 1 | a | b | - | |\n\nHooks: Read|Write|Edit|Bash|Grep")) == 1
 
 
 def test_tables_and_checklists_mix():

@@ -11,7 +11,9 @@ from tilldone.rules.text import one_line
 
 MAX_LINKS = 2_000_000  # ranges and phases can multiply a small file into the square of its size
 
-PHASE = re.compile(r"(?:phase|フェーズ) ?(\d{1,9}(?:\.\d{1,9})?[a-z]?)(?![a-z\d])", re.I)
+PHASE = re.compile(
+    r"(?:phase|フェーズ) ?((?:[a-z]{1,12}-)?\d{1,9}(?:\.\d{1,9})?[a-z]?)(?![a-z\d])", re.I
+)
 _NOTHING = {"", "none", "na", "no", "nil", "nothing", "なし", "無し"}
 _REMARK = re.compile(r"[(（][^()（）]*+[)）]")
 _TOKEN = re.compile(
@@ -30,7 +32,10 @@ class Resolver:
         for name, phase in zip(ids, phases, strict=True):
             for label in {phase, phase.rstrip("abcdefgh")}:  # Phase 5 takes in 5a and 5b
                 headed[label].append(name)
-            numbered[name.partition(".")[0]].append(name)
+            parts = name.casefold().split(".", 4)
+            for depth in range(1, len(parts)):
+                numbered[".".join(parts[:depth])].append(name)
+        self._sections = dict(numbered)  # 29.1 stands for 29.1.1, 29.1.2, ...
         self._phases = numbered | headed
 
     def resolve(self, cell: str, own: str, line: int, warnings: list[str]) -> tuple[str, ...]:
@@ -65,9 +70,7 @@ class Resolver:
         for (is_phase, name), token in tokens.items():
             if is_phase:
                 names = self._phase(name.casefold())
-            elif name.casefold() in self._ids:
-                names = [self._ids[name.casefold()]]
-            elif not (names := self._range(name)) and (
+            elif not (names := self._named(name) or self._range(name)) and (
                 token[0] == part
                 or _shape(name) in self._shapes
                 or (token.start() == 0 and re.search(r"\d", name))
@@ -78,6 +81,10 @@ class Resolver:
             if self._links > MAX_LINKS:
                 break
         return [name for name in found if name != own]  # a range or a remark may name its own row
+
+    def _named(self, name: str) -> list[str]:
+        known = self._ids.get(name.casefold())
+        return [known] if known else self._sections.get(name.casefold(), [])
 
     def _phase(self, label: str) -> list[str]:
         labels = [label]
@@ -91,11 +98,10 @@ class Resolver:
             first, last = text[: dash.start()], text[dash.end() :]
             if last.isdigit() and not first.isdigit():  # 2.1-3 and T101-103
                 last = first.rstrip("0123456789") + last
-            ends = [self._ids.get(end.casefold(), end) for end in (first, last)]
-            known = [end.casefold() in self._ids for end in (first, last)]
             alike = _shape(first) == _shape(last) and _shape(first) in self._shapes
-            if all(known) or alike:
-                low, high = sorted(ends, key=_natural)
+            if alike or (self._named(first) and self._named(last)):
+                ends = [*(self._named(first) or [first]), *(self._named(last) or [last])]
+                low, high = min(ends, key=_natural), max(ends, key=_natural)
                 start = bisect_left(self._keys, _natural(low))
                 between = self._sorted[start : bisect_right(self._keys, _natural(high))]
                 return list(dict.fromkeys([low, *between, high]))

@@ -15,7 +15,7 @@ _RALPH = re.compile(r"\[ralph\](?!\()", re.I)
 _PARALLEL = re.compile(r"\[p\](?!\()", re.I)
 
 
-class Draft(Struct, kw_only=True):
+class Draft(Struct, kw_only=True, gc=False):
     """A task, while the lines below it are still being read."""
 
     line: Line

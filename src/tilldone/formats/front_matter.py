@@ -18,9 +18,10 @@ MAX_DEPTH = 30
 
 _KEYS = {
     "task": "task",
-    **dict.fromkeys(("testcommand", "testcommands", "verifycommand", "verify"), "test_command"),
-    **dict.fromkeys(("completioncriteria", "successcriteria", "acceptancecriteria"), "criteria"),
-    **dict.fromkeys(("maxiterations", "maxiter"), "max_iterations"),
+    "testcommand": "test_command",
+    "verify": "test_command",
+    "completioncriteria": "criteria",
+    "maxiterations": "max_iterations",
 }
 _FENCE = re.compile(r"\s*+(?:-{3,}+|\.\.\.)\s*+")
 _PAIR = re.compile(r"""(\s*+["']?([\w -]{1,40}+)["']?:\s*+)(.*)""")
@@ -180,5 +181,7 @@ def _texts(node: Any, block: str) -> list[str]:
     if isinstance(node, yaml.SequenceNode):
         return [text for item in node.value for text in _texts(item, block)]
     if isinstance(node, yaml.MappingNode):
+        if all(isinstance(value, yaml.SequenceNode) for _, value in node.value):  # named lists
+            return [text for _, value in node.value for text in _texts(value, block)]
         return [block[node.start_mark.index : node.end_mark.index].strip()]
     return [] if not node.style and node.value in ("null", "~") else [node.value.strip()]

@@ -15,7 +15,8 @@ MAX_FIELD = 2000
 
 _NAME = re.compile(r"[\W_]{0,8}sign(?:[ -]#?\d{1,6})?[*_ ]{0,3}[:：](.*)", re.I)
 _FIELD = re.compile(
-    rf"\s*+(?:{markdown.BULLET}\s++)?[*_]{{0,2}}(\w[\w ]{{0,30}}?)[*_]{{0,2}} ?[:：](?:\*\*|__)?(.*)"
+    rf"\s*+(?:{markdown.BULLET}\s++)?"
+    r"[*_]{0,2}(\w[\w ]{0,30}?)[*_]{0,2} ?[:：](?:\*\*|__)?(.*)"
 )
 _FIELDS = {"trigger": "trigger", "instruction": "instruction", "added after": "added_after"}
 _FIELDS |= {"when": "trigger", "do": "instruction", "added": "added_after"}

@@ -40,14 +40,14 @@ class Reader:
         self._columns: table.Columns | None = None
         self._group: int | None = None
         for index, line in enumerate(lines):
-            self._read(line, index + 1 < len(lines) and table.is_rule(lines[index + 1]))
+            self._read(line, lines[index + 1 : index + 3])
         self._close_section(0)
         self._drop_summaries()
 
     def _warn(self, line: Line, text: str) -> None:
         self.warnings.append(f"line {line.number}: {text}")
 
-    def _read(self, line: Line, above_rule: bool) -> None:
+    def _read(self, line: Line, below: list[Line]) -> None:
         box, text = self._boxes.get(line.number, (None, ""))
         current, setting = self._current, _SETTING.match(line.shown)
         if box and current and current.holds(line, box):
@@ -61,7 +61,7 @@ class Reader:
         elif not line.shown.strip() and not line.fenced:
             if group := _GROUP.search(line.text):
                 self._group = int(group[1])
-        elif not (setting and self._setting(line, setting)) and not self._table(line, above_rule):
+        elif not (setting and self._setting(line, setting)) and not self._table(line, below):
             self._other(line)
 
     def _other(self, line: Line) -> None:
@@ -114,9 +114,15 @@ class Reader:
             if first := next((draft for draft in self.drafts if draft.row), None):
                 self._warn(first.line, "this table has no Status column to mark tasks done in.")
             return
+        tables = set()
         for draft in self.drafts:
-            if not _has_place_for_status(draft) and draft.status in ("open", "wip"):
-                self._warn(draft.line, "this has no box or Status cell, so it is not a task.")
+            if _has_place_for_status(draft) or draft.status in ("done", "skip"):
+                continue
+            if not draft.row:
+                self._warn(draft.line, "this has no box, so it is not read as a task.")
+            elif draft.headings not in tables:
+                tables.add(draft.headings)
+                self._warn(draft.line, "this table has no Status column, so its rows are no tasks.")
         self.drafts = list(filter(_has_place_for_status, self.drafts))
 
     def _marked(self, line: Line) -> Draft | None:
@@ -148,13 +154,15 @@ class Reader:
         draft.group = int(group[1]) if group else self._group
         return draft
 
-    def _table(self, line: Line, above_rule: bool) -> bool:
+    def _table(self, line: Line, below: list[Line]) -> bool:
         """Take a line of a task table. Its columns hold until the next header."""
         if "|" not in line.shown or table.is_rule(line):
             return "|" in line.shown
-        piped = line.shown.lstrip("> \t").startswith("|")
+        piped, above_rule = table.is_piped(line), bool(below) and table.is_rule(below[0])
         marker = markers.MARKER.search(line.shown)
-        header = table.columns(line) if above_rule or (piped and not marker) else None
+        header = None
+        if above_rule or (piped and not marker and not self._columns):
+            header = table.columns(line, below[-1] if above_rule else None)
         if header or (above_rule and not (self._columns and marker)):
             self._columns = header
             return bool(header)
@@ -163,10 +171,12 @@ class Reader:
             if piped and in_later_cell and not _LEGEND.search("".join(self._headings)):
                 self._warn(line, "this row is in no table with Task and Status columns: not read.")
             return False
-        pipes = markdown.mask_code(line.shown).count("|")
-        if not piped and (pipes < len(self._columns.roles) - 1 or _LEAD.match(line.shown)):
+        if not piped and (
+            markdown.mask_code(line.shown).count("|") < len(self._columns.roles) - 1
+            or (self._columns.piped and not marker)
+        ):
             return False
-        if fields.key(line.shown):
+        if fields.key(line.shown) not in ("", fields.key("".join(self._columns.names))):
             self._row(line, table.row(line, self._columns, self.warnings))
         return True
 

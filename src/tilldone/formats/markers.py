@@ -9,9 +9,9 @@ from tilldone.formats.markdown import Mark, Status
 _MEANINGS: dict[Status, str] = {
     "open": "todo|to do|未着手|未完了|依頼中|requested|open|pending|not started|ready|⬜|☐|\\[ \\]",
     "wip": "wip|in[-_ ]progress|doing|作業中|進行中|対応中|🚧|🔄",
-    "done": "done|completed?|完了(?!予定|待|前|条件)|確認済み?|confirmed|approved|済み?|"
+    "done": "done|completed?|完了(?!予定|待|前|条件)|완료|確認済み?|confirmed|approved|済み?|"
     "✅|✔|✓|☑|\\[x\\]",
-    "skip": "blocked|不要|保留|deferred|skip(?:ped)?|cancell?ed|withdrawn|on hold|wontfix",
+    "skip": "blocked|不要|保留|将来|deferred|skip(?:ped)?|cancell?ed|withdrawn|on hold|wontfix",
 }
 _WORD = "(?:" + "|".join(f"(?P<{name}>{words})" for name, words in _MEANINGS.items()) + ")(?![a-z])"
 _PREFIX = r"(?<![a-z])(?:cc|pm|cursor)[:：] ?"
@@ -20,7 +20,7 @@ _BARE = re.compile(_WORD, re.I)
 _FIRST = re.compile(rf"{_PREFIX}(?:{_WORD}|\w+)|^[\W_]{{0,20}}?(?P<bare>blocked(?![a-z]))", re.I)
 _NEXT = re.compile(rf"[`*\s]*+(?:→|->|=>)[`*\s]*+(?={_PREFIX})", re.I)
 _NOTES = {"done": re.compile(r" ?\[[^\[\]]*+\](?!\()"), "skip": re.compile(r" ?\([^()]*+\)")}
-_ITEM_END = re.compile(r"[\s`*\])]*+(?:[(（\[][^()（）\[\]]*+[)）\]][\s`*]*+)*+")
+_ITEM_END = re.compile(r"[\s`*\])]*+(?:[(（\[][^()（）\[\]]*+[)）\]][\s`*]*+|depends:\S++\s*+)*+")
 
 
 class Marker(Struct, frozen=True, gc=False):

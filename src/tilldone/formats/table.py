@@ -31,9 +31,10 @@ Span = tuple[int, int]
 class Columns(Struct, frozen=True):
     names: list[str]
     roles: list[str]  # "" for a column that is only passed on to the worker
+    piped: bool  # whether its rows start with a pipe
 
 
-class Row(Struct, frozen=True):
+class Row(Struct, frozen=True, gc=False):
     line: Line
     values: dict[str, str]  # by role
     extras: list[str]
@@ -60,15 +61,24 @@ def is_rule(line: Line) -> bool:
     return "|" in line.shown and bool(_RULE.fullmatch(line.shown))
 
 
-def columns(header: Line) -> Columns | None:
-    """The columns of a task table. None for a legend, a summary or any other table."""
+def is_piped(line: Line) -> bool:
+    return line.shown.lstrip("> \t").startswith("|")
+
+
+def columns(header: Line, first: Line | None = None) -> Columns | None:
+    """The columns of a task table. None for a legend, a summary or any other table.
+
+    Under names that are not known, an id and a marker in the first row show a task table too.
+    """
     names = [header.shown[start:end].strip() for start, end in _cells(header.shown)]
     roles = []
     for name in names[:50]:
         role = _ROLE_OF.get(fields.key(re.split("[(（]", name)[0]), "id" if name == "#" else "")
         roles.append("" if role in roles else role)
+    if first and len(roles) > 2 and not re.match("(?i)phase|フェーズ", fields.key(names[0])):
+        _infer(roles, [first.shown[slice(*span)] for span in _cells(mask_code(first.shown))])
     has = set(roles)
-    planned = bool(has & {"dod", "depends"})
+    planned = bool(has & {"dod", "depends"}) or has >= {"id", "task"}
     if len(names) > 50 or not has & {"id", "task"} or not (planned or "status" in has):
         return None
     if not has & {"task", "text"} and not planned:
@@ -77,7 +87,21 @@ def columns(header: Line) -> Columns | None:
         roles = [{"task": "text", "text": ""}.get(role, role) for role in roles]
     elif "text" not in has and roles[1:2] == [""] and (planned or "id" in has):
         roles[1] = "text"
-    return Columns(names, roles)
+    return Columns(names, roles, is_piped(header))
+
+
+def _infer(roles: list[str], cells: list[str]) -> None:
+    name = cells[0].strip("* ")
+    if not (
+        _ID.fullmatch(name)
+        and re.search(r"\d", name)
+        and markers.MARKER.match(cells[-1].strip("`*✅ "))
+    ):
+        return
+    for place, role in ((0, "id"), (-1, "status")):
+        roles[place] = roles[place] or ("" if role in roles else role)
+    if not {"task", "text"} & set(roles):
+        roles[1] = roles[1] or "text"
 
 
 def row(line: Line, table: Columns, warnings: list[str]) -> Row:
