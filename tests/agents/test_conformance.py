@@ -59,8 +59,9 @@ def test_a_worker_in_a_subfolder_edits_anywhere_runs_commands_and_is_counted(
     agent, stage, play, repo
 ):
     repo.write({"sub/file": "", ".ralph/keep": ""})
+    (stage.bin / "python-of-the-project").symlink_to(Path(sys.executable).resolve())
     notes = repo.root / ".ralph/notes.md"
-    test = f'{sys.executable} -c "{LOOPBACK}" && echo role=$TILLDONE_ROLE; exit 3'
+    test = f'python-of-the-project -c "{LOOPBACK}" && echo role=$TILLDONE_ROLE; exit 3'
     script = [
         {"text": f"I may say {PROMISE} later.", "write": [str(notes), "Noted.\n"]},
         {"shell": test},

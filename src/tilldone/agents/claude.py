@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from tilldone.agents.adapter import Flags, Launch, Request
+from tilldone.agents.faults import LONG_WAIT
 from tilldone.agents.jsonl import Event, JsonAdapter, Kinds, count, dollars, tool_call, tool_result
 from tilldone.rules.stream import AgentEvent, Context, Final, Spent, Text
 from tilldone.rules.usage import Usage
@@ -128,10 +129,8 @@ class Claude(JsonAdapter):
 
     def _retry(self, event: Event) -> Iterator[AgentEvent]:
         status, delay = count(event, "error_status"), count(event, "retry_delay_ms") / 1000
-        if status == 429 and delay > 60:
-            self._resets = time.time() + delay
-        if status == 401 or (status == 429 and delay > 60):
-            self._status = status
+        if status == 401 or (status == 429 and delay > LONG_WAIT):
+            self._status, self._resets = status, time.time() + delay
             yield from self._failed(f"API error {status} ({event.get('error')})")
 
     def _result(self, event: Event) -> Iterator[AgentEvent]:

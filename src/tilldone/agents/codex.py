@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tilldone.agents.adapter import Flags, Launch, Request
+from tilldone.agents.faults import LONG_WAIT
 from tilldone.agents.jsonl import Event, JsonAdapter, count, tool_result
 from tilldone.agents.prices import rates
 from tilldone.rules.stream import AgentEvent, Context, Fault, Final, Spent, Text, ToolCall
@@ -15,13 +16,13 @@ from tilldone.rules.usage import Usage
 
 SETTINGS = (
     'approval_policy="never"',
+    "allow_login_shell=false",  # a profile would replace the PATH of the checkout
     "analytics.enabled=false",
     "sandbox_workspace_write.network_access=true",  # or no test can open a socket, even on loopback
 )
 CACHES = (".cache", ".npm", ".cargo/registry", "go/pkg/mod", "Library/Caches")  # builds write them
 ENV = {"RUST_LOG": "error,codex_core::responses_retry=warn"}  # only its log says how long it waits
 RETRY = re.compile(rb"responses_retry: .{0,400}? delay=(\d{1,9})[.\d]*s\b(.{0,200})")
-LONG_WAIT = 30
 SANDBOX = "--sandbox -s --yolo --dangerously-bypass-approvals-and-sandbox"
 REFUSAL = re.compile(r"patch rejected: .{0,200}")
 

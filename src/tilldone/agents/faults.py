@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from tilldone.rules.stream import Fault
 
 TEXT_LIMIT = 4000
+LONG_WAIT = 30  # seconds; an agent that would wait longer is ended, and the loop waits instead
 STATUS = r"\b(?:status|code|error|rejected|http)\W{1,4}([45]\d\d)\b"
 CREDIT = r"credit balance|billing_error|insufficient.(quota|credit|funds)|^quota exceeded\."
 LOGIN = (
