@@ -138,11 +138,13 @@ def test_a_denial_is_fatal_only_if_nothing_was_done(root, scripted, work, kind):
     assert (fault and fault.kind) == kind
 
 
-def test_a_limit_in_a_file_that_the_agent_read_is_a_timeout_and_no_wait(root, scripted):
+@pytest.mark.parametrize("streams", [True, False])
+def test_a_limit_in_a_file_that_the_agent_read_is_a_timeout_and_no_wait(root, scripted, streams):
     text = "Claude AI usage limit reached|1760000400"
     block = {"type": "tool_result", "tool_use_id": "1", "content": text, "is_error": True}
     said = {"type": "assistant", "message": {"content": [{"type": "text", "text": text}]}}
-    scripted("claude", {"type": "user", "message": {"content": [block]}}, said, "sleep 60")
+    events = [{"type": "user", "message": {"content": [block]}}, said]
+    scripted("claude", *(events if streams else [f"echo '{text}'"]), "sleep 60")
     turn = here("claude", root, timeout=1).turn
     assert (turn.exit.timed_out, turn.fault) == (True, None)
 

@@ -123,7 +123,7 @@ class JsonAdapter(Adapter):
         text = self.tail.decode(errors="replace")  # a wrapper may have turned the stream off
         if exit_code == 0:
             yield Final(text)
-        elif len(text) < 500:  # it stopped before its first event, so this is an error message
+        elif exit_code < 126 and len(text) < 500:  # it gave up before its first event: an error
             yield from self.failed(text.strip() or stderr)
 
     def failed(self, text: str, status: int | None = None) -> Iterator[Fault]:
