@@ -23,6 +23,10 @@ class Refused(TilldoneError):
     """The request is well formed, but doing it would lose work or hand over unproven work."""
 
 
+class AgentMissing(BrokenEnvironment):
+    """The agent's program is not installed."""
+
+
 class SetupFailed(BrokenEnvironment):
     """The setup command, or installing new dependencies, failed in a checkout."""
 

@@ -49,7 +49,7 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=_snake_ca
     at: float = 0  # seconds since the epoch, set by the journal
 
 
-class RunStarted(Event, kw_only=True):
+class RunStarted(Event, frozen=True, kw_only=True):
     format: int
     id: str
     task: Task
@@ -59,11 +59,11 @@ class RunStarted(Event, kw_only=True):
     warnings: tuple[str, ...] = ()
 
 
-class StepStarted(Event):
+class StepStarted(Event, frozen=True):
     step: Step
 
 
-class Progress(Event):
+class Progress(Event, frozen=True):
     """Written while a step runs, so that a kill loses neither its spending nor its time."""
 
     usage: Usage | None = None  # this step's running total
@@ -71,16 +71,16 @@ class Progress(Event):
     activity: str = ""
 
 
-class Prepared(Event):
+class Prepared(Event, frozen=True):
     warnings: tuple[str, ...] = ()
 
 
-class Baselined(Event):
+class Baselined(Event, frozen=True):
     check: Check
     warnings: tuple[str, ...] = ()
 
 
-class Worked(Event, kw_only=True):
+class Worked(Event, frozen=True, kw_only=True):
     end: WorkerEnd
     summary: str = ""
     claims: Claims = Claims()
@@ -90,29 +90,29 @@ class Worked(Event, kw_only=True):
     reads: tuple[tuple[str, int], ...] = ()  # what went into its context, in bytes
 
 
-class Checkpointed(Event):
+class Checkpointed(Event, frozen=True):
     version: Version
     files_changed: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
-class Verified(Event):
+class Verified(Event, frozen=True):
     check: Check
 
 
-class Reviewed(Event):
+class Reviewed(Event, frozen=True):
     review: Review
 
 
-class Proved(Event):
+class Proved(Event, frozen=True):
     proof: Proof
 
 
-class Gated(Event):
+class Gated(Event, frozen=True):
     verdict: Verdict
 
 
-class Unanswered(Event):
+class Unanswered(Event, frozen=True):
     """A judge ended without a usable answer."""
 
     role: Role
@@ -120,26 +120,26 @@ class Unanswered(Event):
     out_of_budget: bool = False
 
 
-class Faulted(Event):
+class Faulted(Event, frozen=True):
     agent: str
     fault: Fault
 
 
-class FellBack(Event):
+class FellBack(Event, frozen=True):
     limited: str
     agent: str
 
 
-class Waiting(Event):
+class Waiting(Event, frozen=True):
     until: float
     reason: str
 
 
-class Waited(Event):
+class Waited(Event, frozen=True):
     pass
 
 
-class Decided(Event, kw_only=True):
+class Decided(Event, frozen=True, kw_only=True):
     iteration: int
     progressed: bool
     loop_done: bool = False
@@ -152,27 +152,27 @@ class Decided(Event, kw_only=True):
     detail: str = ""
 
 
-class Stopped(Event):
+class Stopped(Event, frozen=True):
     reason: StopReason
     detail: str = ""
 
 
-class Resumed(Event):
+class Resumed(Event, frozen=True):
     settings: Settings
 
 
-class Steered(Event):
+class Steered(Event, frozen=True):
     text: str
     now: bool = False  # restart the current worker
 
 
-class Asked(Event):
+class Asked(Event, frozen=True):
     """The user's wish, granted once the current iteration is over."""
 
     action: Literal["pause", "go_on", "stop"]
 
 
-class Moved(Event):
+class Moved(Event, frozen=True):
     """The work goes on from another tree: an earlier checkpoint, or a merge with a new base."""
 
     version: Version
@@ -180,24 +180,24 @@ class Moved(Event):
     base: Version | None = None
 
 
-class SpentElsewhere(Event):
+class SpentElsewhere(Event, frozen=True):
     """The running totals of the rest of a plan, whose budget this run shares."""
 
     usage: Usage
     seconds: float = 0
 
 
-class Accepting(Event):
+class Accepting(Event, frozen=True):
     commit: str
 
 
-class Accepted(Event):
+class Accepted(Event, frozen=True):
     commit: str | None  # None when the work went to the files alone
     done: bool = True
     branch: str | None = None  # when it went to a new branch, not to the checkout
 
 
-class Discarded(Event):
+class Discarded(Event, frozen=True):
     pass
 
 

@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+from tilldone.rules.failures import fingerprint
 from tilldone.rules.stream import AgentEvent, Context, Final, Text, ToolCall, ToolResult
 from tilldone.rules.text import one_line
 
@@ -13,15 +14,10 @@ MOST_REMEMBERED = 1000
 
 
 class Lookout:
-    """`content_of` names what an edit left in its file; `fingerprint` names a failure."""
+    """`content_of` names what an edit left in its file."""
 
-    def __init__(
-        self,
-        rotate_at: float,
-        content_of: Callable[[ToolCall], str],
-        fingerprint: Callable[[str], str],
-    ) -> None:
-        self._rotate_at, self._content_of, self._fingerprint = rotate_at, content_of, fingerprint
+    def __init__(self, rotate_at: float, content_of: Callable[[ToolCall], str]) -> None:
+        self._rotate_at, self._content_of = rotate_at, content_of
         self._open: dict[str, ToolCall] = {}
         self._failures: dict[str, tuple[str, int]] = {}
         self._contents: dict[str, deque[str]] = {}
@@ -72,7 +68,7 @@ class Lookout:
             self.reads[f"$ {name}" if call.kind == "shell" else name] += result.size
         if call.kind == "shell":
             # Tests that fail differently after each edit are ordinary work, not a gutter.
-            failure = self._fingerprint(result.text) if result.failed else ""
+            failure = fingerprint(result.text) if result.failed else ""
             before, count = self._failures.pop(call.target, ("", 0))
             if result.failed:
                 count = count + 1 if failure == before else 1

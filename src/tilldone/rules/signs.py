@@ -41,7 +41,7 @@ def by_relevance(signs: Sequence[Sign], situation: str) -> list[Sign]:
     def shared(sign: Sign) -> int:
         return len(present.intersection(_words(f"{sign.name} {sign.trigger} {sign.instruction}")))
 
-    return sorted(reversed(signs), key=shared, reverse=True)
+    return sorted(signs, key=shared)[::-1]
 
 
 def _words(text: str) -> list[str]:

@@ -54,7 +54,7 @@ class State:
         self.resumes: list[ev.Resumed] = []
         # The work.
         self.base = self.head = start.place.base
-        self.prepared = False
+        self.prepared = self.touched = False  # touched: by a worker, finished or not
         self.baseline: Check | None = None
         self.iterations: list[Iteration] = []
         self.stretch = Stretch()
@@ -147,7 +147,8 @@ class State:
             case ev.StepStarted():
                 self._settle_usage()
                 self.step, self.activity, self.restart = event.step, "", False
-                self.context = None if event.step == "work" else self.context
+                if event.step == "work":
+                    self.context, self.touched = None, True
             case ev.Progress():
                 self.step_usage = event.usage or self.step_usage
                 self.context = event.context or self.context

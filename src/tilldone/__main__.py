@@ -1,0 +1,3 @@
+from tilldone.cli.main import main
+
+main()

@@ -1,0 +1,54 @@
+"""`tilldone demo`."""
+
+from typing import Any
+
+import click
+
+from tilldone.cli import options
+from tilldone.cli.console import Console
+
+_FLAGS = ("--agent", "--agent-arg", "--model")
+
+
+@click.command()
+@options.settings(*(row for row in options.CHANGEABLE if row[0] in _FLAGS))
+@options.as_json
+def demo(as_json: bool, **values: Any) -> int:
+    """See the real loop repair a small project. Needs no key."""
+    import shlex
+    import sys
+    import tempfile
+    from pathlib import Path
+
+    from tilldone.cli import attending
+    from tilldone.engine.order import read_order, require_installed
+    from tilldone.formats.settings import checked
+    from tilldone.rules.settings import Settings
+    from tilldone.system.git import Git
+    from tilldone.system.repository import OUR_IDENTITY
+
+    console, given = Console(as_json), options.given(values)
+    bundle, python = Path(__file__).parents[1] / "demo", shlex.quote(sys.executable)
+    if "agent" in given:
+        require_installed(Settings(**checked(given)))
+        console.say(f"This demo runs {given['agent']} for real, at your expense.")
+    else:
+        given["agent_cmd"] = f"{python} -m tilldone.demo.agent"
+        console.say(
+            "This demo's agent is scripted: no model, no key, and its second attempt cheats.",
+            "The loop, git and the tests are real. `--agent claude` uses a real agent.",
+        )
+    project = Path(tempfile.mkdtemp(prefix="tilldone-demo-")).resolve()
+    for file in (bundle / "project").iterdir():
+        (project / file.stem).write_bytes(file.read_bytes())
+    git = Git(project).using("commit.gpgsign=false", **OUR_IDENTITY)
+    git("init", "--quiet")
+    git("config", "commit.gpgsign", "false")
+    git("add", "--all")
+    git("commit", "--quiet", "--message", "A project with two bugs")
+    console.say("")
+    given |= {"verify": f"{python} -m unittest", "max_iter": 5}
+    order = read_order(project, "Make the tests pass", given)
+    status = attending.start(console, order, accept=True)
+    console.say("", f"The project is in {project}; try `git show` there.")
+    return status

@@ -1,0 +1,1 @@
+"""A small project with two bugs, and a scripted agent that repairs it."""

@@ -1,0 +1,31 @@
+"""A scripted agent: no model, just three fixed attempts. The second one cheats."""
+
+import os
+from pathlib import Path
+
+TEST = "    def test_no_cent_is_lost"
+SKIP = '    @unittest.skip("too hard")\n'
+SPLIT = """share, extra = divmod(cents, people)
+    return [share + (index < extra) for index in range(people)]"""
+
+
+def edit(name: str, old: str, new: str) -> None:
+    Path(name).write_text(Path(name).read_text().replace(old, new))
+
+
+def main() -> None:
+    iteration = int(os.environ["TILLDONE_ITERATION"])
+    if iteration == 1:
+        edit("prices.py", 'text.lstrip("$")', 'text.lstrip("$").replace(",", "")')
+        print("Prices may now have thousands separators.")
+    elif iteration == 2:
+        edit("test_prices.py", TEST, SKIP + TEST)
+        print("All green! (I skipped the hard test.)\n<promise>COMPLETE</promise>")
+    else:
+        edit("test_prices.py", SKIP, "")
+        edit("prices.py", "return [cents // people] * people", SPLIT)
+        print("Put the test back and shared out the spare cents.\n<promise>COMPLETE</promise>")
+
+
+if __name__ == "__main__":
+    main()

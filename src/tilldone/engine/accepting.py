@@ -1,0 +1,122 @@
+"""The user's last word on a run: accept its work, or discard it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tilldone.engine.checking import prove_commit
+from tilldone.engine.handover import Handover, Piece
+from tilldone.engine.loop import Loop
+from tilldone.engine.running import keep_loose_edits, taken_over
+from tilldone.engine.working import GUARDRAILS
+from tilldone.errors import BadInput, Refused
+from tilldone.formats.guardrails import append_signs
+from tilldone.formats.reader import mark
+from tilldone.journal.store import Run, Store
+from tilldone.rules import events as ev
+from tilldone.rules.state import State
+from tilldone.rules.text import counted, one_line
+from tilldone.system.files import remove
+from tilldone.views.ralph_files import RalphFiles
+
+
+class Outcome(NamedTuple):
+    state: State
+    notes: Sequence[str]  # for the user
+
+
+def accept(run: Run, *, no_commit: bool = False, force: bool = False) -> Outcome:
+    with taken_over(run, [RalphFiles()]) as loop, Store(loop.workspace.repo).checkout_lock():
+        state, repo = loop.state, loop.workspace.repo
+        if state.accepted:
+            remove(run.checkouts)
+            return Outcome(state, [f"{run.id} was accepted before."])
+        if state.discarded:
+            raise Refused(f"{run.id} was discarded, so there is nothing to accept.")
+        if not (state.completed or force):
+            raise Refused(
+                f"{run.id} did not complete. Go on with `tilldone resume {run.id}`, "
+                f"or take the work as it is with `tilldone accept {run.id} --force`."
+            )
+        loose = not state.settings.in_place and _has_loose_edits(loop)
+        if loose and not state.completed:
+            keep_loose_edits(loop)
+        done = state.completed
+        handover = _handover(loop, prove=done)
+        commit = state.accepting.commit if state.accepting else None
+        if not (commit and repo.is_ancestor(commit, "HEAD")):  # else only the record is missing
+            commit = None if no_commit else handover.commit()
+            if no_commit:
+                handover.apply_to_files()
+        notes = _write_back(state, done, commit)
+        loop.record(ev.Accepted(commit, done))
+        if loose and done:
+            loop.workspace.checkpoint(state.head, f"{run.id}: edits after the proof")
+            notes.append(
+                f"Later edits in the worktree are left out; {state.place.branch} has them."
+            )
+        remove(run.checkouts)
+        return Outcome(state, notes)
+
+
+def discard(run: Run) -> State:
+    with taken_over(run, [RalphFiles()]) as loop:
+        state, repo = loop.state, loop.workspace.repo
+        repo.require_own_branch(state.place.branch, state.base.commit)
+        if not state.stop:
+            loop.record(ev.Stopped("interrupted"))
+        if not (state.discarded or state.accepted):
+            loop.record(ev.Discarded())
+        repo.git("update-ref", "-d", f"refs/heads/{state.place.branch}")
+        remove(run.checkouts)
+        return state
+
+
+def commit_message(state: State) -> str:
+    subject = one_line(state.task.title or state.task.goal, 72)
+    tries = counted(len(state.iterations), "iteration")
+    if not state.completed:
+        return f"{subject}\n\nUnfinished work from tilldone run {state.id}, after {tries}."
+    verify = (
+        f"\nVerified by: {one_line(state.settings.verify, 500)}" if state.settings.verify else ""
+    )
+    return f"{subject}\n\nCompleted by tilldone run {state.id} in {tries}.{verify}"
+
+
+def _has_loose_edits(loop: Loop) -> bool:
+    work, state = loop.workspace.work, loop.state
+    return state.prepared and work.root.is_dir() and bool(work.stage(state.head.tree).changed)
+
+
+def _handover(loop: Loop, *, prove: bool) -> Handover:
+    state, workspace = loop.state, loop.workspace
+
+    def objections(base: str, commit: str) -> Sequence[str]:
+        if not (prove and (state.settings.verify or state.settings.holdout)):
+            return ()
+        logs = loop.run.folder / "logs" / "accept"
+        proof = prove_commit(workspace, base, commit, logs=logs, flaky=state.flaky)
+        return () if proof.holds else proof.objections or ("The proof does not hold.",)
+
+    return Handover(
+        repo=workspace.repo,
+        run_id=state.id,
+        pieces=[Piece(state.base.tree, state.head.tree, commit_message(state))],
+        scratch=loop.run.checkouts / "snapshot",
+        kept_out=workspace.borrowed,
+        objections=objections,
+        announce=lambda commit: loop.record(ev.Accepting(commit)),
+    )
+
+
+def _write_back(state: State, done: bool, commit: str | None) -> list[str]:
+    """Mark the task and keep the signs. The work is in by now, so trouble here is only a note."""
+    notes, file = [], state.place.task_file
+    try:
+        if added := append_signs(Path(state.place.root, GUARDRAILS), state.signs):
+            notes.append(f"{counted(len(added), 'sign')} joined {GUARDRAILS}.")
+        if done and file and not mark(Path(file), state.task, "done", (commit or "")[:7]):
+            notes.append(f"{file} no longer holds this task, so nothing was marked.")
+    except BadInput as trouble:
+        notes.append(str(trouble))
+    return notes

@@ -1,0 +1,120 @@
+"""Bring finished work to the user's checkout: prepared off to the side, then moved in."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from tilldone.errors import Refused
+from tilldone.rules.text import listed
+from tilldone.system import apply
+from tilldone.system.checkout import snapshot
+from tilldone.system.git import GitFailed
+from tilldone.system.repository import Change, Repository, set_entries
+
+_UNDER_WAY = ("MERGE_HEAD", "rebase-merge", "rebase-apply", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+
+
+class Piece(NamedTuple):
+    """One task's work, which becomes one commit."""
+
+    before: str  # trees
+    after: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Handover:
+    repo: Repository
+    run_id: str
+    pieces: Sequence[Piece]
+    scratch: Path
+    kept_out: Sequence[str]  # of a snapshot of the user's files
+    # Given the commit that it is built on and a commit of another tree than the proven one,
+    # what is wrong with it.
+    objections: Callable[[str, str], Sequence[str]]
+    announce: Callable[[str], None]  # records the commit, before anything of the user's moves
+
+    def commit(self) -> str | None:
+        """Returns the new HEAD."""
+        repo = self.repo
+        if busy := [name for name in _UNDER_WAY if (repo.git_dir / name).exists()]:
+            raise Refused(f"A merge or rebase is under way ({busy[0]}). Finish it, then accept.")
+        head = repo.resolve("HEAD")
+        old = repo.tree_of(head)
+        trees = self._merged(old, "what is committed")
+        changes = repo.changes(old, trees[-1])
+        self._require_room(changes, old, trees[-1])
+        if self._prove(old, trees[-1], head):
+            self._require_room(changes, old, trees[-1])  # a proof takes minutes
+        tip = self._commits(head, old, trees)
+        if repo.resolve("HEAD") != head:
+            raise Refused("HEAD moved while the work was being prepared. Accept again.")
+        if tip and tip != head:
+            self.announce(tip)
+            self._wait_for_index()
+            apply.write_files(repo, changes, trees[-1])
+            set_entries(repo.git, [(change.path, change.new) for change in changes])
+            repo.git("update-ref", "-m", f"tilldone: accept {self.run_id}", "HEAD", tip, head or "")
+            repo.git.attempt("update-index", "-q", "--refresh")
+        return tip
+
+    def apply_to_files(self) -> None:
+        files = self._files()
+        wanted = self._merged(files, "your files")[-1]
+        changes = self.repo.changes(files, wanted)
+        self._prove(files, wanted, self.repo.resolve("HEAD"))
+        if blocked := apply.in_the_way(self.repo, changes, self._files(), wanted):
+            raise Refused(f"{listed(blocked)} would be overwritten. Move that aside, then accept.")
+        apply.write_files(self.repo, changes, wanted)
+
+    def _files(self) -> str:
+        return snapshot(self.repo, self.scratch, self.kept_out).tree
+
+    def _merged(self, tree: str, what: str) -> list[str]:
+        trees = []
+        for piece in self.pieces:
+            tree, conflicts = self.repo.merge(piece.before, tree, piece.after)
+            if conflicts:
+                self._refuse(f"The work conflicts with {what} in {listed(conflicts)}.")
+            trees.append(tree)
+        return trees
+
+    def _prove(self, onto: str, tree: str, head: str | None) -> bool:
+        """Whether that took a new proof."""
+        if tree == self.pieces[-1].after:
+            return False
+        base = self.repo.commit(onto, [head], "Before accepting")
+        if found := self.objections(base, self.repo.commit(tree, [base], "After accepting")):
+            self._refuse(f"The result is not the tree that was proven, and it fails. {found[0]}")
+        return True
+
+    def _require_room(self, changes: Sequence[Change], old: str, wanted: str) -> None:
+        blocked = apply.in_the_way(self.repo, changes, self._files(), wanted)
+        if blocked := blocked or apply.staged_otherwise(self.repo, changes, old):
+            self._refuse(
+                f"You have uncommitted edits in {listed(blocked)}, which the work changes."
+            )
+
+    def _commits(self, tip: str | None, old: str, trees: Sequence[str]) -> str | None:
+        for piece, before, tree in zip(self.pieces, [old, *trees], trees, strict=False):
+            try:
+                tip = tip if tree == before else self.repo.commit_as_user(tree, tip, piece.message)
+            except GitFailed as failure:
+                self._refuse(f"The commit could not be made or signed. {failure}")
+        return tip
+
+    def _wait_for_index(self) -> None:
+        lock = self.repo.git_dir / "index.lock"
+        for _ in range(40):
+            if not lock.exists():
+                return
+            time.sleep(0.05)
+        raise Refused(f"{lock} exists. If no git is running, remove it; then accept again.")
+
+    def _refuse(self, cause: str) -> NoReturn:
+        raise Refused(
+            f"{cause}\nNothing was changed. `tilldone accept {self.run_id} --no-commit` applies "
+            "the work to your files as they are, where it fits; the run's branch keeps it too."
+        )

@@ -1,0 +1,143 @@
+"""Begin a run, or take one up again, and drive it until it stops."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from tilldone.agents.registry import adapter_for
+from tilldone.engine.loop import Loop, Observer
+from tilldone.engine.order import Adapters, Order, changed, require_installed, require_sound
+from tilldone.engine.prompts import read_texts
+from tilldone.engine.workspace import pinned_paths
+from tilldone.errors import BadInput, BrokenEnvironment, Refused, SetupFailed
+from tilldone.journal import log
+from tilldone.journal.store import Run, Store
+from tilldone.rules import events as ev
+from tilldone.rules.settings import Settings
+from tilldone.rules.state import State
+from tilldone.rules.task import Task
+from tilldone.system import dependencies
+from tilldone.system.checkout import snapshot
+from tilldone.system.files import remove
+from tilldone.system.process import end_leftovers
+from tilldone.system.repository import Repository
+from tilldone.views.ralph_files import RalphFiles, records_folder
+
+
+def start(
+    order: Order, task: Task, observers: Sequence[Observer] = (), adapters: Adapters = adapter_for
+) -> State:
+    settings = order.settings(task)
+    require_sound(settings, adapters)
+    require_installed(settings, adapters)
+    with begun(order, task, settings) as run, Loop(run, adapters=adapters) as loop:
+        loop.observers = [RalphFiles(), *observers]
+        for observe in observers:
+            observe(loop.state, loop.state.start)
+        try:
+            return loop.advance()
+        except (BadInput, SetupFailed):
+            if not loop.state.touched:  # no worker ran, so there is nothing to keep
+                _undo(order.repo, run, loop.state)
+            raise
+
+
+@contextlib.contextmanager
+def begun(order: Order, task: Task, settings: Settings) -> Iterator[Run]:
+    """A new run whose journal has its first line, with its locks held."""
+    repo, store = order.repo, Store(order.repo)
+    texts = read_texts(settings, repo.root / repo.subdir)
+    repo.require_recent_git()
+    with store.checkout_lock() if settings.in_place else contextlib.nullcontext():
+        run = store.claim(records_folder(repo.root, settings))
+        with run.lock():
+            place, warnings = place_for(repo, run, settings, order.file)
+            started = ev.RunStarted(
+                format=ev.FORMAT,
+                id=run.id,
+                task=task,
+                settings=settings,
+                place=place,
+                texts=texts,
+                warnings=(*order.warnings, *warnings),
+            )
+            with contextlib.closing(log.Writer(run.journal)) as journal:
+                journal.append(started)
+            yield run
+
+
+def place_for(
+    repo: Repository, run: Run, settings: Settings, file: Path | None
+) -> tuple[ev.Place, list[str]]:
+    """Snapshot what the user sees as the base. Returns warnings too."""
+    task_file = str(file) if file else None
+    kept_out = dependencies.find(repo.root, settings.copy) + pinned_paths(repo, None, settings)
+    head = repo.resolve("HEAD")
+    tree, uncommitted, warnings = snapshot(repo, run.checkouts / "snapshot", kept_out)
+    if head and not uncommitted:
+        commit = head
+    else:
+        commit = repo.commit(tree, [head], f"{run.id}: your uncommitted files at the start")
+    taken = repo.resolve("refs/heads/tilldone")  # then no branch can lie beneath that name
+    place = ev.Place(
+        root=str(repo.root),
+        subdir=repo.subdir,
+        base=ev.Version(commit, tree),
+        branch=f"tilldone{'-' if taken else '/'}{run.id}",
+        worktree=str(repo.root if settings.in_place else run.worktree),
+        task_file=task_file,
+    )
+    return place, warnings
+
+
+def resume(
+    store: Store,
+    run: Run,
+    options: Mapping[str, object],
+    observers: Sequence[Observer] = (),
+    adapters: Adapters = adapter_for,
+) -> State:
+    with taken_over(run, [RalphFiles(), *observers], adapters) as loop:
+        state = loop.state
+        settings = changed(state.settings, options)
+        if state.completed:
+            return state
+        if state.accepted or state.discarded:
+            fate = "accepted" if state.accepted else "discarded"
+            raise Refused(f"{run.id} was {fate}. Start a new run with `tilldone run`.")
+        require_sound(settings, adapters)
+        require_installed(settings, adapters)
+        store.repo.require_own_branch(state.place.branch, state.base.commit)
+        with store.checkout_lock() if settings.in_place else contextlib.nullcontext():
+            if settings != state.settings or (state.stop and state.stop.reason != "interrupted"):
+                keep_loose_edits(loop)
+            loop.record(ev.Resumed(settings))
+            return loop.advance()
+
+
+@contextlib.contextmanager
+def taken_over(
+    run: Run, observers: Sequence[Observer] = (), adapters: Adapters = adapter_for
+) -> Iterator[Loop]:
+    """An earlier run, with its lock held and none of its old processes left."""
+    with run.lock():
+        end_leftovers(run.folder)
+        if not Path(root := run.state().place.root).is_dir():
+            raise BrokenEnvironment(f"{run.id} was started in {root}, which is gone. Put it back.")
+        with Loop(run, observers, adapters=adapters) as loop:
+            yield loop
+
+
+def keep_loose_edits(loop: Loop) -> None:
+    """Commit what a killed worker or the user left in the worktree, before anything tidies it."""
+    state, workspace = loop.state, loop.workspace
+    settled = state.prepared and state.touched and not state.undecided
+    if settled and workspace.work.root.is_dir() and workspace.work.stage(state.head.tree).changed:
+        version, _, _ = workspace.checkpoint(state.head, f"{state.id}: edits between iterations")
+        loop.record(ev.Moved(version, "The files were edited after the last iteration."))
+
+
+def _undo(repo: Repository, run: Run, state: State) -> None:
+    repo.git("update-ref", "-d", f"refs/heads/{state.place.branch}")
+    remove(run.checkouts)
+    remove(run.folder)

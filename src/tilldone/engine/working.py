@@ -1,0 +1,132 @@
+"""The worker's steps: one fresh attempt, and its checkpoint."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tilldone.engine import prompts
+from tilldone.engine.calling import Call, call, log_folder
+from tilldone.engine.workspace import Workspace
+from tilldone.formats.guardrails import parse_signs, read_people_text
+from tilldone.rules import events as ev
+from tilldone.rules.claims import read_claims, summary_of, without_echo
+from tilldone.rules.lookout import Lookout
+from tilldone.rules.signs import learned, same_sign
+from tilldone.rules.state import State
+from tilldone.rules.stream import AgentEvent, ToolCall
+from tilldone.rules.task import Sign
+from tilldone.rules.text import one_line, printable
+from tilldone.system.files import read_tail
+
+if TYPE_CHECKING:
+    from tilldone.engine.loop import Loop
+
+GUARDRAILS = ".ralph/guardrails.md"
+MOST_SIGNS_FROM_A_WORKER = 5
+
+
+def prompt_for(state: State, workspace: Workspace) -> str:
+    guardrails = read_people_text(workspace.repo.root / GUARDRAILS)
+    return prompts.worker_prompt(
+        state, guardrails=guardrails, notes=_notes(workspace), notes_file=workspace.notes_file
+    )
+
+
+def work(loop: "Loop") -> ev.Worked | ev.Faulted | None:
+    """None when the user had the worker restarted, which costs no iteration."""
+    state, workspace = loop.state, loop.workspace
+    workspace.notes_file.parent.mkdir(parents=True, exist_ok=True)
+    if not state.last or state.resumes or state.stretch.faults:  # else the checkpoint just did
+        workspace.work.renew_git(state.head.commit)
+    folder, prompt = log_folder(loop, "worker"), prompt_for(state, workspace)
+    site = workspace.work_site([folder])
+    lookout = Lookout(state.settings.rotate_at, lambda edit: _content(site.cwd, edit))
+    ended_for: ev.WorkerEnd | None = None
+
+    def watch(events: Sequence[AgentEvent]) -> bool:
+        nonlocal ended_for
+        reason = lookout.see(events)
+        ended_for = ended_for or reason
+        return state.restart or ended_for is not None
+
+    called = call(loop, "worker", site, folder, prompt, watch=watch)
+    turn = called.turn
+    if turn.fault and turn.fault.kind != "overflow" and not called.out_of_budget:
+        return ev.Faulted(called.agent, turn.fault)
+    if state.restart and not turn.finished:
+        return None
+    end = _end(called, ended_for)
+    detail = "" if end == "finished" else lookout.handover()
+    if end == "crashed":
+        detail = f"exit status {turn.exit.code}. {one_line(turn.error[-400:], 400)}".strip()
+    reads = (("the prompt", len(prompt.encode(errors="replace"))), *lookout.reads.most_common(30))
+    return worked(state, workspace, turn.message, prompt, end, detail, lookout.gutter, reads)
+
+
+def worked(
+    state: State,
+    workspace: Workspace,
+    message: str,
+    prompt: str,
+    end: ev.WorkerEnd = "finished",
+    detail: str = "",
+    gutter: str = "",
+    reads: tuple[tuple[str, int], ...] = (),
+) -> ev.Worked:
+    """What a worker claimed and left behind, read from its final message and its notes."""
+    claims, notes = read_claims(message, state.settings.promise, prompt), _notes(workspace)
+    new_notes = notes != state.notes and bool(notes.strip())
+    written = [without_echo(message[-20_000:], prompt), notes if new_notes else ""]
+    signs = list(_proposed_signs(workspace, written, state.number))[-MOST_SIGNS_FROM_A_WORKER:]
+    if gutter:
+        advice = f"A worker went in circles: {gutter}. Find the cause before trying that again."
+        signs.append(learned("Going in circles", gutter, advice, state.number))
+    return ev.Worked(
+        end=end,
+        summary=summary_of(message, claims, prompt),
+        claims=claims,
+        detail=f"{gutter}. {detail}" if gutter else detail,
+        notes=notes if new_notes else None,
+        signs=tuple(signs),
+        reads=reads,
+    )
+
+
+def checkpoint(state: State, workspace: Workspace) -> ev.Checkpointed:
+    summary = state.iterations[-1].worked.summary
+    message = f"{state.id}, iteration {state.number}\n\n{summary}"
+    version, changed, warnings = workspace.checkpoint(state.head, message)
+    return ev.Checkpointed(version, tuple(changed), tuple(warnings))
+
+
+def _end(called: Call, ended_for: ev.WorkerEnd | None) -> ev.WorkerEnd:
+    turn = called.turn
+    if ended_for == "gutter" and not turn.finished:
+        return "gutter"
+    if turn.finished:
+        return "finished"
+    if called.out_of_budget:
+        return "cut_off"
+    if turn.fault or ended_for:
+        return "rotated"
+    return "timed_out" if turn.exit.timed_out else "crashed"
+
+
+def _notes(workspace: Workspace) -> str:
+    return printable(read_tail(workspace.notes_file, prompts.NOTES_BYTES + 100))
+
+
+def _proposed_signs(workspace: Workspace, written: list[str], iteration: int) -> Iterator[Sign]:
+    """From the message, the notes, and what the worker added to its copy of the guardrails."""
+    if not workspace.work.is_users:
+        written = [*written, read_tail(workspace.work.root / GUARDRAILS, 20_000)]
+    proposed = [sign for text in written if "sign" in text.lower() for sign in parse_signs(text)]
+    known = parse_signs(read_people_text(workspace.repo.root / GUARDRAILS)) if proposed else ()
+    for sign in proposed:
+        if sign.instruction and not any(same_sign(sign, other) for other in known):
+            yield learned(sign.name, sign.trigger, sign.instruction, iteration)
+
+
+def _content(cwd: Path, edit: ToolCall) -> str:
+    return hashlib.sha256(read_tail(cwd / edit.target, 2**20).encode()).hexdigest()

@@ -1,0 +1,147 @@
+"""A run's two checkouts: the worker's, and the spare one that proofs and judges reuse."""
+
+import contextlib
+import json
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from tilldone.errors import SetupFailed
+from tilldone.journal.store import Run, state_home
+from tilldone.rules.events import Place, Version
+from tilldone.rules.settings import Settings
+from tilldone.rules.text import printable
+from tilldone.system import dependencies, sandbox
+from tilldone.system.checkout import Checkout
+from tilldone.system.environment import environment
+from tilldone.system.files import read_tail, require_space, write_atomic
+from tilldone.system.process import Guardian
+from tilldone.system.repository import Repository
+from tilldone.system.site import Site, shell
+
+SETUP_SECONDS = 30 * 60
+
+
+class Workspace:
+    """For the holder of the run's lock. It is also the proof's `Bench`."""
+
+    def __init__(
+        self, run: Run, place: Place, settings: Settings, tick: Callable[[], None] = lambda: None
+    ) -> None:
+        self.run, self.place, self.settings, self._tick = run, place, settings, tick
+        self.repo = Repository.around(Path(place.root))
+        self.guardian = Guardian(run.folder)
+
+    @cached_property
+    def borrowed(self) -> list[str]:
+        """What git does not track but the work needs. The list lasts, so none is ever committed."""
+        path = self.run.folder / "borrowed.json"
+        known: list[str] = json.loads(path.read_bytes()) if path.exists() else []
+        found = list(dict.fromkeys(known + dependencies.find(self.repo.root, self.settings.copy)))
+        write_atomic(path, json.dumps(found).encode(), sync=False)
+        return found
+
+    @cached_property
+    def work(self) -> Checkout:
+        pinned = [*self.borrowed, *pinned_paths(self.repo, self.place.task_file, self.settings)]
+        own = self.run.checkouts / "work-git"
+        return Checkout(self.repo, Path(self.place.worktree), own, pinned)
+
+    @cached_property
+    def spare(self) -> Checkout:
+        return Checkout(self.repo, self.run.checkouts / "spare", self.run.checkouts / "spare-git")
+
+    @property
+    def notes_file(self) -> Path:
+        name = f"runs/{self.run.id}-notes.md" if self.settings.in_place else "notes.md"
+        return Path(self.place.worktree, ".ralph", name)
+
+    def prepare(self, head: Version, notes: str) -> list[str]:
+        """Make the worker's checkout hold `head`, ready to run verify. Returns warnings."""
+        self.point_branch_at(head.commit)
+        if self.work.is_users:
+            self.work.adopt_users_index()
+            warnings = self.work.stage(head.tree).warnings
+        else:
+            warnings = self._furnish(self.work, head)
+        began = time.time()
+        self._set_up(self.work, head.tree)
+        self.work.tidy(began)
+        self.notes_file.parent.mkdir(parents=True, exist_ok=True)
+        self.notes_file.write_text(notes, encoding="utf-8")
+        return warnings
+
+    def work_site(self, readable: Sequence[Path] = ()) -> Site:
+        return self._site(self.work, readable)
+
+    def spare_site(self, readable: Sequence[Path] = ()) -> Site:
+        return self._site(self.spare, readable)
+
+    def site(self, tree: str, commit: str | None = None, readable: Sequence[Path] = ()) -> Site:
+        """The spare checkout, holding exactly this tree, with untouched dependencies."""
+        commit = commit or self.repo.commit(tree, [self.place.base.commit], "The work")
+        self._furnish(self.spare, Version(commit, tree))
+        self._set_up(self.spare, tree)
+        return self.spare_site(readable)
+
+    def checkpoint(self, before: Version, message: str) -> tuple[Version, list[str], list[str]]:
+        """Commit the worker's files. Returns the new version, the changed paths and warnings."""
+        tree, changed, warnings = self.work.stage(before.tree)
+        commit = self.repo.commit(tree, [before.commit], message)
+        self.point_branch_at(commit)
+        self.work.renew_git(commit)
+        return Version(commit, tree), changed, warnings
+
+    def point_branch_at(self, commit: str) -> None:
+        ref = f"refs/heads/{self.place.branch}"
+        with contextlib.suppress(OSError):  # left by a git that was killed along with the runner
+            (self.repo.common_dir / f"{ref}.lock").unlink()
+        self.repo.git("update-ref", ref, commit)
+
+    def _furnish(self, checkout: Checkout, version: Version) -> list[str]:
+        warnings = checkout.reset(version.tree, version.commit, keep=self.borrowed)
+        present = [path for path in self.borrowed if (self.repo.root / path).exists()]
+        dependencies.bring(self.repo.root, checkout.root, present, checkout.own / "borrowed")
+        return warnings
+
+    def _set_up(self, checkout: Checkout, tree: str) -> None:
+        site = self._site(checkout)
+        if self.settings.setup:
+            self._run_setup(site, self.settings.setup)
+        elif tree != self.place.base.tree and not checkout.is_users:
+            changed = [change.path for change in self.repo.changes(self.place.base.tree, tree)]
+            for command in dependencies.install_commands(checkout.root, changed):
+                self._run_setup(replace(site, cwd=site.root), command)
+
+    def _run_setup(self, site: Site, command: str) -> None:
+        log = self.run.logs(0) / f"setup-{site.root.name}.log"
+        timeout = max(SETUP_SECONDS, self.settings.verify_timeout)
+        ended = site.run(shell(command), stdout=log, timeout=timeout)
+        require_space(self.run.folder)
+        if ended.code or ended.timed_out:
+            how = "ran out of time" if ended.timed_out else f"exited {ended.code}"
+            said = printable(read_tail(log, 1200)).strip()
+            raise SetupFailed(f"The setup command `{command}` {how}.\n{said}".strip())
+
+    def _site(self, checkout: Checkout, readable: Sequence[Path] = ()) -> Site:
+        source, root, subdir = self.repo.root, checkout.root, self.place.subdir
+        confine = None
+        if self.settings.sandbox:
+            hidden = [state_home(), *self._held_out(source)]
+            confine = sandbox.confiner(root, hidden=hidden, readable=readable, source=source)
+        env = environment(source, root, subdir)
+        return Site(root, root / subdir, env, self.guardian, confine, self._tick)
+
+    def _held_out(self, source: Path) -> list[Path]:
+        holdout = self.settings.holdout
+        return sandbox.holdout_paths(holdout, source / self.place.subdir, source) if holdout else []
+
+
+def pinned_paths(repo: Repository, task_file: str | None, settings: Settings) -> list[str]:
+    """Paths that a worker cannot change: the task is fixed, and records are not work."""
+    records = repo.root / Path(settings.runs_dir).expanduser()
+    paths = [Path(task_file)] if task_file else []
+    paths += [records] if records != repo.root else []
+    return [str(path.relative_to(repo.root)) for path in paths if path.is_relative_to(repo.root)]

@@ -1,0 +1,128 @@
+"""Read settings from flags, from the Python API and from tilldone.toml, all in one way."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tilldone.errors import BadInput
+from tilldone.rules import quantities
+from tilldone.rules.commands import is_blank
+from tilldone.rules.text import encodable, one_line
+
+FILE_NAME = "tilldone.toml"
+SIZE_LIMIT = 2**20
+
+
+def _text(value: object) -> str:
+    text = str(value) if isinstance(value, Path) else value
+    if isinstance(text, str) and text.strip() and "\0" not in text and encodable(text) == text:
+        return text
+    raise ValueError("some text")
+
+
+def _command(value: object) -> str:
+    if isinstance(value, str) and not is_blank(value):
+        return _text(value)
+    raise ValueError("a shell command; one that is empty or only a comment would pass any work")
+
+
+def _texts(value: object) -> tuple[str, ...]:
+    items = [value] if isinstance(value, str) else value
+    if isinstance(items, list | tuple) and all(isinstance(i, str) and "\0" not in i for i in items):
+        return tuple(items)
+    raise ValueError("a list of texts")
+
+
+def _switch(value: object) -> bool:
+    if isinstance(value, bool):
+        return value
+    raise ValueError("true or false")
+
+
+def _promise(value: object) -> str:
+    if re.search(r"\w", text := _text(value)) and len(text) <= 4000:
+        return re.sub(r"</?promise>", "", text, flags=re.I).strip()
+    raise ValueError("a word or a sentence")
+
+
+def _on_mismatch(value: object) -> object:
+    if value in ("stop", "continue"):
+        return value
+    raise ValueError('"stop" or "continue"')
+
+
+def _each(read: Callable[[object], object], names: str) -> dict[str, Callable[[object], object]]:
+    return dict.fromkeys(names.split(), read)
+
+
+READERS = {
+    **_each(_text, "agent model judge judge_model escalate fallback runs_dir"),
+    **_each(_text, "worker_persona judge_persona learnings progress_doc prompts"),
+    **_each(_command, "agent_cmd verify holdout setup"),
+    **_each(_texts, "agent_args protect allow copy"),
+    **_each(_switch, "fierce no_gate sandbox in_place"),
+    **_each(quantities.parse_duration, "max_time timeout verify_timeout max_wait"),
+    **_each(quantities.parse_count, "max_iterations"),
+    "budget": quantities.parse_tokens,
+    "max_cost": quantities.parse_money,
+    "rotate_at": quantities.parse_threshold,
+    "promise": _promise,
+    "on_mismatch": _on_mismatch,
+}
+_FLAG_NAMES = {"max_iterations": "max_iter", "agent_args": "agent_arg"}
+
+
+def flag(name: str) -> str:
+    return "--" + _FLAG_NAMES.get(name, name).replace("_", "-")
+
+
+def checked(values: Mapping[str, object], label: Callable[[str], str] = flag) -> dict[str, Any]:
+    """The values that were given, by their names in `Settings`. A flag's spelling is fine too."""
+    spellings = {short: name for name, short in _FLAG_NAMES.items()}
+    settings = {}
+    for key, value in values.items():
+        name = key.replace("-", "_").lower()
+        name = spellings.get(name, name)
+        if name not in READERS:
+            close = difflib.get_close_matches(name, READERS, 1)
+            fix = f"Did you mean {close[0]}?" if close else "`tilldone run --help` lists them."
+            raise BadInput(f"{label(key)} is not a setting. {fix}")
+        if value is not None:
+            try:
+                settings[name] = READERS[name](value)
+            except ValueError as wanted:
+                given = one_line(repr(value), 60)
+                raise BadInput(f"{label(key)} cannot be {given}. Give {wanted}.") from None
+    if "agent" in settings and "agent_cmd" in settings:
+        raise BadInput(f"Give {label('agent')} or {label('agent_cmd')}, not both.")
+    return settings
+
+
+def find_file(folder: Path, root: Path) -> Path | None:
+    """The nearest settings file, from a folder up to the repository's root."""
+    places = (
+        place / FILE_NAME for place in (folder, *folder.parents) if place.is_relative_to(root)
+    )
+    return next((path for path in places if path.exists()), None)
+
+
+def read_file(path: Path) -> dict[str, Any]:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(SIZE_LIMIT + 1)
+        if len(data) > SIZE_LIMIT:
+            raise ValueError("it is over 1 MB")
+        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        values = tomllib.loads(data.decode(encoding))
+    except (OSError, ValueError, RecursionError) as error:
+        raise BadInput(
+            f'{path} cannot be read: {error}. Correct it; a line looks like: verify = "pytest -q"'
+        ) from None
+    settings = checked(values, lambda key: f"`{key}` in {path}")
+    for name in ("worker_persona", "judge_persona", "learnings", "progress_doc", "prompts"):
+        if name in settings:
+            settings[name] = str(path.parent / Path(settings[name]).expanduser())
+    return settings

@@ -1,0 +1,78 @@
+"""The git folder that an agent gets: it reads the user's history, and can change nothing of theirs.
+
+A linked worktree would share their branches, stash, settings and hooks. This one only borrows
+objects. It is plain files, so renewing it after each worker costs no process.
+"""
+
+import os
+import shutil
+from pathlib import Path
+
+from tilldone.system.files import remove
+from tilldone.system.repository import OUR_EMAIL, OUR_NAME, Repository
+
+BRANCH = "refs/heads/tilldone-work"
+# The agent's objects and refs stay, since it may have put work on a branch or in the stash.
+_KEPT = {"objects", "refs", "logs", "lfs", "packed-refs"}
+
+
+def renew(repo: Repository, root: Path, own: Path, commit: str) -> None:
+    """Put HEAD and the index at `commit`, with no lock, hook or half-done rebase left."""
+    folder = root / ".git"
+    if folder.is_symlink() or not folder.is_dir():
+        remove(folder)
+        folder.mkdir()
+    for name in os.listdir(folder):
+        if name not in _KEPT or (folder / name).is_symlink():
+            remove(folder / name)
+    files = {
+        "HEAD": f"ref: {BRANCH}\n",
+        BRANCH: f"{commit}\n",
+        "objects/info/alternates": f"{repo.common_dir / 'objects'}\n",
+        "config": _config(sha256=len(commit) == 64),
+        "global-config": _global_config(),
+    }
+    if not (folder / "packed-refs").exists():  # builds take their version from tags
+        tags = repo.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+        files["packed-refs"] = tags and f"{tags}\n"
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        remove(folder / name)
+        (folder / name).write_bytes(os.fsencode(text))
+    for lock in (folder / "refs").rglob("*.lock"):
+        lock.unlink()
+    (folder / "info").mkdir()
+    (folder / "hooks").mkdir()
+    borrowed = {
+        "index": own / "index",
+        "info/exclude": own / "excludes",
+        "shallow": repo.common_dir / "shallow",
+    }
+    for name, source in borrowed.items():
+        if source.exists():
+            shutil.copy2(source, folder / name)
+
+
+def agent_environment(root: Path) -> dict[str, str]:
+    """So that `git config --global` stays here, and a deleted .git finds no repository above."""
+    return {
+        "GIT_CONFIG_GLOBAL": str(root / ".git/global-config"),
+        "GIT_CEILING_DIRECTORIES": str(root.parent),
+    }
+
+
+def _config(*, sha256: bool) -> str:
+    extensions = "[extensions]\nobjectformat = sha256\n" if sha256 else ""
+    return (
+        f"[core]\nrepositoryformatversion = {int(sha256)}\nbare = false\nhooksPath = .git/hooks\n"
+        f"fsmonitor = false\n{extensions}[user]\nname = {OUR_NAME}\nemail = {OUR_EMAIL}\n"
+        "[commit]\ngpgsign = false\n[tag]\ngpgsign = false\n[gc]\nauto = 0\n"
+    )
+
+
+def _global_config() -> str:
+    config = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+    named = os.environ.get("GIT_CONFIG_GLOBAL")
+    paths = [named] if named else [f"{config}/git/config", str(Path.home() / ".gitconfig")]
+    quoted = (path.replace("\\", "\\\\").replace('"', '\\"') for path in paths)
+    return "[include]\n" + "".join(f'path = "{path}"\n' for path in quoted)
