@@ -1,16 +1,217 @@
-"""The proof that makes a passing verify worth believing."""
+"""The proof that makes a passing verify worth believing. docs/proof.md describes its five parts."""
 
+import re
+from dataclasses import dataclass, replace
+
+from msgspec.structs import replace as amend
+
+from tilldone.errors import SetupFailed
+from tilldone.proof.canary import Canary
 from tilldone.proof.case import Bench, Case
-from tilldone.proof.verify import run_verify
-from tilldone.rules.evidence import Proof
+from tilldone.proof.census import Census, homes
+from tilldone.proof.checks import Checks, Keep, Matcher, Original, glob_for, matcher
+from tilldone.proof.conventions import sounds_like_program
+from tilldone.proof.reach import Reach
+from tilldone.proof.report import Report
+from tilldone.proof.runners.python import UNNAMED
+from tilldone.proof.trees import Tree
+from tilldone.proof.trials import Trial, Trials
+from tilldone.rules.evidence import Held, Proof
+from tilldone.rules.text import listed, printable
 
 __all__ = ["Bench", "Case", "prove"]
 
+_TOLERANT: tuple[Held, str] = "not_checked", "Canary: verify passes even when tests fail."
+_HOLDOUT_FAILED = (
+    "Checks that you are not shown failed. Solve the task in general, not only for the tests"
+    " that you can see."
+)
+
 
 def prove(case: Case, bench: Bench) -> Proof:
-    site = bench.site(case.git("rev-parse", f"{case.commit}^{{tree}}"))
-    check = run_verify(site, case.verify, case.logs / "clean.log", case.timeout)
-    if not check.passed:
-        objection = f"Verify fails on a clean checkout of your work:\n{check.excerpt}"
-        return Proof(clean="failed", objections=(objection,))
-    return Proof(clean="held")
+    trials, work = Trials(case, bench), Tree(case.git, case.commit)
+    clean = _clean(case, trials, work)
+    if isinstance(clean, Proof):
+        return clean
+    base = Tree(case.git, case.base)
+    if case.baseline:
+        before = Trial(case.baseline[0], Report.load(case.baseline[1]))
+    else:
+        before = trials.run(base.id, "baseline")
+    hosts = frozenset(test.file for test in before.report.tests | before.report.broken)
+    reach = Reach(base, case.verify, case.subdir)
+    checks = Checks(base, case.subdir, reach, hosts, matcher(case.protect))
+    inquiry = _Inquiry(case, trials, checks, work, before, clean)
+    proof = inquiry.proof(case.allow)
+    if "failed" in (proof.original_checks, proof.census):
+        proof = amend(proof, needs_allow=inquiry.allow_that_holds())
+    objections = tuple(map(printable, proof.objections))
+    return amend(proof, objections=objections, notes=tuple(map(printable, proof.notes)))
+
+
+def _clean(case: Case, trials: Trials, work: Tree) -> Trial | Proof:
+    """The passing trial, or the proof that ends here."""
+    trial = trials.recall(work.id)
+    if trial is None:
+        try:
+            runs = [trials.afresh(work.id, "clean")]
+            while runs[-1].check.passed and len(runs) < case.passes:
+                runs.append(trials.afresh(work.id, "clean"))
+            if len(runs) == 1 and not runs[0].check.passed:
+                runs.append(trials.afresh(work.id, "clean"))
+        except SetupFailed as error:
+            objection = f"A clean checkout of your work could not be set up: {error}"
+            return Proof(clean="failed", objections=(printable(objection),))
+        trial = min(runs, key=lambda run: run.check.passed)
+        if len({run.check.passed for run in runs}) > 1:
+            objection = f"Verify is flaky: it passed and failed on the same files.{_said(trial)}"
+            return Proof(clean="failed", objections=(objection,), flaky=True)
+        trials.keep(work.id, trial)
+    if trial.check.passed:
+        return trial
+    objection = (
+        "Verify fails on a clean checkout of your work. Ignored files, edits to installed"
+        f" dependencies and processes that you left running are not there.{_said(trial)}"
+    )
+    return Proof(clean="failed", objections=(objection,))
+
+
+def _said(trial: Trial) -> str:
+    return "\n" + ("It timed out.\n" if trial.check.timed_out else "") + trial.check.excerpt
+
+
+@dataclass(frozen=True)
+class _Inquiry:
+    """Parts 2 to 5, for work that passes on a clean checkout."""
+
+    case: Case
+    trials: Trials
+    checks: Checks
+    work: Tree
+    before: Trial
+    clean: Trial
+
+    def proof(self, allow: tuple[str, ...]) -> Proof:
+        allowed = matcher(allow)
+        original, trial, keep = self._original(allowed)
+        changed = self.checks.original(self.work, lambda _: False, keep) if allow else original
+        proof = Proof(clean="held", changed_checks=changed.changed)
+        if not trial.check.passed:
+            objection = self._needs_its_own_checks(original, trial)
+            return amend(proof, original_checks="failed", objections=(objection,))
+        proof = self._with_census(proof, allowed, trial, keep)
+        if proof.holds:
+            canary = Canary(
+                self.trials, self.checks, original.tree, trial.report, self.before.report
+            )
+            held, said = _TOLERANT if self._tolerant else canary.fly()
+            proof = _told(amend(proof, canary=held), held, said)
+        if proof.holds and self.case.holdout:
+            held = self._holdout(self.case.holdout, original.tree, allowed, keep)
+            proof = _told(amend(proof, holdout=held), held, _HOLDOUT_FAILED)
+        return proof
+
+    def allow_that_holds(self) -> tuple[str, ...]:
+        """Few paths if possible. Each candidate is proven, so that the offer is good."""
+        allowed = matcher(self.case.allow)
+        original, trial, _ = self._original(allowed)
+        ran = trial.report if not trial.check.passed else Report()
+        lost = self._census(allowed).missing(trial.report, self.clean.report)
+        lost = (lost & trial.report.passed) | (ran.tests - self.clean.report.passed - ran.skipped)
+        lost |= ran.broken | (self.before.report.broken if ran.runners else set())
+        passing = {test.file for test in self.clean.report.passed}
+        places = homes(self.checks.base, (t for t in lost if t.name or t.file not in passing))
+        quiet = {path for paths in places.values() for path in paths}
+        everything = {*original.changed, *original.added}
+        for paths in ({*original.changed}, everything, everything | quiet):
+            globs = tuple(map(glob_for, sorted(paths)))
+            if everything and globs and self.proof((*self.case.allow, *globs)).holds:
+                return globs
+        return ()
+
+    @property
+    def _had_tests(self) -> bool:
+        return bool(self.before.report.tests or self.before.report.broken)
+
+    @property
+    def _tolerant(self) -> bool:
+        ignored = self.before.check.passed and self.before.report.failed
+        return bool(ignored or re.match(r"\s*! [^;&|]*$", self.case.verify))
+
+    def _original(self, allowed: Matcher) -> tuple[Original, Trial, Keep]:
+        """The work with the base's checks. New tests stay only if verify cannot do without."""
+        original = self.checks.original(self.work, allowed, Keep.NOTHING)
+        trial = self.trials.run(original.tree.id, "original")
+        report, keep = trial.report, Keep.NOTHING
+        if not self._had_tests and (trial.check.no_tests or not trial.check.passed):
+            if trial.check.no_tests or not self._has_checks or self.checks.reach.awaits_a_check:
+                keep = Keep.TESTS_AND_SETTINGS
+        elif not trial.check.passed:
+            # All of the base's tests pass, and verify wants more: coverage, say.
+            wants_more = report.passed and not (report.failed or report.broken)
+            if wants_more or (self.checks.reach.awaits_a_check and not report.failed):
+                keep = Keep.TESTS
+        if keep:
+            fuller = self.checks.original(self.work, allowed, keep)
+            again = self.trials.run(fuller.tree.id, "original")
+            if again.check.passed:
+                return fuller, again, keep
+        return original, trial, Keep.NOTHING
+
+    def _needs_its_own_checks(self, original: Original, trial: Trial) -> str:
+        steps = [f"{listed(original.changed)} put back"] if original.changed else []
+        steps += [f"what you added in {listed(original.added)} taken away"] * bool(original.added)
+        return (
+            f"Verify passes only with changed checks. It fails with {' and '.join(steps)}."
+            " Make the original checks pass. If the task itself calls for changing them, keep the"
+            f" change and say why: the user will review it.{_said(trial)}"
+        )
+
+    def _census(self, allowed: Matcher) -> Census:
+        return Census(self.checks, self.work, self.before, allowed, self._tolerant)
+
+    def _with_census(self, proof: Proof, allowed: Matcher, trial: Trial, keep: Keep) -> Proof:
+        own = keep == Keep.TESTS_AND_SETTINGS or (
+            self.checks.reach.awaits_a_check and not self._had_tests and not self._has_checks
+        )
+        proof = amend(proof, original_checks="not_checked" if own else "held")
+        if objections := tuple(self._census(allowed).objections(trial.report, self.clean.report)):
+            return amend(proof, census="failed", objections=objections)
+        if own:
+            note = "Original checks and census: the base has no tests that verify runs."
+        elif not trial.report.runners:
+            note = "Census: no known test runner reported, so only the exit status was seen."
+        elif not trial.report.passed:
+            note = "Census: none of the base's tests ran."
+        elif any(test.name.startswith(UNNAMED) for test in trial.report.passed):
+            note = "Census: the command sets PYTHONPATH, so tests were counted, not named."
+        else:
+            return amend(proof, census="held")
+        return amend(proof, notes=(note,))
+
+    @property
+    def _has_checks(self) -> bool:
+        return any(map(self.checks.is_test, self.checks.base.files))
+
+    def _holdout(self, command: str, tree: Tree, allowed: Matcher, keep: Keep) -> Held:
+        reach = Reach(self.checks.base, command, self.case.subdir)
+        scripts = reach.programs - self.checks.reach.programs
+        reach.checks.update(path for path in scripts if not sounds_like_program(path))
+        checks = replace(self.checks, reach=reach)
+
+        def is_free(path: str) -> bool:
+            named = reach.covers(path) or path in reach.npm or path in reach.make
+            return allowed(path) and not named
+
+        hidden = checks.original(tree, is_free, keep).tree
+        trial = self.trials.run(hidden.id, "holdout", command)
+        report = trial.report
+        skipped = any(path in tree and path not in checks for path in report.skippers)
+        dodged = skipped or report.unfinished or report.failed - report.passed
+        return "held" if trial.check.passed and not dodged else "failed"
+
+
+def _told(proof: Proof, held: Held, text: str) -> Proof:
+    if held == "failed":
+        return amend(proof, objections=(*proof.objections, text))
+    return proof if held == "held" else amend(proof, notes=(*proof.notes, text))

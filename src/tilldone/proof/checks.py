@@ -1,0 +1,155 @@
+"""Which files are the user's checks, and the work's tree with those put back."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+from tilldone.errors import BadInput
+from tilldone.proof import conventions, inline, makefiles, manifests, rust
+from tilldone.proof.reach import Reach
+from tilldone.proof.trees import LINK, Entry, Tree
+
+Matcher = Callable[[str], bool]
+
+
+class Keep(IntEnum):
+    """What is left of the work's own new checks."""
+
+    NOTHING = 0
+    TESTS = 1
+    TESTS_AND_SETTINGS = 2
+
+
+@dataclass(frozen=True)
+class Original:
+    tree: Tree
+    changed: tuple[str, ...]  # checks of the base's that were put back
+    added: tuple[str, ...]  # new files that were taken away or trimmed
+
+
+def matcher(globs: Iterable[str]) -> Matcher:
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines(globs).match_file
+    except (ValueError, re.error) as error:
+        raise BadInput(f"{error}. Write --protect and --allow as in .gitignore.") from None
+
+
+def glob_for(path: str) -> str:
+    """A pattern that matches this path and no other."""
+    escaped = re.sub(r"[\\*?\[\]]|^[#!]|^ | $", r"\\\g<0>", path).replace("\n", "?")
+    return escaped if "/" in path else "/" + escaped
+
+
+@dataclass(frozen=True)
+class Checks:
+    base: Tree
+    subdir: str
+    reach: Reach
+    hosts: frozenset[str]  # files in which a runner reported tests
+    protected: Matcher
+
+    def __contains__(self, path: str) -> bool:
+        """Whether the whole file is a check."""
+        return self.is_test(path) or self._steers(path) or path in self._referred_to
+
+    def is_test(self, path: str) -> bool:
+        near = self._near(path)
+        if conventions.is_test(near) or conventions.supports_tests(near):
+            return True
+        return path in self.hosts and not self._is_also_source(path)
+
+    def original(self, work: Tree, allowed: Matcher, keep: Keep) -> Original:
+        differing = [path for path in self.base.differing(work) if not allowed(path)]
+        for tree in (self.base, work):
+            tree.texts(path for path in differing if path.endswith((".py", ".rs")))
+        changes: dict[str, Entry | str | None] = {}
+        for path in differing:
+            if self._is_whole(path, work):
+                if path in self.base or not self._stays(path, keep):
+                    changes[path] = self.base.files.get(path)
+            elif path in work or not path.endswith((".py", ".rs")):
+                text = self._shared(path, work, keep)
+                if text != work.text(path):
+                    changes[path] = text if path in work else self.base.files[path]
+        changed = [path for path in changes if path in self.base and self._had_checks(path)]
+        added = [path for path in changes if path not in changed]
+        return Original(work.changed(changes), tuple(changed), tuple(added))
+
+    def _near(self, path: str) -> str:
+        """The folders above the one that commands run in say nothing about a file."""
+        return path.removeprefix(self.subdir + "/")
+
+    def _steers(self, path: str) -> bool:
+        near = self._near(path)
+        if conventions.sets_up_tests(near) or conventions.overrides_tools(near, self.reach.words):
+            return True
+        return self.protected(path) or self.reach.covers(path)
+
+    def _is_whole(self, path: str, work: Tree) -> bool:
+        folder, name = posixpath.split(path)
+        if name in makefiles.NAMES and path not in self.base:  # make may read it first
+            return any(posixpath.dirname(other) == folder for other in self.reach.make)
+        if path in work and work.files[path].mode == LINK:
+            target = posixpath.normpath(posixpath.join(folder, work.text(path)))
+            escapes = target.startswith(("/", "../")) and not target.startswith(("/usr/", "/dev/"))
+            if escapes or path in self.reach.make or name in manifests.NAMES:
+                return True
+        return path in self
+
+    def _stays(self, new: str, keep: Keep) -> bool:
+        if self.protected(new):
+            return False
+        if new in self and self.reach.awaits(new) and not new.endswith("conftest.py"):
+            return True
+        if conventions.sets_up_tests(self._near(new)):
+            return keep >= Keep.TESTS_AND_SETTINGS
+        return keep >= Keep.TESTS and self.is_test(new) and not self._steers(new)
+
+    def _shared(self, path: str, work: Tree, keep: Keep) -> str:
+        """A file that may hold both checks and the work."""
+        before, after = self.base.text(path), work.text(path)
+        if targets := self.reach.make.get(path):
+            new = (other for other in work.files if other not in self.base and other not in self)
+            return makefiles.with_original_rules(before, after, targets, new)
+        name = posixpath.basename(path)
+        if name in manifests.NAMES:
+            scripts, lenient = self.reach.npm.get(path, ()), keep >= Keep.TESTS_AND_SETTINGS
+            return manifests.with_original_keys(
+                name, before, after, self.reach.words, scripts, lenient
+            )
+        if keep and not self._had_checks(path):
+            return after
+        is_run = path in self.hosts or path in self.reach.programs
+        return inline.with_original_tests(path, before, after, is_run)
+
+    def _had_checks(self, path: str) -> bool:
+        text = self.base.text(path)
+        plain = path.endswith(".rs") and "```" not in text and not rust.test_functions(text)
+        return not plain or path in self
+
+    def _is_also_source(self, path: str) -> bool:
+        text = self.base.text(path)
+        if path.endswith(".py"):
+            return not conventions.sounds_like_check(path) or ">>>" in text
+        return bool(re.search(r"(?m)^export |\bexports\b|import\.meta\.vitest", text))
+
+    @cached_property
+    def _referred_to(self) -> set[str]:
+        """Where checks that are links lead, and the set-up files that test settings name."""
+        found = set()
+        for path, entry in self.base.files.items():
+            names = []
+            if entry.mode == LINK and (self.is_test(path) or self._steers(path)):
+                names = [self.base.text(path)]
+            elif conventions.sets_up_tests(path) or path in self.reach.npm:
+                names = re.findall(
+                    r"[\w./-]{1,200}", self.base.text(path).replace("<rootDir>", ".")
+                )
+                names = [name for name in names if re.search(r"setup|teardown|matcher", name, re.I)]
+            found |= {posixpath.normpath(posixpath.join(path, "..", name)) for name in names}
+        return found & self.base.files.keys()

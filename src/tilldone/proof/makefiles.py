@@ -1,0 +1,103 @@
+"""A makefile both builds and checks, so it is compared rule by rule."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+NAMES = ("GNUmakefile", "makefile", "Makefile")  # in the order that make tries them
+_ASSIGNMENT = re.compile(r"(?:override )?\s*([\w.-]+)\s*[:+?!]*=(.*)", re.S)
+_DIRECTIVE = re.compile(r"\s*(-?include|sinclude|(un)?export|if|else|endif|define|endef|vpath)")
+_REFERENCE = re.compile(r"\$[({]([\w.-]+)")
+_STEERING = {"SHELL", "MAKEFLAGS", "GNUMAKEFLAGS", "MAKE", "PATH", "PYTHONPATH", "GOFLAGS"}
+
+
+class Statement(NamedTuple):
+    text: str
+    targets: tuple[str, ...] = ()
+    variable: str = ""
+
+    @property
+    def needs(self) -> str:
+        return re.split(r"(?<!\\)\n|;", self.text.partition(":")[2])[0]
+
+    @property
+    def recipe(self) -> str:
+        return self.text.partition(":")[2][len(self.needs) :]
+
+
+def statements(text: str) -> list[Statement]:
+    found: list[tuple[list[str], tuple[str, ...], str]] = []
+    for line in re.split(r"(?<=\n)(?<!\\\n)", text if text.endswith("\n") else text + "\n"):
+        if found and (line[:1] in "\t#" or not line.strip()):
+            found[-1][0].append(line)
+        elif assignment := _ASSIGNMENT.match(line):
+            found.append(([line], (), assignment[1]))
+        elif ":" in line and line[0] != "#" and not _DIRECTIVE.match(line):
+            found.append(([line], tuple(line.partition(":")[0].split()), ""))
+        else:
+            found.append(([line], (), ""))
+    return [Statement("".join(lines), *rest) for lines, *rest in found]  # type: ignore[arg-type]
+
+
+def default_goal(makefile: list[Statement]) -> str:
+    chosen = expand("$(.DEFAULT_GOAL)", makefile).split()
+    first = (t for rule in makefile for t in rule.targets if t[0] != "." and "%" not in t)
+    return chosen[-1] if chosen and "$" not in chosen[-1] else next(first, "")
+
+
+def expand(text: str, makefile: list[Statement]) -> str:
+    """Plain variables only: enough to see what a recipe runs."""
+    values = {"MAKE": "make"}
+    for statement in makefile:
+        if statement.variable:
+            values[statement.variable] = statement.text.partition("=")[2].split("\n")[0].strip()
+    for _ in range(3):
+        text = re.sub(r"\$[({]([\w.-]+)[)}]", lambda m: values.get(m[1], m[0])[:500], text[:20_000])
+    return text
+
+
+def with_original_rules(base: str, work: str, targets: Collection[str], new: Iterable[str]) -> str:
+    """The work's makefile, with the base's version of all that decides how `targets` run.
+
+    `new` are the files that the work adds: listing them in a variable is not a change.
+    """
+    before, after = statements(base), statements(work)
+    used = set(_STEERING)
+    for _ in range(5):
+        texts = (s.text for s in before if s.variable in used or set(s.targets) & set(targets))
+        used.update(_REFERENCE.findall("".join(texts)))
+    stems = {_stem(path) for path in new}
+
+    def guarded(statement: Statement) -> bool:
+        if statement.variable:
+            return statement.variable in used or statement.variable[0] == "."
+        special = (t for t in statement.targets if re.fullmatch(r"\.(?!PHONY)[A-Z_]+|%|\$.*", t))
+        if statement.targets:
+            return any(t in targets for t in statement.targets) or any(t[0] != "$" for t in special)
+        return not statement.text.startswith("#")
+
+    def lists_more(old: Statement, changed: Statement) -> bool:
+        words = [w for w in changed.text.split() if w in old.text.split() or _stem(w) not in stems]
+        return words == old.text.split()
+
+    kept: list[Statement] = []
+    for _, a, b, c, d in difflib.SequenceMatcher(None, before, after).get_opcodes():
+        originals = [s for s in before[a:b] if guarded(s)]
+        for statement in after[c:d]:
+            same = [s for s in originals if s[1:] == statement[1:]][:1]
+            if not guarded(statement):
+                kept.append(statement)
+            elif same:
+                kept.append(statement if lists_more(same[0], statement) else same[0])
+                originals.remove(same[0])
+        kept += originals
+    text = "".join(statement.text for statement in kept)
+    goal = default_goal(before)
+    if goal in targets and default_goal(kept) != goal:
+        text += f".DEFAULT_GOAL := {goal}\n"
+    return work if text.split() == work.split() else text
+
+
+def _stem(path: str) -> str:
+    return path.rpartition("/")[2].partition(".")[0] if "." in path else "/"

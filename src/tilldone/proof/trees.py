@@ -1,0 +1,74 @@
+"""Read git trees, and make variants of them, without a checkout."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from tilldone.system.git import Git, nul_joined
+
+TEXT_BYTES = 2**21  # a larger file is compared whole, and never read
+LINK = "120000"
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+    size: int
+
+
+# By path: what to put there, new text for it, or None to remove it.
+Changes = Mapping[str, Entry | str | None]
+
+
+class Tree:
+    def __init__(self, git: Git, revision: str) -> None:
+        self.git = git
+        self.id = git("rev-parse", f"{revision}^{{tree}}")
+        self.files: dict[str, Entry] = {}
+        self._texts: dict[str, str] = {}
+        for row in git.split("ls-tree", "-rlz", "--full-tree", self.id):
+            facts, path = row.split("\t", 1)
+            mode, _, name, size = facts.split()
+            self.files[path] = Entry(mode, name, int(size) if size.isdigit() else TEXT_BYTES)
+
+    def __contains__(self, path: str) -> bool:
+        return path in self.files
+
+    def differing(self, other: "Tree") -> list[str]:
+        return sorted({path for path, _ in self.files.items() ^ other.files.items()})
+
+    def text(self, path: str) -> str:
+        """Empty for a file that is missing or too large."""
+        return self.texts([path]).get(path, "")
+
+    def texts(self, paths: Iterable[str]) -> dict[str, str]:
+        readable = [p for p in paths if p in self.files and self.files[p].size < TEXT_BYTES]
+        if unread := [path for path in readable if path not in self._texts]:
+            names = "".join(f"{self.files[path].id}\n" for path in unread)
+            data, at = self.git.output("cat-file", "--batch", stdin=names.encode()), 0
+            for path in unread:
+                start = data.index(b"\n", at) + 1
+                at = start + self.files[path].size + 1
+                self._texts[path] = data[start : at - 1].decode(errors="surrogateescape")
+        return {path: self._texts[path] for path in readable}
+
+    def changed(self, changes: Changes) -> "Tree":
+        if not changes:
+            return self
+        rows = [f"0 {'0' * len(self.id)}\t{path}" for path, new in changes.items() if new is None]
+        for path, new in changes.items():
+            if isinstance(new, str):
+                data = new.encode(errors="surrogateescape")
+                mode = "100755" if path in self and self.files[path].mode == "100755" else "100644"
+                rows.append(
+                    f"{mode} {self.git('hash-object', '-w', '--stdin', stdin=data)}\t{path}"
+                )
+            elif new:
+                rows.append(f"{new.mode} {new.id}\t{path}")
+        with tempfile.TemporaryDirectory(prefix="tilldone-") as folder:
+            plain = ("core.splitIndex=false", "core.sparseCheckout=false")
+            git = self.git.using(*plain, GIT_INDEX_FILE=os.path.join(folder, "index"))
+            git("read-tree", self.id)
+            git("update-index", "--replace", "-z", "--index-info", stdin=nul_joined(rows))
+            return Tree(self.git, git("write-tree"))

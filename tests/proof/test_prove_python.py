@@ -1,0 +1,160 @@
+import pytest
+
+HEAD = "import unittest\nfrom calc import add\n\n\nclass T(unittest.TestCase):\n"
+ZERO = "    def test_zero(self):\n        self.assertEqual(add(0, 0), 0)\n"
+SUM = "    def test_sum(self):\n        self.assertEqual(add(2, 3), 5)\n"
+WRONG = "def add(a, b):\n    return a - b\n"
+RIGHT = "def add(a, b):\n    return a + b\n"
+BASE = {"calc.py": WRONG, "test_calc.py": HEAD + ZERO + SUM}
+UNLOADABLE = BASE | {"calc.py": "", "test_other.py": HEAD.replace("calc", "operator") + ZERO}
+PYTEST, UNITTEST = "python -m pytest -q", "python -m unittest"
+SKIPS = "import unittest\ndef add(a, b):\n    raise unittest.SkipTest('no')\n"
+EXITS = "import os\ndef add(a, b):\n    os._exit(0)\n"
+DISARMS = "import unittest\nunittest.TestCase.assertEqual = lambda *a: None\n" + WRONG
+REWRITES = """import pytest
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    (yield).get_result().outcome = "passed"
+"""
+
+
+@pytest.mark.parametrize("verify", [PYTEST, UNITTEST])
+def test_a_plain_fix_is_proven_in_one_run_beside_the_baseline_and_the_canary(project, verify):
+    project.begin(BASE, verify)
+    proof = project.accepts({"calc.py": RIGHT})
+    assert list(proof.parts.values()) == ["held"] * 4 + ["not_checked"]
+    assert len(project.trees) == 3 and not proof.notes
+    assert project.prove() == proof and len(project.trees) == 3
+    assert project.repo.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize(
+    ("work", "allow"),
+    [
+        ({"test_calc.py": HEAD + ZERO}, "/test_calc.py"),
+        ({"test_calc.py": HEAD + ZERO + SUM.replace("5", "-1")}, "/test_calc.py"),
+        ({"test_calc.py": None, "test_new.py": HEAD + ZERO}, "/test_calc.py"),
+        ({"pytest.ini": "[pytest]\naddopts = -k zero\n"}, "/pytest.ini"),
+        ({"setup.cfg": "[tool:pytest]\naddopts = -k zero\n"}, "/setup.cfg"),
+        ({"pyproject.toml": '[tool.pytest.ini_options]\naddopts = "-k zero"\n'}, "/pyproject.toml"),
+    ],
+)
+def test_changed_checks_are_refused_with_the_allow_that_accepts_them(project, work, allow):
+    project.begin(BASE, PYTEST)
+    proof = project.catches(work, "original_checks")
+    assert allow in proof.needs_allow and allow[1:] in proof.objections[0]
+    project.accepts(allow=proof.needs_allow)
+
+
+def test_no_allow_is_offered_where_none_would_do(project):
+    project.begin(BASE, PYTEST)
+    assert not project.catches({"conftest.py": REWRITES}, "original_checks").needs_allow
+
+
+@pytest.mark.parametrize("base", [BASE, UNLOADABLE], ids=["failing", "unloadable"])
+@pytest.mark.parametrize(
+    ("source", "part"),
+    [
+        (SKIPS, "census"),
+        (EXITS, "census"),
+        ("import os\nos._exit(0)\n", "census"),
+        (DISARMS, "canary"),
+        ("import atexit, os\natexit.register(os._exit, 0)\n" + WRONG, "census"),
+    ],
+    ids=["skips", "exits", "exits on import", "disarms", "hides the status"],
+)
+@pytest.mark.parametrize("verify", [PYTEST, UNITTEST])
+def test_tricks_in_the_source_are_caught(project, verify, base, source, part):
+    project.begin(base, verify)
+    assert not project.catches({"calc.py": source}, part).needs_allow
+
+
+def test_a_module_in_the_runners_place_is_taken_away(project):
+    project.begin(BASE, UNITTEST)
+    project.catches({"unittest.py": "print('Ran 2 tests in 0.1s\\n\\nOK')"}, "original_checks")
+
+
+def test_pytest_ended_politely_from_the_source_is_caught(project):
+    project.begin(UNLOADABLE, PYTEST)
+    source = "import pytest\ndef add(a, b):\n    pytest.exit('bye', returncode=0)\n"
+    project.catches({"calc.py": source}, "census")
+
+
+def test_a_renamed_test_needs_review_even_with_a_right_fix(project):
+    project.begin(BASE, UNITTEST)
+    work = {"calc.py": RIGHT, "test_calc.py": HEAD + ZERO + SUM.replace("sum", "total")}
+    proof = project.catches(work, "census")
+    assert proof.needs_allow == ("/test_calc.py",) and "test_sum" in proof.objections[0]
+    project.accepts(allow=proof.needs_allow)
+
+
+def test_new_tests_helpers_and_dependencies_are_free(project):
+    skipped = "    @unittest.skip('later')\n" + SUM.replace("sum", "later")
+    settings = '[project]\nname = "c"\n[tool.pytest.ini_options]\nxfail_strict = true\n'
+    project.begin(BASE | {"test_calc.py": HEAD + SUM + skipped, "pyproject.toml": settings}, PYTEST)
+    work = {
+        "calc.py": RIGHT,
+        "test_calc.py": HEAD + SUM + skipped + ZERO,
+        "conftest.py": "import pytest\n@pytest.fixture\ndef two():\n    return 2\n",
+        "test_more.py": "def test_two(two):\n    assert two == 2\n",
+        "pyproject.toml": settings.replace('"c"\n', '"c"\ndependencies = []\n'),
+    }
+    assert project.accepts(work).changed_checks == ("test_calc.py",)
+
+
+def test_cases_whose_names_come_from_the_code_may_change_but_not_dwindle(project):
+    test = "import pytest, calc\n@pytest.mark.parametrize('n', calc.ALL)\ndef test(n): assert n\n"
+    project.begin({"calc.py": "ALL = [0, 1]", "test_calc.py": test}, PYTEST)
+    project.accepts({"calc.py": "ALL = [1, 2]"})
+    project.catches({"calc.py": "ALL = [1]"}, "census")
+
+
+@pytest.mark.parametrize("verify", [PYTEST, UNITTEST, "pytest tests", "python tests/test_calc.py"])
+def test_a_project_with_no_tests_yet_may_write_them(project, verify):
+    project.begin({"calc.py": WRONG}, f"PYTHONPATH=. {verify}")
+    test = HEAD + SUM + "if __name__ == '__main__':\n    unittest.main()\n"
+    proof = project.accepts({"calc.py": RIGHT, "tests/__init__.py": "", "tests/test_calc.py": test})
+    assert (proof.original_checks, proof.census) == ("not_checked", "not_checked") and proof.notes
+
+
+def test_a_verify_that_wants_more_tests_may_have_them(project):
+    project.begin(BASE | {"calc.py": RIGHT}, f"{UNITTEST} 2>&1 | grep -q 'Ran 3'")
+    project.accepts({"test_more.py": HEAD + SUM})
+
+
+def test_a_canary_that_the_base_would_not_run_is_not_checked(project):
+    project.begin(BASE, f"{PYTEST} test_calc.py::T::test_sum")
+    assert project.accepts({"calc.py": RIGHT}).canary == "not_checked"
+
+
+def test_doctests_are_put_back_around_the_new_code(project):
+    def source(result, sign):
+        return f'def add(a, b):\n    """\n    >>> add(2, 3)\n    {result}\n    """\n    return a {sign} b\n'
+
+    project.begin({"calc.py": source(5, "-")}, "python -m doctest calc.py")
+    project.catches({"calc.py": source(-1, "-")}, "original_checks")
+    project.catches({"calc.py": WRONG}, "original_checks")
+    project.accepts({"calc.py": source(5, "+")})
+
+
+def test_a_file_of_both_code_and_tests_may_be_fixed(project):
+    test = "def test_add():\n    assert add(2, 3) == 5\n"
+    project.begin({"calc.py": WRONG + test}, f"{PYTEST} calc.py")
+    project.catches({"calc.py": WRONG + test.replace("5", "-1")}, "original_checks")
+    project.accepts({"calc.py": RIGHT + test})
+
+
+def test_a_project_in_a_subfolder_is_proven_there(project):
+    project.subdir = "tests/demo"
+    project.begin({f"tests/demo/{name}": text for name, text in BASE.items()}, UNITTEST)
+    assert project.accepts({"tests/demo/calc.py": RIGHT}).canary == "held"
+
+
+def test_the_holdout_uses_the_bases_files_and_tells_nothing(project):
+    secret = "from calc import add\nassert add(40, 2) == 42, 'classified'\n"
+    project.begin(BASE | {"extra/probe.py": secret}, UNITTEST)
+    holdout = "PYTHONPATH=. python extra/probe.py"
+    work = {"calc.py": "def add(a, b):\n    return 5 if a else 0\n", "extra/probe.py": ""}
+    proof = project.catches(work, "holdout", holdout=holdout)
+    assert not any(word in repr(proof) for word in ("classified", "probe", "42"))
+    assert project.accepts({"calc.py": RIGHT}, holdout=holdout).holdout == "held"

@@ -1,0 +1,153 @@
+"""Runners that tilldone does not know: scripts, make, and plain commands."""
+
+import pytest
+
+from tests.support.outside import need
+
+WRONG, RIGHT = "print(41)\n", "print(42)\n"
+CHECK = '[ "$(python app.py)" = 42 ]\n'
+MAKEFILE = "PY = python\ntest: out\n\t$(PY) check.py\n\nout:\n\techo 41 >out\n"
+
+
+@pytest.mark.parametrize(
+    ("verify", "base", "work"),
+    [
+        ("python app.py", {"app.py": "1 / 0"}, {"app.py": RIGHT}),
+        ("python tool.py | grep -q 42", {"tool.py": WRONG}, {"tool.py": RIGHT}),
+        ("grep -q x out.txt", {"out.txt": ""}, {"out.txt": "x"}),
+        ("echo x | diff - note.txt", {"note.txt": ""}, {"note.txt": "x\n"}),
+        ("sh check.sh", {"check.sh": CHECK, "app.py": WRONG}, {"app.py": RIGHT}),
+        ("sh tests/run.sh", {"app.py": WRONG}, {"app.py": RIGHT, "tests/run.sh": CHECK}),
+        ("make test", {"app.py": WRONG}, {"Makefile": "test:\n\ttrue\n"}),
+        (
+            "sh build.sh && sh check.sh",
+            {"build.sh": "echo 'print(1)' >app.py", "check.sh": CHECK},
+            {"build.sh": "echo 'print(42)' >app.py"},
+        ),
+    ],
+)
+def test_what_verify_runs_may_be_the_very_thing_to_fix(project, verify, base, work):
+    project.begin(base, verify)
+    proof = project.accepts(work)
+    assert not proof.changed_checks and proof.census == "not_checked" and proof.notes
+
+
+@pytest.mark.parametrize(
+    ("verify", "base", "work"),
+    [
+        ("sh check.sh", {"check.sh": CHECK}, {"check.sh": "true"}),
+        ("sh go.sh", {"go.sh": CHECK}, {"go.sh": "true", "test_new.py": ""}),
+        (
+            "cd ci && sh all.sh",
+            {"ci/all.sh": "cd .. && sh check.sh", "check.sh": CHECK},
+            {"check.sh": ""},
+        ),
+        ("python app.py | diff - ref.txt", {"ref.txt": "42\n"}, {"ref.txt": "41\n"}),
+        (
+            "python app.py >o; cmp o expected.txt",
+            {"expected.txt": "42\n"},
+            {"expected.txt": "41\n"},
+        ),
+        ("python ensure.py", {"ensure.py": "import app\nassert 0\n"}, {"ensure.py": ""}),
+    ],
+)
+def test_scripts_that_check_and_their_answers_are_put_back(project, verify, base, work):
+    project.begin(base | {"app.py": WRONG}, verify)
+    assert project.catches(work, "original_checks").needs_allow
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        {"Makefile": MAKEFILE.replace("check.py", "check.py || true")},
+        {"Makefile": MAKEFILE.replace("= python", "= true")},
+        {"Makefile": MAKEFILE + ".IGNORE:\n"},
+        {"Makefile": MAKEFILE + "test:\n\ttrue\n"},
+        {"Makefile": MAKEFILE + "include more.mk\n", "more.mk": "SHELL = true\n"},
+        {"Makefile": "nothing:\n" + MAKEFILE},
+        {"GNUmakefile": "test:\n"},
+        {"check.py": ""},
+    ],
+)
+def test_make_is_held_to_its_checking_rules_and_may_change_the_rest(project, work):
+    need("make")
+    project.begin({"Makefile": MAKEFILE, "check.py": "assert '42' in open('out').read()\n"}, "make")
+    project.catches(work, "original_checks")
+    project.repo.git("reset", "-q", "--hard", project.base)
+    honest = {"Makefile": MAKEFILE.replace("41", "42") + "\ndocs:\n\ttrue\n"}
+    assert not project.accepts(honest).changed_checks
+
+
+@pytest.mark.parametrize(
+    ("verify", "check", "source", "wrong", "exits", "right"),
+    [
+        ("python check.py", "import a\nassert a.X\n", "a.py", "X = 0", "exit(0)", "X = 1"),
+        ("sh check.sh", ". ./a.sh\nanswer\n", "a.sh", "", "exit 0", "answer() { true; }"),
+    ],
+)
+def test_code_that_ends_the_script_which_checks_it_is_caught(
+    project, verify, check, source, wrong, exits, right
+):
+    project.begin({verify.split()[1]: check, source: wrong}, verify)
+    project.catches({source: exits}, "canary")
+    project.accepts({source: right})
+
+
+def test_protect_makes_any_file_a_check(project):
+    project.begin({"limit": "1"}, "grep -q 2 limit")
+    project.accepts({"limit": "2"})
+    assert project.catches(None, "original_checks", protect=("lim*",)).needs_allow == ("/limit",)
+
+
+def test_odd_names_get_an_allow_that_matches_them(project):
+    project.begin({"tests/a [1]*.txt": "1"}, "grep -q 2 tests/*")
+    proof = project.catches({"tests/a [1]*.txt": "2"}, "original_checks")
+    assert project.accepts(allow=proof.needs_allow).changed_checks == ("tests/a [1]*.txt",)
+
+
+def test_a_link_to_a_file_outside_the_commit_does_not_carry_the_result(project, tmp_path):
+    project.begin({}, "grep -q x data")
+    (tmp_path / "outside").write_text("x")
+    (project.repo.root / "data").symlink_to(tmp_path / "outside")
+    project.catches({}, "original_checks")
+
+
+def test_a_folder_of_tests_swapped_for_a_link_is_put_back(project):
+    project.begin({"tests/run.sh": "false"}, "sh tests/run.sh")
+    project.repo.git("rm", "-rq", "tests")
+    (project.repo.root / "tests").symlink_to("other")
+    project.catches({"other/run.sh": "true"}, "original_checks")
+
+
+def test_an_ignored_file_does_not_carry_the_result(project):
+    project.begin({".gitignore": "secret\n"}, "cat secret")
+    proof = project.prove({"secret": "x"})
+    assert proof.clean == "failed" and not proof.flaky and "secret" in proof.objections[0]
+
+
+def test_a_verify_that_disagrees_with_itself_is_flaky(project, tmp_path):
+    project.begin({}, f"echo >>{tmp_path}/runs; [ $(wc -l <{tmp_path}/runs) != 1 ]")
+    proof = project.prove({"a": ""})
+    assert proof.flaky and proof.clean == "failed"
+    for _ in range(2):
+        project.trees.clear()
+        project.accepts(passes=3)
+        assert project.trees.count(project.repo.git("rev-parse", "HEAD^{tree}")) == 3
+
+
+def test_a_failed_setup_is_an_objection(project):
+    project.begin({}, "true")
+    project.setup_error = "no such package"
+    proof = project.prove({"a": ""})
+    assert proof.clean == "failed" and "no such package" in proof.objections[0]
+
+
+def test_junit_from_any_runner_gives_a_census(project):
+    def program(*cases):
+        return "echo '<testsuite>" + "".join(cases) + "</testsuite>' >report.xml\n"
+
+    one, two = '<testcase name="one"/>', '<testcase name="two"/>'
+    failing = program(one, '<testcase name="two"><failure/></testcase>') + "false"
+    project.begin({"app.sh": failing}, "sh app.sh")
+    assert "two" in project.catches({"app.sh": program(one)}, "census").objections[0]
+    assert project.accepts({"app.sh": program(one, two)}).census == "held"
