@@ -1,5 +1,6 @@
 """Tell which format a file is in, read it, and write a status back into it."""
 
+import gc
 import os
 import re
 from collections.abc import Callable
@@ -130,10 +131,15 @@ class _NoTasks(BadInput):
 
 def _read(file: source.Source, path: Path) -> tuple[Reading, list[Entry]]:
     warnings = [f"The file is not UTF-8, and was read as {file.guessed}."] if file.guessed else []
+    collecting = gc.isenabled()
+    gc.disable()  # its passes over a long plan's objects grow faster than the plan, and free none
     try:
         reading, entries = _parse(file.text, path, warnings)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
+    finally:
+        if collecting:
+            gc.enable()
     if reading.plan:
         if not entries:
             raise _NoTasks(
