@@ -10,6 +10,8 @@ from tilldone.system import sandbox
 from tilldone.system.process import Guardian
 from tilldone.system.site import Site, shell
 
+HOLDOUT = "cat $DEEP/held.sh $DEEP/held/test && test ! -e ../journal"
+
 
 @pytest.fixture
 def run(repo, tmp_path):
@@ -20,12 +22,12 @@ def run(repo, tmp_path):
         (state / name).parent.mkdir(parents=True, exist_ok=True)
         (state / name).write_text(name)
     repo.git("clone", "-q", "--shared", ".", str(state / "run/work"))
-    hidden = [state, state / "../held", state / "../held.sh", state / "../never-made"]
+    held = [state / "../held", state / "../held.sh", state / "../never-made"]
+    options = {"hidden": [state], "readable": [state / "run/prompt"], "source": repo.root}
     with Guardian(tmp_path) as guardian:
 
         def confined(command, writable=(), root=state / "run/work"):
-            readable = [state / "run/prompt"]
-            confine = sandbox.confiner(root, hidden=hidden, readable=readable, source=repo.root)
+            confine = sandbox.confiner(root, holdout=sandbox.Holdout(HOLDOUT, held), **options)
             env = {**os.environ, "SOURCE": str(repo.root), "DEEP": str(state.parent)}
             site, log = Site(root, root, env, guardian, confine), state / "log"
             done = site.run(shell(command), stdout=log, timeout=200, writable=writable)
@@ -61,6 +63,11 @@ def test_work_can_be_done_and_committed(run):
 def test_what_is_not_the_workers_is_out_of_reach(run, command):
     assert run("cat $SOURCE/README.md") == "A project.\n"
     assert run(command) is None
+
+
+def test_only_the_holdout_reads_its_files(run):
+    assert run(HOLDOUT) == "../held.sh../held/test"
+    assert run(f"{HOLDOUT} # by a worker") is None
 
 
 def test_the_agents_state_is_writable_even_before_it_exists(run, repo):

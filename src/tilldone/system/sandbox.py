@@ -12,13 +12,13 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tilldone.errors import BrokenEnvironment
 from tilldone.system.git import Git, plain_environment
 from tilldone.system.manifests import is_virtualenv
 from tilldone.system.process import Guardian
-from tilldone.system.site import Confine
+from tilldone.system.site import Confine, shell
 
 # What may be done below each path. The rule for the deepest path holds.
 Rules = dict[Path, Literal["write", "read", "hide"]]
@@ -29,6 +29,11 @@ CACHES = {
     "npm_config_cache": "npm", "YARN_CACHE_FOLDER": "yarn", "PIP_CACHE_DIR": "pip",
     "UV_CACHE_DIR": "uv",
 }  # fmt: skip
+
+
+class Holdout(NamedTuple):
+    command: str
+    paths: Sequence[Path]  # hidden from every other command
 
 
 def require() -> None:
@@ -54,7 +59,12 @@ def require() -> None:
 
 
 def confiner(
-    root: Path, *, hidden: Sequence[Path], readable: Sequence[Path], source: Path
+    root: Path,
+    *,
+    hidden: Sequence[Path],
+    readable: Sequence[Path],
+    source: Path,
+    holdout: Holdout | None = None,
 ) -> Confine:
     root, source = root.resolve(), source.resolve()
     common = Git(source).maybe("rev-parse", "--path-format=absolute", "--git-common-dir")
@@ -71,6 +81,8 @@ def confiner(
         wanted = [path.resolve() for path in writable]
         rules: Rules = {p: "write" for p in temps if not any(map(p.is_relative_to, users))}
         rules[Path.home().resolve()] = "read"
+        if holdout and list(argv) != shell(holdout.command):
+            rules |= {path.resolve(): "hide" for path in holdout.paths}
         rules |= {path.resolve(): "hide" for path in hidden}
         rules |= {path.resolve(): "read" for path in (*readable, *users)}
         rules |= {_made(p): "write" for p in wanted if not any(map(p.is_relative_to, users))}
