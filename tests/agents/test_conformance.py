@@ -135,13 +135,13 @@ def test_a_refused_key_is_fatal_and_names_the_remedy(play):
     assert "log" in turn.fault.message.lower()
 
 
-@only("claude", "codex", "gemini", "opencode")
+@only("gemini", "opencode")  # test_through_the_loop.py has the other two, here and below
 def test_a_missing_key_is_fatal(agent, stage, play):
     stage.env = {name: value for name, value in stage.env.items() if "API_KEY" not in name}
     assert play([{"status": 401}]).turn.fault.kind == "fatal"
 
 
-@only("claude", "codex", "cursor", "opencode")
+@only("cursor", "opencode")
 def test_a_rate_limit_is_a_limit(play):
     turn = play([{"status": 429, "headers": {"retry-after": 0}}]).turn
     assert (turn.fault.kind, turn.finished) == ("limit", False)

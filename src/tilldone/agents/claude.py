@@ -9,7 +9,16 @@ from msgspec.structs import replace
 
 from tilldone.agents.adapter import Flags, Launch, Request
 from tilldone.agents.faults import LONG_WAIT
-from tilldone.agents.jsonl import Event, JsonAdapter, Kinds, count, dollars, tool_call, tool_result
+from tilldone.agents.jsonl import (
+    Event,
+    JsonAdapter,
+    Kinds,
+    count,
+    dollars,
+    tool_call,
+    tool_result,
+    usage_of,
+)
 from tilldone.rules.stream import AgentEvent, Context, Final, Spent, Text
 from tilldone.rules.usage import Usage
 
@@ -27,6 +36,8 @@ STATUSES = {
 }
 # It names the window only in its result, which is too late for rotation.
 LONG_WINDOW = r"\[1m\]|claude-[a-z]+-[5-9]"
+KEYS = ("input_tokens", "cache_creation_input_tokens", "output_tokens", "cache_read_input_tokens")
+MODEL_KEYS = ("inputTokens", "cacheCreationInputTokens", "outputTokens", "cacheReadInputTokens")
 ENV = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # they keep it alive after its result
     "CLAUDE_CODE_MAX_RETRIES": "2",  # the loop does the waiting, where the user can see it
@@ -107,7 +118,7 @@ class Claude(JsonAdapter):
         self.error, self._status = "", None
         if isinstance(figures := message.get("usage"), dict):
             yield self._spent(str(message.get("id") or time.monotonic_ns()), figures)
-            usage = _usage(figures)
+            usage = usage_of(figures, KEYS)
             if main and (tokens := usage.input + usage.cache_write + usage.cache_read):
                 self.window = 1_000_000 if tokens > self.window else self.window
                 yield Context(tokens, self.window)
@@ -119,7 +130,7 @@ class Claude(JsonAdapter):
                     yield tool_call(block.get("id"), name, given, KINDS)
 
     def _spent(self, message: str, figures: Event) -> Spent:
-        new, old = _usage(figures), self._recent.get(message, Usage())
+        new, old = usage_of(figures, KEYS), self._recent.get(message, Usage())
         fields = ("input", "cache_write", "output", "cache_read")
         most = {name: max(getattr(new, name), getattr(old, name)) for name in fields}
         self._recent[message] = Usage(**most)
@@ -143,10 +154,11 @@ class Claude(JsonAdapter):
             answer = event.get("structured_output")
             yield Final(text if answer is None else json.dumps(answer))
         cost = dollars(event.get("total_cost_usd"))
+        models = event.get("modelUsage") or {}
         totals = (
             sum(self._recent.values(), self._earlier),
-            _usage(event.get("usage") or {}),
-            sum(map(_model_usage, (event.get("modelUsage") or {}).values()), Usage()),
+            usage_of(event.get("usage") or {}, KEYS),
+            sum((usage_of(figures, MODEL_KEYS) for figures in models.values()), Usage()),
         )  # only the last counts compaction, and any of them may be missing
         most = max(reversed(totals), key=lambda usage: usage.tokens)
         if most.tokens or cost is not None:
@@ -159,24 +171,6 @@ class Claude(JsonAdapter):
         status, resets, self._status, self._resets = self._status, self._resets, None, None
         for fault in self.failed(text, status or (429 if resets else None)):
             yield replace(fault, until=resets) if resets and fault.kind == "limit" else fault
-
-
-def _usage(figures: Event) -> Usage:
-    return Usage(
-        input=count(figures, "input_tokens"),
-        cache_write=count(figures, "cache_creation_input_tokens"),
-        output=count(figures, "output_tokens"),
-        cache_read=count(figures, "cache_read_input_tokens"),
-    )
-
-
-def _model_usage(figures: Event) -> Usage:
-    return Usage(
-        input=count(figures, "inputTokens"),
-        cache_write=count(figures, "cacheCreationInputTokens"),
-        output=count(figures, "outputTokens"),
-        cache_read=count(figures, "cacheReadInputTokens"),
-    )
 
 
 def _text(content: object) -> str:

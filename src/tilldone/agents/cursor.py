@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from tilldone.agents.adapter import Flags, Launch
-from tilldone.agents.jsonl import Event, JsonAdapter, Kinds, count, tool_call, tool_result
+from tilldone.agents.jsonl import Event, JsonAdapter, Kinds, tool_call, tool_result, usage_of
 from tilldone.rules.stream import AgentEvent, Spent
-from tilldone.rules.usage import Usage
 
 KINDS: Kinds = {"read": "read", "write": "edit", "edit": "edit", "delete": "edit", "shell": "shell"}
+KEYS = ("inputTokens", "cacheWriteTokens", "outputTokens", "cacheReadTokens")
 
 
 class Cursor(JsonAdapter):
@@ -56,15 +56,7 @@ class Cursor(JsonAdapter):
                     self.done = True
                     # `result` joins all that it said, so it serves only when nothing was streamed.
                     yield from self.said.final(otherwise=str(event.get("result") or ""))
-                figures = event["usage"]
-                yield Spent(
-                    Usage(
-                        input=count(figures, "inputTokens"),
-                        cache_write=count(figures, "cacheWriteTokens"),
-                        output=count(figures, "outputTokens"),
-                        cache_read=count(figures, "cacheReadTokens"),
-                    )
-                )
+                yield Spent(usage_of(event["usage"], KEYS))
 
     def finish(self, exit_code: int, stderr: str) -> Iterable[AgentEvent]:
         yield from super().finish(exit_code, stderr)

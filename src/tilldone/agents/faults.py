@@ -17,7 +17,7 @@ LOGIN = (
     r"|api.?key.{0,30}(missing|invalid|not valid)|(invalid|incorrect|missing).{0,9}api.?key"
     r"|missing environment variable|token.{0,20}(expired|revoked)|must specify the \w+_API_KEY"
 )
-LIMIT = r"(usage|rate).?limit|hit your .{0,30}limit|(hour|daily|weekly|session) limit|too many requests|quota"
+LIMIT = r"(usage|rate|hour|daily|weekly).?limit|hit your .{0,30}limit|too many requests|quota"
 OVERFLOW = r"prompt is too long|context.?(window|length|overflow|limit)|maximum number of tok"
 MODEL = (
     r"model.?not.?found|issue with the selected model|model.{0,80}(does not exist|not supported)"

@@ -11,6 +11,7 @@ from tilldone.agents.adapter import MESSAGE_LIMIT, Adapter, Request
 from tilldone.agents.faults import classify
 from tilldone.agents.tail import Tail
 from tilldone.rules.stream import AgentEvent, Fault, Final, Text, ToolCall, ToolResult
+from tilldone.rules.usage import Usage
 
 LINE_LIMIT = 4 * 2**20
 # What reading an event of an unforeseen shape can raise.
@@ -136,6 +137,11 @@ class JsonAdapter(Adapter):
 def count(figures: Event, key: str) -> int:
     value = figures.get(key)
     return int(value) if isinstance(value, int | float) and 0 < value < 1e15 else 0
+
+
+def usage_of(figures: Event, keys: tuple[str, str, str, str]) -> Usage:
+    given, written, made, read = (count(figures, key) for key in keys)
+    return Usage(input=given, cache_write=written, output=made, cache_read=read)
 
 
 def dollars(value: object) -> float | None:
