@@ -25,7 +25,7 @@ from pathlib import Path
 PROJECT = Path(__file__).parents[2]
 PINS = PROJECT / "tests/agents/package.json"
 TOOLS = PROJECT / ".tools/agents"
-PROGRAMS = ("claude", "codex", "gemini", "opencode")
+PROGRAMS = ("claude", "codex", "gemini", "opencode", "cursor-agent")
 NEED_THEIR_INSTALL_SCRIPT = ("@anthropic-ai/claude-code", "opencode-ai")
 USERS_ENV = dict(os.environ)  # for npm's settings; each test's own HOME has none
 PORT = 8765
@@ -113,7 +113,8 @@ class Stage:
             if name in agents:
                 (self.bin / name).symlink_to(TOOLS / "node_modules/.bin" / name)
             elif shutil.which(name):  # outside pytest, PATH may still hold the machine's own
-                (self.bin / name).symlink_to(shutil.which("false"))
+                (self.bin / name).write_text("#!/bin/sh\nexit 127\n")
+                (self.bin / name).chmod(0o755)
         self.env = {
             **ENV,
             "HOME": str(self.home),
