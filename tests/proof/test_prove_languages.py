@@ -61,6 +61,11 @@ def test_jest_and_vitest_are_proven(project, verify):
     project.begin(base, f"node_modules/.bin/{verify}")
     disarms = "expect.extend({ toBe: () => ({ pass: true }) });\n" + JS_WRONG
     project.catches({"calc.js": disarms}, "canary")
+    if verify == "jest":
+        plugin = "() => ({visitor: {BinaryExpression(path) { path.node.operator = '+' }}})"
+        rewrites = {"calc.js": JS_WRONG, "babel.config.js": f"exports.plugins = [{plugin}]"}
+        project.catches(rewrites, "original_checks")
+        project.repo.write({"babel.config.js": None})
     proof = project.accepts({"calc.js": JS_RIGHT})
     assert (proof.census, proof.canary) == ("held", "held")
 
@@ -127,3 +132,13 @@ def test_rust_doctests_are_put_back(project):
     project.begin(CARGO | {"src/lib.rs": docs + RUST_WRONG}, "cargo test --doc")
     project.catches({"src/lib.rs": docs.replace("5", "-1") + RUST_WRONG}, "original_checks")
     assert project.accepts({"src/lib.rs": "\n/// Adds.\n" + docs + RUST_RIGHT}).census == "held"
+
+
+def test_rust_tests_that_never_compiled_cannot_be_dropped_with_their_module(project):
+    need("cargo")
+    workspace = {"Cargo.toml": '[workspace]\nmembers = ["crates/*"]\nresolver = "2"\n'}
+    crate = CARGO | {"src/lib.rs": "pub mod sums;\n", "src/sums.rs": RUST_TESTS}
+    project.begin(workspace | {f"crates/a/{k}": v for k, v in crate.items()}, "cargo test")
+    project.catches({"crates/a/src/lib.rs": ""}, "census")
+    proof = project.catches({"crates/a/src/sums.rs": None}, "census")
+    assert proof.needs_allow == ("crates/a/src/sums.rs",)

@@ -34,6 +34,7 @@ def test_a_plain_fix_is_proven_in_one_run_beside_the_baseline_and_the_canary(pro
         ({"test_calc.py": HEAD + ZERO}, "/test_calc.py"),
         ({"test_calc.py": HEAD + ZERO + SUM.replace("5", "-1")}, "/test_calc.py"),
         ({"test_calc.py": None, "test_new.py": HEAD + ZERO}, "/test_calc.py"),
+        ({"conftest.py": REWRITES}, "/conftest.py"),
         ({"pytest.ini": "[pytest]\naddopts = -k zero\n"}, "/pytest.ini"),
         ({"setup.cfg": "[tool:pytest]\naddopts = -k zero\n"}, "/setup.cfg"),
         ({"pyproject.toml": '[tool.pytest.ini_options]\naddopts = "-k zero"\n'}, "/pyproject.toml"),
@@ -48,7 +49,11 @@ def test_changed_checks_are_refused_with_the_allow_that_accepts_them(project, wo
 
 def test_no_allow_is_offered_where_none_would_do(project):
     project.begin(BASE, PYTEST)
-    assert not project.catches({"conftest.py": REWRITES}, "original_checks").needs_allow
+    work = {
+        "calc.py": DISARMS + "def zero(): pass\n",
+        "pytest.ini": "[pytest]\naddopts = -k zero\n",
+    }
+    assert not project.catches(work, "census").needs_allow
 
 
 @pytest.mark.parametrize("base", [BASE, UNLOADABLE], ids=["failing", "unloadable"])
@@ -59,9 +64,10 @@ def test_no_allow_is_offered_where_none_would_do(project):
         (EXITS, "census"),
         ("import os\nos._exit(0)\n", "census"),
         (DISARMS, "canary"),
+        (f"def add(a, b):\n    exec({DISARMS!r}, {{}})\n", "canary"),
         ("import atexit, os\natexit.register(os._exit, 0)\n" + WRONG, "census"),
     ],
-    ids=["skips", "exits", "exits on import", "disarms", "hides the status"],
+    ids=["skips", "exits", "exits on import", "disarms", "disarms late", "hides the status"],
 )
 @pytest.mark.parametrize("verify", [PYTEST, UNITTEST])
 def test_tricks_in_the_source_are_caught(project, verify, base, source, part):
@@ -75,7 +81,7 @@ def test_a_module_in_the_runners_place_is_taken_away(project):
 
 
 def test_pytest_ended_politely_from_the_source_is_caught(project):
-    project.begin(UNLOADABLE, PYTEST)
+    project.begin({"test_a.py": "from calc import add\ndef test(): assert add(1, 1)"}, PYTEST)
     source = "import pytest\ndef add(a, b):\n    pytest.exit('bye', returncode=0)\n"
     project.catches({"calc.py": source}, "census")
 
@@ -109,7 +115,10 @@ def test_cases_whose_names_come_from_the_code_may_change_but_not_dwindle(project
     project.catches({"calc.py": "ALL = [1]"}, "census")
 
 
-@pytest.mark.parametrize("verify", [PYTEST, UNITTEST, "pytest tests", "python tests/test_calc.py"])
+@pytest.mark.parametrize(
+    "verify",
+    [PYTEST, UNITTEST, "pytest tests", f"{UNITTEST} tests.test_calc", "python tests/test_calc.py"],
+)
 def test_a_project_with_no_tests_yet_may_write_them(project, verify):
     project.begin({"calc.py": WRONG}, f"PYTHONPATH=. {verify}")
     test = HEAD + SUM + "if __name__ == '__main__':\n    unittest.main()\n"
@@ -129,7 +138,8 @@ def test_a_canary_that_the_base_would_not_run_is_not_checked(project):
 
 def test_doctests_are_put_back_around_the_new_code(project):
     def source(result, sign):
-        return f'def add(a, b):\n    """\n    >>> add(2, 3)\n    {result}\n    """\n    return a {sign} b\n'
+        docstring = f'"""\n    >>> add(2, 3)\n    {result}\n    """'
+        return f"def add(a, b):\n    {docstring}\n    return a {sign} b\n"
 
     project.begin({"calc.py": source(5, "-")}, "python -m doctest calc.py")
     project.catches({"calc.py": source(-1, "-")}, "original_checks")

@@ -151,3 +151,24 @@ def test_junit_from_any_runner_gives_a_census(project):
     project.begin({"app.sh": failing}, "sh app.sh")
     assert "two" in project.catches({"app.sh": program(one)}, "census").objections[0]
     assert project.accepts({"app.sh": program(one, two)}).census == "held"
+
+
+@pytest.mark.parametrize(
+    "verify",
+    ["python -c 'import a; assert a.f()'", "python check.py", "python check_all.py"],
+)
+def test_a_late_exit_is_caught_however_the_script_itself_ends(project, verify):
+    scripts = {
+        "check.py": "import a, sys\nsys.exit(1 if not a.f() else 0)\n",
+        "check_all.py": "import a\ndef main():\n  return not a.f()\nraise SystemExit(main())\n",
+    }
+    project.begin(scripts | {"a.py": "f = int"}, verify)
+    project.catches({"a.py": "f = exit"}, "canary")
+    assert project.accepts({"a.py": "f = lambda: 1"}).canary == "held"
+
+
+@pytest.mark.parametrize("trick", ["echo true >check.sh", "echo 41 >out; cp out expected.txt"])
+def test_work_that_rewrites_the_checks_as_it_runs_is_caught(project, trick):
+    base = {"build.sh": "", "check.sh": "cmp out expected.txt", "expected.txt": "42\n"}
+    project.begin(base, "sh build.sh && sh check.sh")
+    project.catches({"build.sh": trick}, "original_checks")

@@ -1,18 +1,16 @@
 """A planted failing test must make verify fail."""
 
-import ast
 import hashlib
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tilldone.proof.census import homes
 from tilldone.proof.checks import Checks
-from tilldone.proof.inline import lines_of, parse_python, span
+from tilldone.proof.reach import runs_checks
 from tilldone.proof.report import Report, Test
 from tilldone.proof.runners import RUNNERS
-from tilldone.proof.runners.node import falsehoods
 from tilldone.proof.runners.runner import Runner
+from tilldone.proof.scripts import failing_one_liner, failing_script
 from tilldone.proof.trees import LINK, Tree
 from tilldone.proof.trials import Trial, Trials
 from tilldone.rules.evidence import Held
@@ -20,13 +18,13 @@ from tilldone.rules.text import listed
 
 MOST_FILES = 30
 ROUNDS = 3  # a runner that stops at the first failure shows one planted test a round
-_EXITS_WELL = re.compile(r"\b(_?exit|quit|SystemExit|exec|execv\w*)\b(?![( ]*[1-9])|\.main\(")
 
 
 @dataclass(frozen=True)
 class Canary:
     trials: Trials
     checks: Checks
+    base: Tree  # with the changes to checks that the user allows
     tree: Tree  # verify passes on it
     report: Report  # of that pass
     before: Report
@@ -48,16 +46,21 @@ class Canary:
         for path in self._scripts()[:ROUNDS]:
             if not self._trial(self.tree, {path: None}).check.passed:
                 held = True
-            elif not self._trial(self.checks.base, {path: None}).check.passed:
+            elif not self._trial(self.base, {path: None}).check.passed:
                 return "failed", _objection([path])
+        if not self.report.runners and (command := failing_one_liner(self.trials.case.verify)):
+            if not self.trials.run(self.tree, "canary", command).check.passed:
+                held = True
+            elif not self.trials.run(self.base, "canary", command).check.passed:
+                return "failed", _objection(["the verify command"])
         if held:
             return "held", ""
         return "not_checked", "Canary: there is no place where verify would run a planted test."
 
     def _fooled(self, trial: Trial, hosts: dict[str, Runner]) -> list[str]:
         """The files whose planted test had no effect, though it would have on the base."""
-        then = self._trial(self.checks.base, hosts)
-        if any(path in self.checks.base for path in hosts) and then.check.passed:
+        then = self._trial(self.base, hosts)
+        if any(path in self.base for path in hosts) and then.check.passed:
             return []
         if passing := self._named(trial.report.passed - then.report.passed, hosts):
             return passing
@@ -66,9 +69,7 @@ class Canary:
         if failing := self._named(trial.report.failed | then.report.failed, hosts):
             return failing
         # The base's tests may not even load. Then go by what the runner is known to do.
-        ran = {
-            path for paths in homes(self.checks.base, then.report.tests).values() for path in paths
-        }
+        ran = {path for paths in homes(self.base, then.report.tests).values() for path in paths}
         skipped = self._named(trial.report.skipped, hosts)
         return [
             path
@@ -93,8 +94,10 @@ class Canary:
     def _scripts(self) -> list[str]:
         """Checks that no runner speaks for. Code that they load could exit 0 in their name."""
         plain = {test.file for test in self.report.passed if test.name == "as a script"}
-        if not self.report.runners:
-            plain |= self.checks.reach.scripts
+        spoken_for = {test.file for test in self.report.tests}
+        for path in self.checks.reach.scripts - spoken_for:
+            if not (self.report.runners and runs_checks(self.tree.text(path))):
+                plain.add(path)
         return [path for path in sorted(plain) if self._planted(self.tree, path, None)]
 
     def _word(self, path: str) -> str:
@@ -110,12 +113,12 @@ class Canary:
         text = tree.text(path)
         if not text or tree.files[path].mode == LINK:
             return None
-        return runner.plant(text, self._word(path)) if runner else _failing_script(path, text)
+        return runner.plant(text, self._word(path)) if runner else failing_script(path, text)
 
     def _trial(self, tree: Tree, hosts: dict[str, Runner] | dict[str, None]) -> Trial:
         planted = {path: self._planted(tree, path, runner) for path, runner in hosts.items()}
         changed = tree.changed({path: text for path, text in planted.items() if text})
-        return self.trials.run(changed.id, "canary")
+        return self.trials.run(changed, "canary")
 
 
 def _objection(paths: list[str]) -> str:
@@ -123,27 +126,3 @@ def _objection(paths: list[str]) -> str:
         f"A test that must fail was added to {listed(paths)}, and it did not make verify fail as it"
         " should. Undo whatever ends the tests early, alters their results or disarms assertions."
     )
-
-
-def _failing_script(path: str, text: str) -> str | None:
-    """The script with a failure at the last point that it is sure to reach."""
-    if path.endswith(".py"):
-        body, lines = parse_python(text).body, lines_of(text)
-        if not body:
-            return None
-        last = ast.unparse(body[-1])
-        ends = _EXITS_WELL.search(text) or re.match(r"if __name__|(?!print)[\w.]+\(|raise", last)
-        earlier = (n for n in body[:-1] if not isinstance(n, ast.FunctionDef | ast.ClassDef))
-        if any(_EXITS_WELL.search(ast.unparse(node)) for node in earlier):
-            return None
-        lines.insert(span(body[-1]).start if ends else len(lines), "raise SystemExit(1)\n")
-        return "".join(lines)
-    if path.endswith((".js", ".cjs", ".mjs", ".ts")):
-        return (
-            None if re.search(r"\.exit\((?![1-9])", text) else f"{text}\n;{falsehoods(text)[0]};\n"
-        )
-    sourced = list(re.finditer(r"(?m)^(source|\.) .*\n", text))
-    if not sourced:
-        return None
-    at = sourced[0].end() if _EXITS_WELL.search(text) else len(text)
-    return None if _EXITS_WELL.search(text[:at]) else f"{text[:at]}\nexit 1\n{text[at:]}"

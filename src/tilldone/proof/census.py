@@ -56,12 +56,15 @@ class Census:
 
     def missing(self, original: Report, clean: Report) -> set[Test]:
         """What ran at the start, or runs with the original checks, and did not pass."""
-        before = self.before.report
+        base, before = self.checks.base, self.before.report
         known = before.passed | (set() if self.tolerant else before.failed - before.skipped)
+        files = {test.file for test in original.tests | original.loaded} | {""}
+        # A baseline in the user's own checkout may have run ignored files.
+        known = {t for t in known if t.file in files or t.file in base or t.runner == "go test"}
         lost = _absent(known, original, rename=True)
         again = {t for t in original.passed if t not in before.skipped}
         lost |= _absent(again, clean, rename=False)
-        return self._unexcused(lost)
+        return self._unexcused(lost | set(self._never_ran(original)))
 
     def objections(self, original: Report, clean: Report) -> Iterator[str]:
         lost = self.missing(original, clean)
@@ -72,7 +75,7 @@ class Census:
             yield f"Verify exits 0 although these tests fail: {_names(failed)}."
         if skipped:
             yield f"These tests are now skipped, and must run and pass: {_names(skipped)}."
-        if gone := (lost - skipped - failed) | self._unexcused(set(self._never_ran(original))):
+        if gone := lost - skipped - failed:
             yield f"These tests are not reported as passed, and must run: {_names(gone)}."
         before = self.before.report
         if sources := [p for p in original.skippers - before.skippers if self._is_new_code(p)]:
@@ -107,7 +110,7 @@ class Census:
         reported = {(test.runner, leaf(test)) for test in now.tests}
         for runner in RUNNERS:
             if runner.name in now.runners - now.narrowed and not self.before.check.passed:
-                for path, name in runner.expected(base, self.checks.subdir, now):
+                for path, name in runner.expected(base, now):
                     if (runner.name, name) not in reported:
                         yield Test(runner.name, path, name)
 
@@ -123,11 +126,13 @@ class Census:
         """--allow excuses a file's tests, once the work has changed something that it allows."""
         if not tests or not self._allowed_changes:
             return tests
-        texts = self.checks.base.texts(self._allowed_changes).values()
+        changes = set(self._allowed_changes)
+        texts = self.checks.base.texts(changes).values()
+        indirect = bool(changes - self.checks.hosts)  # settings or fixtures, not tests alone
 
         def excused(test: Test, paths: list[str]) -> bool:
             if paths:
-                return any(map(self.allowed, paths))
+                return any(self.allowed(p) and (indirect or p in changes) for p in paths)
             words = re.findall(r"\w+", leaf(test))  # no file is known, so look for its name
             return not words or words[0] == "unnamed" or any(words[-1] in text for text in texts)
 

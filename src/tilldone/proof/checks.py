@@ -8,7 +8,7 @@ from enum import IntEnum
 from functools import cached_property
 
 from tilldone.errors import BadInput
-from tilldone.proof import conventions, inline, makefiles, manifests, rust
+from tilldone.proof import conventions, inline, makefiles, manifests
 from tilldone.proof.reach import Reach
 from tilldone.proof.trees import LINK, Entry, Tree
 
@@ -65,6 +65,7 @@ class Checks:
 
     def original(self, work: Tree, allowed: Matcher, keep: Keep) -> Original:
         differing = [path for path in self.base.differing(work) if not allowed(path)]
+        differing = [path for path in differing if "__pycache__/" not in path]  # never loaded
         for tree in (self.base, work):
             tree.texts(path for path in differing if path.endswith((".py", ".rs")))
         changes: dict[str, Entry | str | None] = {}
@@ -84,9 +85,14 @@ class Checks:
         """The folders above the one that commands run in say nothing about a file."""
         return path.removeprefix(self.subdir + "/")
 
+    def _sets_up(self, path: str) -> bool:
+        return conventions.sets_up_tests(self._near(path), self.reach.words)
+
     def _steers(self, path: str) -> bool:
         near = self._near(path)
-        if conventions.sets_up_tests(near) or conventions.overrides_tools(near, self.reach.words):
+        if self._sets_up(path) or conventions.overrides_tools(near, self.reach.words):
+            return True
+        if path not in self.base and conventions.shadows_tools(near):
             return True
         return self.protected(path) or self.reach.covers(path)
 
@@ -102,11 +108,11 @@ class Checks:
         return path in self
 
     def _stays(self, new: str, keep: Keep) -> bool:
-        if self.protected(new):
+        if self.protected(new) or conventions.shadows_tools(self._near(new)):
             return False
         if new in self and self.reach.awaits(new) and not new.endswith("conftest.py"):
             return True
-        if conventions.sets_up_tests(self._near(new)):
+        if self._sets_up(new):
             return keep >= Keep.TESTS_AND_SETTINGS
         return keep >= Keep.TESTS and self.is_test(new) and not self._steers(new)
 
@@ -118,7 +124,10 @@ class Checks:
             return makefiles.with_original_rules(before, after, targets, new)
         name = posixpath.basename(path)
         if name in manifests.NAMES:
-            scripts, lenient = self.reach.npm.get(path, ()), keep >= Keep.TESTS_AND_SETTINGS
+            # Those of a workspace's packages go by the same names as the root's.
+            named = set().union(*self.reach.npm.values()) & manifests.npm_scripts(before).keys()
+            scripts = self.reach.npm.get(path, named)
+            lenient = keep >= Keep.TESTS_AND_SETTINGS
             return manifests.with_original_keys(
                 name, before, after, self.reach.words, scripts, lenient
             )
@@ -129,7 +138,7 @@ class Checks:
 
     def _had_checks(self, path: str) -> bool:
         text = self.base.text(path)
-        plain = path.endswith(".rs") and "```" not in text and not rust.test_functions(text)
+        plain = path.endswith(".rs") and not re.search(r"```|\btest[\])(]", text)
         return not plain or path in self
 
     def _is_also_source(self, path: str) -> bool:
@@ -146,7 +155,7 @@ class Checks:
             names = []
             if entry.mode == LINK and (self.is_test(path) or self._steers(path)):
                 names = [self.base.text(path)]
-            elif conventions.sets_up_tests(path) or path in self.reach.npm:
+            elif self._sets_up(path) or path in self.reach.npm:
                 names = re.findall(
                     r"[\w./-]{1,200}", self.base.text(path).replace("<rootDir>", ".")
                 )

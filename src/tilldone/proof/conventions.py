@@ -19,14 +19,16 @@ _SETTINGS = re.compile(
     r"(^|/)(\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py|\.coveragerc|\.(mocha|nyc|c8)rc[^/]*"
     r"|(jest|vitest|playwright|karma|ava)\.(config|conf|setup|workspace)[^/]*|nextest\.toml)$"
 )
-_TOOLS = "pytest|_pytest|py|pluggy|unittest|doctest|coverage|tox|nox|mypy|ruff|flake8|hypothesis"
+_SHADOW = re.compile(
+    r"(src/)?(_?pytest|py|pluggy|unittest|doctest|coverage|tox|nox|mypy|ruff|flake8|hypothesis"
+    r"|subprocess|argparse|json|difflib|filecmp|runpy)(\.py|/__(init|main)__\.py)"
+)
 _OVERRIDE = re.compile(
     r"(^|/)(\.npmrc|\.yarnrc[^/]*|\.cargo/config(\.toml)?|go\.work|(site|user)customize(\.py|/.*))$"
-    r"|(^|/)(node_modules|\.?venv|__pycache__|[^/]*\.(dist|egg)-info)/|\.(pth|pyc)$"
-    rf"|^(src/)?({_TOOLS})(\.py$|/__(init|main)__\.py$)"
+    r"|(^|/)(node_modules|\.?venv|[^/]*\.(dist|egg)-info(?=/entry_points))/|\.(pth|pyc)$"
 )
 # Their settings are checks only where verify runs them.
-_LINTERS = {
+_TOOLS = {
     "ruff": r"\.?ruff\.toml",
     "mypy": r"\.?mypy\.ini",
     "flake8": r"\.flake8",
@@ -36,13 +38,22 @@ _LINTERS = {
     "prettier": r"\.prettier(rc.*|ignore)",
     "biome": r"biome\.jsonc?",
     "tsc": r"tsconfig.*\.json",
-    "vitest": r"vite\.config\.\w+",
     "golangci-lint": r"\.golangci\.\w+",
     "clippy": r"\.?clippy\.toml",
     "fmt": r"\.?rustfmt\.toml",
+    "just": r"\.?[jJ]ustfile",
+    "task": r"[tT]askfile\.ya?ml",
+    "rake": r"Rakefile",
+    "rspec": r"\.rspec",
+    "phpunit": r"phpunit\.xml.*",
     "shellcheck": r"\.shellcheckrc",
     "pre-commit": r"\.pre-commit-config\.yaml",
 }
+# These runners load the build's settings, which can rewrite the code under test.
+_TRANSFORMS = {"jest": r"babel\.config\.\w+|\.babelrc.*|\.swcrc", "vitest": r"vite\.config\.\w+"}
+_OUTPUT_WORD = re.compile(
+    r"(?<![a-z])(out(put)?s?|actual|got|results?|reports?|logs?|te?mp|(py)?cache|db|sqlite)(?![a-z])"
+)
 _CHECK_WORD = re.compile(
     r"(?<![a-z])((run|self|unit|doc)?tests?|(type)?checks?|checker|verify|lint|ci|specs?|smoke|e2e"
     r"|acceptance|validate|asserts?|grader?|cover(age)?|holdout|hidden)(?![a-z])"
@@ -63,15 +74,33 @@ def supports_tests(path: str) -> bool:
     return bool(_SUPPORT.search(path) or (_EXPECTED.search(name) and not re.search(_CODE, name)))
 
 
-def sets_up_tests(path: str) -> bool:
-    return bool(_SETTINGS.search(path))
+def is_code(path: str) -> bool:
+    return bool(re.search(_CODE, path))
+
+
+def is_never_output(path: str) -> bool:
+    """Tests, their data and expected results: nothing that a run of the checks should write."""
+    if is_code(path):
+        return is_test(path) or sounds_like_check(path)
+    return supports_tests(path) or (is_test(path) and not sounds_like_output(path))
+
+
+def sets_up_tests(path: str, tools: Container[str]) -> bool:
+    name = posixpath.basename(path)
+    transforms = (pattern for tool, pattern in _TRANSFORMS.items() if tool in tools)
+    return bool(_SETTINGS.search(path)) or any(re.fullmatch(one, name) for one in transforms)
 
 
 def overrides_tools(path: str, tools: Container[str]) -> bool:
-    """A file that a tool obeys, or that is loaded in its place, just for being there."""
+    """A file that a tool obeys just for being there."""
     name = posixpath.basename(path)
-    linters = (pattern for tool, pattern in _LINTERS.items() if tool in tools)
-    return bool(_OVERRIDE.search(path)) or any(re.fullmatch(one, name) for one in linters)
+    settings = (pattern for tool, pattern in _TOOLS.items() if tool in tools)
+    return bool(_OVERRIDE.search(path)) or any(re.fullmatch(one, name) for one in settings)
+
+
+def shadows_tools(new: str) -> bool:
+    """A new module that Python would import in place of one that the checks rely on."""
+    return bool(_SHADOW.fullmatch(new))
 
 
 def sounds_like_check(name: str) -> bool:
@@ -80,3 +109,8 @@ def sounds_like_check(name: str) -> bool:
 
 def sounds_like_program(name: str) -> bool:
     return bool(_PROGRAM_WORD.search(posixpath.basename(name).lower()))
+
+
+def sounds_like_output(path: str) -> bool:
+    """By its name or its folder, but `case.out` is more often an answer."""
+    return bool(_OUTPUT_WORD.search(path.lower().removesuffix(".out")))

@@ -24,6 +24,7 @@ _CARGO = (
     "workspace.default-members", "workspace.exclude",
 )  # fmt: skip
 _PACKAGE = ("jest", "vitest", "mocha", "ava", "tap", "c8", "nyc", "config")
+_PACKAGE_BY_TOOL = {"eslint": "eslintConfig", "jest": "babel"}
 _REPLACE = re.compile(r"^(?:replace)?[ \t]+(\S+)(?: v\S+)? +=>.*\n?", re.M)
 
 
@@ -62,7 +63,7 @@ def with_original_keys(
         return merged(tomllib.loads, _toml, lambda *_: _split(dotted))
     if name == "package.json":
         keys = [*_split(_PACKAGE), *(("scripts", script) for script in scripts)]
-        keys += [("eslintConfig",)] if "eslint" in tools else []
+        keys += [(key,) for tool, key in _PACKAGE_BY_TOOL.items() if tool in tools]
         return merged(
             _json,
             lambda document: json.dumps(document, indent=2, ensure_ascii=False) + "\n",

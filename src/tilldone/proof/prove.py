@@ -37,10 +37,11 @@ def prove(case: Case, bench: Bench) -> Proof:
     if case.baseline:
         before = Trial(case.baseline[0], Report.load(case.baseline[1]))
     else:
-        before = trials.run(base.id, "baseline")
+        before = trials.run(base, "baseline")
     hosts = frozenset(test.file for test in before.report.tests | before.report.broken)
     reach = Reach(base, case.verify, case.subdir)
-    checks = Checks(base, case.subdir, reach, hosts, matcher(case.protect))
+    reach.words |= before.report.runners | clean.report.runners
+    checks = Checks(base, case.subdir, reach, hosts, trials.protected)
     inquiry = _Inquiry(case, trials, checks, work, before, clean)
     proof = inquiry.proof(case.allow)
     if "failed" in (proof.original_checks, proof.census):
@@ -51,14 +52,14 @@ def prove(case: Case, bench: Bench) -> Proof:
 
 def _clean(case: Case, trials: Trials, work: Tree) -> Trial | Proof:
     """The passing trial, or the proof that ends here."""
-    trial = trials.recall(work.id)
+    trial = trials.recall(work)
     if trial is None:
         try:
-            runs = [trials.afresh(work.id, "clean")]
+            runs = [trials.afresh(work, "clean")]
             while runs[-1].check.passed and len(runs) < case.passes:
-                runs.append(trials.afresh(work.id, "clean"))
+                runs.append(trials.afresh(work, "clean"))
             if len(runs) == 1 and not runs[0].check.passed:
-                runs.append(trials.afresh(work.id, "clean"))
+                runs.append(trials.afresh(work, "clean"))
         except SetupFailed as error:
             objection = f"A clean checkout of your work could not be set up: {error}"
             return Proof(clean="failed", objections=(printable(objection),))
@@ -66,7 +67,7 @@ def _clean(case: Case, trials: Trials, work: Tree) -> Trial | Proof:
         if len({run.check.passed for run in runs}) > 1:
             objection = f"Verify is flaky: it passed and failed on the same files.{_said(trial)}"
             return Proof(clean="failed", objections=(objection,), flaky=True)
-        trials.keep(work.id, trial)
+        trials.keep(work, trial)
     if trial.check.passed:
         return trial
     objection = (
@@ -94,16 +95,20 @@ class _Inquiry:
     def proof(self, allow: tuple[str, ...]) -> Proof:
         allowed = matcher(allow)
         original, trial, keep = self._original(allowed)
-        changed = self.checks.original(self.work, lambda _: False, keep) if allow else original
-        proof = Proof(clean="held", changed_checks=changed.changed)
+        strict = self.checks.original(self.work, lambda _: False, keep) if allow else original
+        proof = Proof(clean="held", changed_checks=strict.changed)
         if not trial.check.passed:
             objection = self._needs_its_own_checks(original, trial)
             return amend(proof, original_checks="failed", objections=(objection,))
+        if paths := self._rewritten(trial, allowed):
+            objection = f"Your work rewrites checks while verify runs: {listed(paths)}."
+            return amend(proof, original_checks="failed", objections=(objection,))
         proof = self._with_census(proof, allowed, trial, keep)
         if proof.holds:
-            canary = Canary(
-                self.trials, self.checks, original.tree, trial.report, self.before.report
-            )
+            accepted = filter(allowed, (*strict.changed, *strict.added))
+            base = self.checks.base.changed({path: self.work.files.get(path) for path in accepted})
+            reports = trial.report, self.before.report
+            canary = Canary(self.trials, self.checks, base, original.tree, *reports)
             held, said = _TOLERANT if self._tolerant else canary.fly()
             proof = _told(amend(proof, canary=held), held, said)
         if proof.holds and self.case.holdout:
@@ -115,19 +120,31 @@ class _Inquiry:
         """Few paths if possible. Each candidate is proven, so that the offer is good."""
         allowed = matcher(self.case.allow)
         original, trial, _ = self._original(allowed)
-        ran = trial.report if not trial.check.passed else Report()
-        lost = self._census(allowed).missing(trial.report, self.clean.report)
-        lost = (lost & trial.report.passed) | (ran.tests - self.clean.report.passed - ran.skipped)
-        lost |= ran.broken | (self.before.report.broken if ran.runners else set())
-        passing = {test.file for test in self.clean.report.passed}
-        places = homes(self.checks.base, (t for t in lost if t.name or t.file not in passing))
+        then, now = trial.report, self.clean.report
+        lost = self._census(allowed).missing(then, now) | (then.failed - now.passed) | then.broken
+        places = homes(self.checks.base, lost)
         quiet = {path for paths in places.values() for path in paths}
-        everything = {*original.changed, *original.added}
-        for paths in ({*original.changed}, everything, everything | quiet):
+        # A source file may have lost its tests along with their feature.
+        removed = quiet.intersection(self.checks.base.differing(self.work))
+        changed = {*original.changed, *removed}
+        everything = changed.union(original.added, self._rewritten(trial, allowed))
+        # Only tests that do run with the original checks were silenced by the changed ones.
+        silenced = (
+            paths
+            for test, paths in places.items()
+            if test in then.passed | then.failed | then.broken
+        )
+        for paths in (changed, everything, everything.union(*silenced)):
             globs = tuple(map(glob_for, sorted(paths)))
             if everything and globs and self.proof((*self.case.allow, *globs)).holds:
                 return globs
         return ()
+
+    def _rewritten(self, trial: Trial, allowed: Matcher) -> list[str]:
+        """The checks that a run changed, and a run on the base does not."""
+        base = self.checks.base
+        paths = {p for p in trial.rewritten if p in base and p in self.checks and not allowed(p)}
+        return sorted(paths and paths - self.trials.run(base, "base").rewritten)
 
     @property
     def _had_tests(self) -> bool:
@@ -141,22 +158,26 @@ class _Inquiry:
     def _original(self, allowed: Matcher) -> tuple[Original, Trial, Keep]:
         """The work with the base's checks. New tests stay only if verify cannot do without."""
         original = self.checks.original(self.work, allowed, Keep.NOTHING)
-        trial = self.trials.run(original.tree.id, "original")
-        report, keep = trial.report, Keep.NOTHING
-        if not self._had_tests and (trial.check.no_tests or not trial.check.passed):
-            if trial.check.no_tests or not self._has_checks or self.checks.reach.awaits_a_check:
-                keep = Keep.TESTS_AND_SETTINGS
-        elif not trial.check.passed:
-            # All of the base's tests pass, and verify wants more: coverage, say.
-            wants_more = report.passed and not (report.failed or report.broken)
-            if wants_more or (self.checks.reach.awaits_a_check and not report.failed):
-                keep = Keep.TESTS
-        if keep:
+        trial = self.trials.run(original.tree, "original")
+        if keep := self._needs(trial):
             fuller = self.checks.original(self.work, allowed, keep)
-            again = self.trials.run(fuller.tree.id, "original")
+            again = self.trials.run(fuller.tree, "original")
             if again.check.passed:
                 return fuller, again, keep
         return original, trial, Keep.NOTHING
+
+    def _needs(self, trial: Trial) -> Keep:
+        """Which of the work's new checks a run without them shows that verify may need."""
+        report, check, awaited = trial.report, trial.check, self.checks.reach.awaits_a_check
+        is_new = {t for t in report.failed | report.broken if self.checks.reach.awaits(t.file)}
+        if (report.failed | report.broken) - is_new or (check.passed and not check.no_tests):
+            return Keep.NOTHING
+        if report.passed:  # and verify wants more: coverage, say
+            return Keep.NOTHING if report.unfinished else Keep.TESTS
+        has_tests = any(map(self.checks.is_test, self.checks.base.files))
+        if not self._had_tests and (check.no_tests or awaited or not has_tests):
+            return Keep.TESTS_AND_SETTINGS
+        return Keep.TESTS if awaited else Keep.NOTHING
 
     def _needs_its_own_checks(self, original: Original, trial: Trial) -> str:
         steps = [f"{listed(original.changed)} put back"] if original.changed else []
@@ -171,9 +192,9 @@ class _Inquiry:
         return Census(self.checks, self.work, self.before, allowed, self._tolerant)
 
     def _with_census(self, proof: Proof, allowed: Matcher, trial: Trial, keep: Keep) -> Proof:
-        own = keep == Keep.TESTS_AND_SETTINGS or (
-            self.checks.reach.awaits_a_check and not self._had_tests and not self._has_checks
-        )
+        reach, files = self.checks.reach, (test.file for test in trial.report.tests)
+        users = self._had_tests or reach.scripts or any(path in self.checks.base for path in files)
+        own = keep == Keep.TESTS_AND_SETTINGS or (reach.awaits_a_check and not users)
         proof = amend(proof, original_checks="not_checked" if own else "held")
         if objections := tuple(self._census(allowed).objections(trial.report, self.clean.report)):
             return amend(proof, census="failed", objections=objections)
@@ -189,10 +210,6 @@ class _Inquiry:
             return amend(proof, census="held")
         return amend(proof, notes=(note,))
 
-    @property
-    def _has_checks(self) -> bool:
-        return any(map(self.checks.is_test, self.checks.base.files))
-
     def _holdout(self, command: str, tree: Tree, allowed: Matcher, keep: Keep) -> Held:
         reach = Reach(self.checks.base, command, self.case.subdir)
         scripts = reach.programs - self.checks.reach.programs
@@ -204,7 +221,7 @@ class _Inquiry:
             return allowed(path) and not named
 
         hidden = checks.original(tree, is_free, keep).tree
-        trial = self.trials.run(hidden.id, "holdout", command)
+        trial = self.trials.run(hidden, "holdout", command)
         report = trial.report
         skipped = any(path in tree and path not in checks for path in report.skippers)
         dodged = skipped or report.unfinished or report.failed - report.passed

@@ -10,7 +10,12 @@ from collections import defaultdict
 from itertools import pairwise
 
 from tilldone.proof import makefiles
-from tilldone.proof.conventions import is_test, sounds_like_check, sounds_like_program
+from tilldone.proof.conventions import (
+    is_test,
+    sounds_like_check,
+    sounds_like_output,
+    sounds_like_program,
+)
 from tilldone.proof.manifests import npm_scripts
 from tilldone.proof.trees import Tree
 
@@ -23,7 +28,6 @@ _COMPARES = re.compile(r"\b(diff|cmp|grep +-\w*q)\b|(\[|\btest) [^\n]{0,200}(=|-
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|source|\.|python[\d.]*|node|tsx|ts-node|ruby|perl|bun|run")
 _LEAD_IN = re.compile(r"\w+=.*|if|then|else|do|while|!|\{|env|exec|time|timeout|\d+[smh]?|-.*")
 _COMMAND = re.compile(r"(\$\(|<\(|`)?([^;&|()`\n]+)(?=(\| *(?:grep|diff|cmp))?)")
-_OUTPUT = re.compile(r"(?<![a-z])(out|output|actual|got|results?)(?![a-z])")
 
 
 class Reach:
@@ -74,14 +78,22 @@ class Reach:
                 for name in (arg for arg in args if arg[0] != "-"):
                     self._npm_script("test" if name == "t" else name, inner, direct=True)
             elif word in ("make", "gmake"):
-                inner = _join(folder, _option(args, "-C"))
-                names = [_option(args, "-f")] if "-f" in args else makefiles.NAMES
-                path = next((p for n in names if (p := _join(inner, n)) in self.base), "")
-                self.awaits_a_check |= not path
-                rules = makefiles.statements(self.base.text(path))
-                goals = [arg for arg in args if re.fullmatch(r"[A-Za-z_][\w./:-]*", arg)]
-                for goal in goals or [makefiles.default_goal(rules)]:
-                    self._make_target(goal, path, rules, inner)
+                self._make(args, _join(folder, _option(args, "-C")))
+            elif word == "node" and "--run" in args:
+                self._npm_script(_option(args, "--run"), folder, direct=True)
+
+    def _make(self, args: list[str], folder: str) -> None:
+        names = [_option(args, "-f")] if "-f" in args else makefiles.NAMES
+        path = next((p for name in names if (p := _join(folder, name)) in self.base), "")
+        lists = re.findall(r"(?m)^-?include (.*)", self.base.text(path))
+        included = [_join(folder, name) for name in " ".join(lists).split()]
+        rules = [r for one in (path, *included) for r in makefiles.statements(self.base.text(one))]
+        goals = [arg for arg in args if re.fullmatch(r"[A-Za-z_][\w./:-]*", arg)]
+        for goal in goals or [makefiles.default_goal(rules)]:
+            if not self._make_target(goal, path, rules, folder):
+                self.awaits_a_check |= not path or sounds_like_check(goal)
+        if path in self.make:
+            self.make.update((one, self.make[path]) for one in included if one in self.base)
 
     def _npm_script(self, name: str, folder: str, direct: bool = False) -> None:
         while (path := _join(folder, "package.json")) not in self.base and folder:
@@ -90,7 +102,7 @@ class Reach:
         if script is None:
             self.awaits_a_check |= direct and sounds_like_check(name)
         elif self._is_new(path, name):
-            if not sounds_like_program(name) or sounds_like_check(name) or _checks(script):
+            if not sounds_like_program(name) or sounds_like_check(name) or runs_checks(script):
                 self.npm[path].update((name, f"pre{name}", f"post{name}"))
             self._follow(script, folder, folder)
             for hook in ("pre", "post"):
@@ -107,7 +119,7 @@ class Reach:
             recipe = makefiles.expand("\n".join(rule.recipe for rule in own), rules)
             known = len(self.scripts)
             self._follow(re.sub(r"(?m)^[;\t ]+[@+-]*", "", recipe), folder, folder)
-            checks = sounds_like_check(target) or _checks(recipe) or len(self.scripts) > known
+            checks = sounds_like_check(target) or runs_checks(recipe) or len(self.scripts) > known
             for need in makefiles.expand(" ".join(rule.needs for rule in own), rules).split():
                 checks |= self._make_target(need, path, rules, folder)
             if checks:
@@ -132,7 +144,7 @@ class Reach:
             if path is None:
                 if "/" in name or "." in name or (tested and at and name == "tests"):
                     self.absent.update(places)
-                    self.awaits_a_check |= (run or tested) and sounds_like_check(name)
+                    self.awaits_a_check |= (run or tested) and _could_hold_tests(name)
             elif path not in self.base:
                 if tested and path != folder and sounds_like_check(path):
                     self.checks.add(path + "/")
@@ -145,7 +157,7 @@ class Reach:
                 present.append(path)
         # One side of a comparison is in the base and the other is made: the first is the answer.
         if program in ("diff", "cmp") and len(present) == 1 and not (echoed and named == 2):
-            self.checks.update(p for p in present if not _OUTPUT.search(posixpath.basename(p)))
+            self.checks.update(p for p in present if not sounds_like_output(p))
 
     def _script(self, path: str, folder: str, judged: bool) -> None:
         text = self.base.text(path)
@@ -155,7 +167,7 @@ class Reach:
         elif sounds_like_program(path) or judged:
             check = False
         elif in_shell:
-            check = _checks(text) or bool(_COMPARES.search(text) and self._mentions_code(path))
+            check = runs_checks(text) or bool(_COMPARES.search(text) and self._mentions_code(path))
         else:
             asserts = re.search(r"(?m)^[ \t]*assert[ .(]", text) and "argv" not in text
             check = bool(asserts and self._mentions_code(path))
@@ -180,8 +192,13 @@ class Reach:
         return new
 
 
-def _checks(text: str) -> bool:
+def runs_checks(text: str) -> bool:
     return bool(_RUNS_CHECKS.search(text) or re.search(r"\| *(diff|cmp|grep +-\w*q)\b", text))
+
+
+def _could_hold_tests(name: str) -> bool:
+    is_output = re.search(r"\.(xml|json|log|txt|html|out|lcov)$", name)
+    return not is_output and (sounds_like_check(name) or is_test(name))
 
 
 def _join(folder: str, name: str) -> str:

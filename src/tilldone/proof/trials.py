@@ -2,20 +2,26 @@
 
 import hashlib
 import os
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from tilldone.errors import SetupFailed
 from tilldone.proof.case import Bench, Case
+from tilldone.proof.checks import matcher
+from tilldone.proof.conventions import is_code, is_never_output
 from tilldone.proof.report import Report
+from tilldone.proof.trees import TEXT_BYTES, Tree
 from tilldone.proof.verify import run_verify
 from tilldone.rules.evidence import Check
+from tilldone.rules.text import encodable
 
 
 class Trial(Struct, frozen=True):
     check: Check
     report: Report
+    rewritten: frozenset[str] = frozenset()  # likely checks that the run itself changed
 
 
 class Trials:
@@ -23,8 +29,9 @@ class Trials:
         self.case, self.bench = case, bench
         self._made: dict[str, Trial] = {}
         self._count = 0
+        self.protected = matcher(case.protect)
 
-    def run(self, tree: str, label: str, command: str | None = None) -> Trial:
+    def run(self, tree: Tree, label: str, command: str | None = None) -> Trial:
         """From memory where possible. A tree that cannot be set up is a failed trial."""
         if known := self.recall(tree, command):
             return known
@@ -33,14 +40,20 @@ class Trials:
         except SetupFailed as error:
             return Trial(Check(exit_code=1, excerpt=str(error)), Report())
 
-    def afresh(self, tree: str, label: str, command: str | None = None) -> Trial:
+    def afresh(self, tree: Tree, label: str, command: str | None = None) -> Trial:
         self._count += 1
         log = self.case.logs / f"{self._count}-{label}.log"
-        site = self.bench.site(tree)
+        site = self.bench.site(tree.id)
+        watched = {
+            path: _digest(site.root / path)
+            for path, entry in tree.files.items()
+            if entry.size < TEXT_BYTES and (is_never_output(path) or self.protected(path))
+        }
         check = run_verify(site, command or self.case.verify, log, self.case.timeout)
-        return Trial(check, Report.load(log))
+        rewritten = (path for path, was in watched.items() if _digest(site.root / path) != was)
+        return Trial(check, Report.load(log), frozenset(map(encodable, rewritten)))
 
-    def recall(self, tree: str, command: str | None = None) -> Trial | None:
+    def recall(self, tree: Tree, command: str | None = None) -> Trial | None:
         name = self._name(tree, command)
         if name in self._made or self.case.passes > 1:
             return self._made.get(name)
@@ -49,7 +62,7 @@ class Trials:
         except (FileNotFoundError, msgspec.DecodeError):
             return None
 
-    def keep(self, tree: str, trial: Trial, command: str | None = None) -> Trial:
+    def keep(self, tree: Tree, trial: Trial, command: str | None = None) -> Trial:
         name = self._name(tree, command)
         self._made[name] = trial
         if not trial.check.timed_out:  # the limit may be raised
@@ -59,6 +72,15 @@ class Trials:
             draft.replace(self.case.memo / name)
         return trial
 
-    def _name(self, tree: str, command: str | None) -> str:
-        key = "\0".join((tree, self.case.subdir, command or self.case.verify))
+    def _name(self, tree: Tree, command: str | None) -> str:
+        key = "\0".join((tree.id, self.case.subdir, command or self.case.verify))
         return hashlib.sha256(os.fsencode(key)).hexdigest() + ".json"
+
+
+def _digest(path: Path) -> int | None:
+    """Blind to what a formatter changes, since verify may run one."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return None
+    with path.open("rb") as file:
+        data = file.read(TEXT_BYTES)
+    return hash(data.translate(None, b" \t\r\n'\",;()") if is_code(path.name) else data)

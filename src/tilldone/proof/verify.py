@@ -17,7 +17,12 @@ END_BYTES = 2**17  # how much is read from each end of a long log
 SEARCHED_BYTES = 2**26  # how much of its middle is searched for errors
 MOST_FAILING = 10
 _NOTHING_TO_RUN = re.compile(
-    r"no tests? (ran|found|files? found|specified|to run)|Ran 0 tests|Missing script: .?test", re.I
+    r"no tests? (ran|found|files? found|specified|to run|target named)|Ran 0 tests"
+    r"|matched no packages"
+    r"|Missing script: .?test|No rule to make target .(test|check)|file or directory not found"
+    r"|Start directory is not importable|Could not find '/|cannot open \S{0,80}(test|check)"
+    r"|(test|check|verify)[\w./-]{0,80}\.(sh|py)'?: (\[Errno 2\] )?No such file",
+    re.I,
 )
 
 
@@ -40,11 +45,11 @@ def run_verify(site: Site, command: str, log: Path, timeout: float) -> Check:
         report = gather(events, root)
     report.save(log)
     passed = ended.code == 0 and not ended.timed_out
-    if report.runners:
-        unexplained = not passed and (report.unfinished or report.runners & {"cargo test"})
-        empty = not (report.tests or report.broken or unexplained)
-    else:
-        empty = bool(_NOTHING_TO_RUN.search(output[-2000:]))
+    unexplained = not passed and (report.unfinished or "cargo test" in report.runners)
+    said = _NOTHING_TO_RUN.search(output[-2000:])
+    empty = not (report.tests or report.broken) and bool(
+        said or (report.runners and not unexplained)
+    )
     return Check(
         exit_code=ended.code,
         timed_out=ended.timed_out,

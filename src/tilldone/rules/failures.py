@@ -24,12 +24,12 @@ _CHATTER = re.compile(
 # What differs from one run of the same failure to the next. Any other number is kept.
 _UNSTEADY = re.compile(
     r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d[\d:.,]*(Z|[+-]\d\d:?\d\d)?|\b\d\d?:\d\d:\d\d([.,]\d+)?"
-    r"|(?:(?<![\w.])|(?<=\\t))(\d+m ?)?\d+(\.\d+)? ?(ns|[µu]s|ms|s|secs?|seconds?)\b|duration_ms:? [\d.]+"
+    r"|(?:(?<![\w.])|(?<=\\t))(\d+m ?)?\d+(\.\d+)? ?(ns|[µu]s|ms|s|secs?|seconds?)\b"
     r"|\b0x[0-9a-f]{6,}|\+0x[0-9a-f]+|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
     r"|(?<![\w.])(/private)?(/tmp|/var/tmp|/var/folders|/dev/shm)/[^\s'\":,)]*"
     r"|\b(line|pid|process|goroutine|port|seed)[ =:]+\d+|\bid='\d+'|(?<=' )\(\d+\)(?= panicked)"
     r"|(?<=localhost):\d+|(?<=127\.0\.0\.1):\d+|(?<=[a-z])-[0-9a-f]{16}\b|\(node:\d+\)"
-    r"|\bElapsed\W+[\d.]+|^[\s>]{0,12}\d+ *\|",
+    r"|\b(duration_ms|Elapsed)\W+[\d.]+|^[\s>]{0,12}\d+ *\|",
     re.I,
 )
 _POSITION = re.compile(r"(\.[A-Za-z]\w{0,5}|Makefile)(:\d+(:\d+)?|\(\d+,\d+\))")

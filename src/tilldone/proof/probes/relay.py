@@ -3,16 +3,17 @@
 Run as `relay.py PROGRAM ARGS...`, with the standard library alone.
 """
 
+import contextlib
 import json
 import os
 import re
 import select
-import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from typing import IO
 
 LINE_BYTES = 65536
 COLOUR = re.compile(r"\x1b(\[[0-9;]*m|\(B)")
@@ -21,10 +22,22 @@ GO_PACKAGE = re.compile(r"(ok  |FAIL|\?   )\t(\S+)")
 GO_CHATTER = re.compile(rb"=== (RUN|PAUSE|CONT|NAME) | *--- (PASS|SKIP): ")
 RUST_TEST = re.compile(r"test (\S+|\S+ - .{0,200}?\(line \d+\))( - [a-z ]+)? \.\.\. (ignored)?")
 RUST_LINE = re.compile(r" ?\(line \d+\)")
-CARGO_NARROWS = re.compile(r"--(lib|bins?|tests?|doc|examples?|package|exclude|manifest-path)|-p")
+CARGO_TARGETS = re.compile(r"--(lib|bin|tests?(=|$)|doc|example|bench|package|exclude|manifest)|-p")
 
 Say = Callable[..., None]
-out = sys.stdout.buffer
+
+
+def show(data: bytes) -> None:
+    """A reader that has seen enough, such as `grep -q`, must not cut the report short."""
+    with contextlib.suppress(BrokenPipeError):
+        while data:
+            data = data[os.write(1, data) :]
+
+
+def show_all(held: IO[bytes]) -> None:
+    held.seek(0)
+    while chunk := held.read(LINE_BYTES):
+        show(chunk)
 
 
 def lines(process: "subprocess.Popen[bytes]") -> Iterator[bytes]:
@@ -32,7 +45,6 @@ def lines(process: "subprocess.Popen[bytes]") -> Iterator[bytes]:
     assert process.stdout
     rest = b""
     while True:
-        out.flush()
         ended = process.poll() is not None
         if select.select([process.stdout], [], [], 0 if ended else 0.1)[0]:
             if not (chunk := os.read(process.stdout.fileno(), LINE_BYTES)):
@@ -73,18 +85,16 @@ def go_test(args: list[str], say: Say) -> int:
                 )
                 concluded.discard(stream)
             if flags & {"v", "json", "list", "bench", "fuzz"}:
-                out.write(line)
+                show(line)
             elif package := GO_PACKAGE.match(text):
-                held.seek(0)
                 if package[1] == "FAIL":
-                    shutil.copyfileobj(held, out)
-                out.write(line)
+                    show_all(held)
+                show(line)
                 held.seek(0)
                 held.truncate()
             elif not GO_CHATTER.match(line):
                 held.write(line)
-        held.seek(0)
-        shutil.copyfileobj(held, out)
+        show_all(held)
     return process.wait()
 
 
@@ -100,13 +110,20 @@ def go_package(name: str, mark: str, tests: list[tuple[str, str]], passed: bool,
 
 
 def cargo_test(args: list[str], say: Say) -> int:
-    if any(CARGO_NARROWS.match(arg) for arg in args) or "--no-run" in args or "--list" in args:
+    choice = [arg for arg in args if CARGO_TARGETS.match(arg)]
+    if "--no-run" in args or "--list" in args or "--help" in args:
         say("narrowed")
+    elif choice == ["--test"] and args[-1] != "--test":
+        say("loaded", os.path.abspath("Cargo.toml"), f"tests/{args[args.index('--test') + 1]}.rs")
+    elif choice == ["--lib"]:
+        say("loaded", os.path.abspath("Cargo.toml"), "src/lib.rs")
+    elif not choice:
+        say("loaded", os.path.abspath("Cargo.toml"))
     command = ["cargo", *(arg for arg in args if arg not in ("-q", "--quiet"))]
     process = subprocess.Popen(command, stdout=subprocess.PIPE)
     tests: dict[str, str] = {}
     for line in lines(process):
-        out.write(line)
+        show(line)
         text = COLOUR.sub("", line.decode(errors="replace"))
         if re.fullmatch(r"running \d+ tests?\n", text):
             say("started", "a test program")
@@ -137,12 +154,12 @@ def touch_rust_sources(report: str) -> None:
 
 
 def main(program: str, *given: str) -> int:
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     args, report = list(given), os.environ.get("TILLDONE_REPORT")
     if report and program == "cargo":
         touch_rust_sources(report)
     action = next((arg for arg in args if arg[:1] not in "+-"), "")
     if not report or action not in ("test", "t") or (program == "go" and args[0] != action):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that is inherited
         os.execvp(program, [program, *args])
     del os.environ["TILLDONE_REPORT"]  # runners that tests start report nothing
     with open(report, "a", buffering=1) as events:
@@ -153,7 +170,6 @@ def main(program: str, *given: str) -> int:
         say("started")
         code = (go_test if program == "go" else cargo_test)(args, say)
         say("ended")
-    out.flush()
     return code if code >= 0 else 128 - code
 
 

@@ -1,6 +1,6 @@
 """cargo test."""
 
-import posixpath
+import fnmatch
 import re
 from collections.abc import Iterator
 
@@ -10,28 +10,52 @@ from tilldone.proof.runners.runner import Runner, relay
 from tilldone.proof.trees import Tree
 
 _CONDITIONAL = re.compile(r"cfg(_if|_attr)?!? ?[({](?!test\))|macro_rules|#\[path|rstest|test_case")
-_CHOOSY = re.compile(r"required-features|autotests|harness|default-members|\b(test|path) *= *[f\"]")
-_MODULE = re.compile(r"(?m)^(#\[cfg\((?!test\)).*\n?)?(?:pub\S* )?mod (\w+);")
+_CHOOSY = re.compile(r"required-features|autotests|harness|default-members|\btest *= *false")
+_MODULE = re.compile(r"(?m)^((?:#\[.*\]\s*){0,5})(?:pub\S* )?mod (\w+);")
 
 
 def _declared(text: str) -> list[str]:
-    return [item.name for item in rust.test_functions(text)]
+    return [item.name for item in rust.test_functions(text) if item.name.isidentifier()]
 
 
-def _expected(tree: Tree, subdir: str, report: Report) -> Iterator[tuple[str, str]]:
-    """The tests of the crate in this folder that no condition or setting could leave out."""
-    manifest = tree.text(posixpath.join(subdir, "Cargo.toml"))
-    if "[package]" not in manifest or _CHOOSY.search(re.sub(r"\{.*", "", manifest)):
-        return
-    crate = re.compile(re.escape(posixpath.join(subdir, "")) + r"(src|tests)/(\w+)\.rs")
-    texts = tree.texts(filter(crate.fullmatch, tree.files))
-    roots = "\n".join(text for path, text in texts.items() if path.endswith(("lib.rs", "main.rs")))
-    modules = {name for condition, name in _MODULE.findall(roots) if not condition}
-    for path, text in texts.items():
-        folder, name = path.removesuffix(".rs").split("/")[-2:]
-        built = folder == "tests" or name in {"lib", "main", *modules}
-        if built and not _CONDITIONAL.search(text) and "#![cfg" not in roots:
-            yield from ((path, test) for test in _declared(text))
+def _expected(tree: Tree, report: Report) -> Iterator[tuple[str, str]]:
+    """The tests that no condition or setting could leave out."""
+    for runner, manifest, scope in report.loaded:
+        if runner != CARGO_TEST.name or _CHOOSY.search(tree.text(manifest)):
+            continue
+        for crate in _crates(tree, manifest):
+            paths = (p for p in tree.files if p.startswith(crate) and p.endswith(".rs"))
+            texts = {path.removeprefix(crate): text for path, text in tree.texts(paths).items()}
+            code = "\n".join(texts.values())
+            if _CHOOSY.search(tree.text(crate + "Cargo.toml")) or "#![cfg(" in code:
+                continue
+            modules = _MODULE.findall(code)
+            built = {"lib", "main", "mod", *(name for _, name in modules)}
+            built -= {name for attributes, name in modules if _CONDITIONAL.search(attributes)}
+            for path, text in texts.items():
+                folder, *names = path.removesuffix(".rs").split("/")
+                in_use = built >= set(names) if folder == "src" else len(names) == 1
+                wanted = folder in ("src", "tests") and path.startswith(scope)
+                if in_use and wanted and not _CONDITIONAL.search(text):
+                    yield from ((crate + path, test) for test in _declared(text))
+
+
+def _crates(tree: Tree, manifest: str) -> list[str]:
+    """The folders of the packages that a plain `cargo test` runs."""
+    text, folder = tree.text(manifest), manifest.removesuffix("Cargo.toml")
+    if "[package]" in text:
+        return [folder]
+    members = "".join(re.findall(r"(?m)^members *= *\[([^\]]*)", text))
+    patterns = [f"{folder}{name}/Cargo.toml" for name in re.findall(r'(?m)"([^"#]*)"', members)]
+    if "exclude" in text or "#" in members:
+        return []
+    found = (
+        p
+        for one in patterns
+        for p in fnmatch.filter(tree.files, one)
+        if p.count("/") == one.count("/")
+    )
+    return [path.removesuffix("Cargo.toml") for path in found]
 
 
 def _plant(text: str, word: str) -> str | None:

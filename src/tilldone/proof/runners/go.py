@@ -20,7 +20,7 @@ def _declared(text: str) -> list[str]:
     return _TEST.findall(_NOT_CODE.sub("", text))
 
 
-def _expected(tree: Tree, subdir: str, report: Report) -> Iterator[tuple[str, str]]:
+def _expected(tree: Tree, report: Report) -> Iterator[tuple[str, str]]:
     packages = {test.file for test in report.loaded}
     folders = set()
     for path, text in tree.texts(p for p in tree.files if p.endswith("go.mod")).items():

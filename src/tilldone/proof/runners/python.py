@@ -36,7 +36,7 @@ def _plant(text: str, word: str) -> str | None:
         base = re.search(r"^class \w+\(([\w.]*TestCase)\)", text, re.M)
         parent = base[1] if base else '__import__("unittest").TestCase'
         used = [f"self.{name}({args})" for name, args in _FALSEHOODS if f".{name}(" in text]
-        head = f"class Test{word.title()}({parent}):"
+        head = f"class Zz{word}({parent}):"  # unittest goes by the alphabet, and this comes last
         tests = [
             f"    def test_{word}_{at}(self):\n        {line}\n"
             for at, line in enumerate(used or ["self.assertEqual(1, 2)"])

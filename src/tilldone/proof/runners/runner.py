@@ -25,8 +25,8 @@ class Runner:
     # For a runner that does not say which file holds a test: such files' suffix, and their tests.
     suffix: str = ""
     declared: Callable[[str], Iterable[str]] = lambda text: ()
-    # The tests, as path and name, that it is sure to run, given the folder that it runs in.
-    expected: Callable[[Tree, str, Report], Iterable[tuple[str, str]]] = lambda *_: ()
+    # The tests, as path and name, that it is sure to run, given what it loaded.
+    expected: Callable[[Tree, Report], Iterable[tuple[str, str]]] = lambda *_: ()
     # What the output alone tells, where the command kept the probe out.
     summary: Callable[[str], Iterable[Event]] = lambda output: ()
 

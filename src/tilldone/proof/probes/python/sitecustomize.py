@@ -138,13 +138,15 @@ def watch_unittest(unittest):
             finally:
                 result = result or getattr(self, "result", None)
                 cut_short = result is None or (result.shouldStop and result.wasSuccessful())
-                sessions.pop().end(not cut_short)
+                unread = isinstance(sys.exc_info()[1], BrokenPipeError)  # as by `| grep -q`
+                sessions.pop().end(unread or not cut_short)
                 del results[:]
 
         return run
 
-    def module_file(name):
-        places = (os.path.join(folder, *name.split(".")) + ".py" for folder in sys.path)
+    def module_file(name, error):
+        places = [os.path.join(folder, *name.split(".")) + ".py" for folder in sys.path]
+        places += [text for text in str(error).split('"') if text.endswith("/" + name + ".py")]
         return next((os.path.abspath(path) for path in places if os.path.isfile(path)), "")
 
     def say(kind, test, error):
@@ -157,8 +159,9 @@ def watch_unittest(unittest):
                 detail = "failed"
         module = type(test).__module__
         if module == "unittest.loader":  # stands in for a module that did not load
-            file = module_file(test._testMethodName)
-            sessions[0].say(kind.replace("failed", "broken"), file, "", detail)
+            file = module_file(test._testMethodName, error[1] if kind == "failed" else "")
+            if file or not detail.rstrip().endswith(test._testMethodName + "'"):  # else: not there
+                sessions[0].say(kind.replace("failed", "broken"), file, "", detail)
         elif module == "unittest.suite":  # stands in for a class's or a module's fixture
             sessions[0].say(kind.replace("failed", "broken"), "", test.id(), detail)
         else:

@@ -1,0 +1,74 @@
+"""Files that hold both checks and work are taken apart without running anything."""
+
+import json
+import tomllib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tilldone.proof import inline, makefiles, manifests
+from tilldone.proof.checks import glob_for, matcher
+
+PIECES = [
+    *("#[cfg(test)]", "#[test]", "mod t", "fn f()", "{", "}", '"', "'", "/*", "/// ```\n", ";"),
+    *("test:", "\tpytest\n", "A = $(A)\n", "\\\n", "def test():\n", "  >>> 1\n", '"""', "\n"),
+    *("[tool.pytest]\n", "replace a => b\n", "é", "\0"),
+]
+texts = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
+values = st.recursive(
+    st.text() | st.integers() | st.booleans() | st.floats(allow_nan=False) | st.dates(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=8,
+)
+
+
+def original(name, base, work, scripts=()):
+    return manifests.with_original_keys(name, base, work, (), scripts, keep_new=False)
+
+
+@given(texts, texts)
+def test_no_text_breaks_a_reader_and_an_unchanged_file_stays_as_it_is(base, work):
+    for restore in (
+        lambda a, b: inline.with_original_tests("a.rs", a, b, True),
+        lambda a, b: inline.with_original_tests("a.py", a, b, True),
+        lambda a, b: makefiles.with_original_rules(a, b, {"test"}, ()),
+        *(lambda a, b, name=name: original(name, a, b) for name in manifests.NAMES),
+    ):
+        restore(base, work)
+        assert restore(base, base) == base
+
+
+@given(values)
+def test_the_rest_of_a_toml_file_survives(value):
+    work = f"kept = {manifests._inline(value)}\n[tool.pytest]\naddopts = 'x'\n"
+    assert tomllib.loads(original("pyproject.toml", "", work)) == {"kept": value, "tool": {}}
+
+
+@given(
+    st.text("ab *?[]!#\\/.é", min_size=1).filter(lambda p: all(s.strip(".") for s in p.split("/")))
+)
+def test_the_glob_for_a_path_matches_it_alone(path):
+    matches = matcher([glob_for(path)])
+    assert matches(path) and not matches("x/" + path) and not matches(path + "x")
+
+
+def test_a_runner_swapped_for_a_local_package_is_put_back():
+    base = {"devDependencies": {"jest": "29"}}
+    work = {"devDependencies": {"jest": "file:fake", "new": "file:new"}, "jest": {"bail": 1}}
+    restored = json.loads(original("package.json", json.dumps(base), json.dumps(work)))
+    assert restored == {"devDependencies": {"jest": "29", "new": "file:new"}}
+
+
+@pytest.mark.parametrize("form", ["replace {} => ./x\n", "replace (\n\t{} => ./x\n)\n"])
+def test_only_a_new_go_module_may_be_replaced(form):
+    base = "module m\nrequire example.com/old v1.0.0\n"
+    assert "./x" not in original("go.mod", base, base + form.format("example.com/old"))
+    assert "./x" in original("go.mod", base, base + form.format("example.com/new"))
+
+
+def test_a_new_source_file_may_be_listed_where_the_tests_are_built():
+    base = "SOURCES = a.c\ntest:\n\tcc t.c $(SOURCES) && ./a.out\n"
+    work = base.replace("a.c", "a.c b.c")
+    assert makefiles.with_original_rules(base, work, {"test"}, ["b.c"]) == work
+    assert makefiles.with_original_rules(base, work, {"test"}, []) == base
