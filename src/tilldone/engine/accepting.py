@@ -16,7 +16,7 @@ from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
 from tilldone.rules.state import State
 from tilldone.rules.text import counted, one_line
-from tilldone.system.files import remove
+from tilldone.system.files import remove, trim_logs
 from tilldone.views.ralph_files import RalphFiles
 
 
@@ -38,23 +38,21 @@ def accept(run: Run, *, no_commit: bool = False, force: bool = False) -> Outcome
                 f"{run.id} did not complete. Go on with `tilldone resume {run.id}`, "
                 f"or take the work as it is with `tilldone accept {run.id} --force`."
             )
-        loose = not state.settings.in_place and _has_loose_edits(loop)
-        if loose and not state.completed:
-            keep_loose_edits(loop)
         done = state.completed
-        handover = _handover(loop, prove=done)
+        handover = _handover(loop, state.head.tree if done else _unfinished_work(loop), prove=done)
         commit = state.accepting.commit if state.accepting else None
         if not (commit and repo.is_ancestor(commit, "HEAD")):  # else only the record is missing
             commit = None if no_commit else handover.commit()
             if no_commit:
                 handover.apply_to_files()
         notes = _write_back(state, done, commit)
-        loop.record(ev.Accepted(commit, done))
-        if loose and done:
-            loop.workspace.checkpoint(state.head, f"{run.id}: edits after the proof")
+        if done and _has_loose_edits(loop):
+            later, _, _ = loop.workspace.checkpoint(state.head, f"{run.id}: edits after the proof")
             notes.append(
-                f"Later edits in the worktree are left out; {state.place.branch} has them."
+                f"Later edits in the worktree are left out; they are commit {later.commit[:10]} "
+                f"on {state.place.branch}."
             )
+        loop.record(ev.Accepted(commit, done))
         remove(run.checkouts)
         return Outcome(state, notes)
 
@@ -85,10 +83,20 @@ def commit_message(state: State) -> str:
 
 def _has_loose_edits(loop: Loop) -> bool:
     work, state = loop.workspace.work, loop.state
-    return state.prepared and work.root.is_dir() and bool(work.stage(state.head.tree).changed)
+    return not work.is_users and work.exists and bool(work.stage(state.head.tree).changed)
 
 
-def _handover(loop: Loop, *, prove: bool) -> Handover:
+def _unfinished_work(loop: Loop) -> str:
+    """The tree of all that was done, by a worker that was killed before its checkpoint too."""
+    state, workspace = loop.state, loop.workspace
+    if state.undecided and not state.undecided.checkpoint and workspace.work.exists:
+        return workspace.checkpoint(state.head, f"{state.id}: unfinished work")[0].tree
+    if not state.settings.in_place:
+        keep_loose_edits(loop)
+    return state.head.tree
+
+
+def _handover(loop: Loop, tree: str, *, prove: bool) -> Handover:
     state, workspace = loop.state, loop.workspace
 
     def objections(base: str, commit: str) -> Sequence[str]:
@@ -96,12 +104,13 @@ def _handover(loop: Loop, *, prove: bool) -> Handover:
             return ()
         logs = loop.run.folder / "logs" / "accept"
         proof = prove_commit(workspace, base, commit, logs=logs, flaky=state.flaky)
+        trim_logs(logs)
         return () if proof.holds else proof.objections or ("The proof does not hold.",)
 
     return Handover(
         repo=workspace.repo,
         run_id=state.id,
-        pieces=[Piece(state.base.tree, state.head.tree, commit_message(state))],
+        pieces=[Piece(state.base.tree, tree, commit_message(state))],
         scratch=loop.run.checkouts / "snapshot",
         kept_out=workspace.borrowed,
         objections=objections,

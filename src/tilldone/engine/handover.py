@@ -46,14 +46,14 @@ class Handover:
         trees = self._merged(old, "what is committed")
         changes = repo.changes(old, trees[-1])
         self._require_room(changes, old, trees[-1])
-        if self._prove(old, trees[-1], head):
-            self._require_room(changes, old, trees[-1])  # a proof takes minutes
+        self._prove(old, trees[-1], head)
         tip = self._commits(head, old, trees)
+        self._wait_for_git()
+        self._require_room(changes, old, trees[-1])  # a proof or a passphrase takes minutes
         if repo.resolve("HEAD") != head:
             raise Refused("HEAD moved while the work was being prepared. Accept again.")
         if tip and tip != head:
             self.announce(tip)
-            self._wait_for_index()
             apply.write_files(repo, changes, trees[-1])
             set_entries(repo.git, [(change.path, change.new) for change in changes])
             repo.git("update-ref", "-m", f"tilldone: accept {self.run_id}", "HEAD", tip, head or "")
@@ -81,14 +81,12 @@ class Handover:
             trees.append(tree)
         return trees
 
-    def _prove(self, onto: str, tree: str, head: str | None) -> bool:
-        """Whether that took a new proof."""
+    def _prove(self, onto: str, tree: str, head: str | None) -> None:
         if tree == self.pieces[-1].after:
-            return False
+            return
         base = self.repo.commit(onto, [head], "Before accepting")
         if found := self.objections(base, self.repo.commit(tree, [base], "After accepting")):
             self._refuse(f"The result is not the tree that was proven, and it fails. {found[0]}")
-        return True
 
     def _require_room(self, changes: Sequence[Change], old: str, wanted: str) -> None:
         blocked = apply.in_the_way(self.repo, changes, self._files(), wanted)
@@ -105,10 +103,12 @@ class Handover:
                 self._refuse(f"The commit could not be made or signed. {failure}")
         return tip
 
-    def _wait_for_index(self) -> None:
-        lock = self.repo.git_dir / "index.lock"
+    def _wait_for_git(self) -> None:
+        branch = self.repo.git.maybe("symbolic-ref", "--quiet", "HEAD") or "HEAD"
+        locks = [self.repo.git_dir / name for name in ("index.lock", "HEAD.lock")]
+        locks.append(self.repo.common_dir / f"{branch}.lock")
         for _ in range(40):
-            if not lock.exists():
+            if not (lock := next(filter(Path.exists, locks), None)):
                 return
             time.sleep(0.05)
         raise Refused(f"{lock} exists. If no git is running, remove it; then accept again.")

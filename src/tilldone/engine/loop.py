@@ -6,7 +6,6 @@ A first run and a resumed one are the same code, and every step can be done twic
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Self
 
 from tilldone.agents.adapter import Adapter
@@ -19,7 +18,7 @@ from tilldone.journal.store import Run
 from tilldone.rules import events as ev
 from tilldone.rules.state import State
 from tilldone.rules.steps import next_step
-from tilldone.system.files import require_space
+from tilldone.system.files import require_space, trim_logs
 from tilldone.system.process import TICK_SECONDS
 
 HEARTBEAT_SECONDS = 10  # the most time that a kill can hide from the time limit
@@ -60,15 +59,9 @@ class Loop:
     def advance(self, until: ev.Step | None = None) -> State:
         """Go on until the run stops, or until the next step is `until`."""
         try:
-            if self.state.prepared and not Path(self.state.place.worktree).is_dir():
-                self.workspace.prepare(self.state.head, self.state.notes)
             while (step := self._next()) not in (None, until):
-                if isinstance(step, str):
-                    self.record(ev.StepStarted(step))
-                    step = self._perform(step)
-                    require_space(self.run.folder)
-                if step:
-                    self.record(step)
+                if event := self._take(step) if isinstance(step, str) else step:
+                    self.record(event)
         except (Interrupted, KeyboardInterrupt):
             self._abandon("")
             raise
@@ -90,6 +83,40 @@ class Loop:
             self.tick()
         return next_step(self.state)
 
+    def _take(self, step: ev.Step) -> ev.Event | None:
+        state, number = self.state, self.state.number
+        require_space(self.run.folder)
+        self.record(ev.StepStarted(step))
+        try:
+            if state.prepared and not self.workspace.work.exists:
+                self._restore_worktree()
+            event = self._perform(step)
+            require_space(self.run.folder)
+            return event
+        finally:
+            trim_logs(self.run.logs(0))
+            trim_logs(self.run.logs(number))
+
+    def _restore_worktree(self) -> None:
+        warnings = self.workspace.prepare(self.state.head, self.state.notes)
+        lost = "The worktree was deleted, so it is made again from the last checkpoint."
+        self.record(ev.Prepared((lost, *warnings)))
+
+    def _verify(self) -> ev.Verified:
+        state, work = self.state, self.workspace.work
+        # A verify that was killed may have left files half changed; or the user changed them.
+        aside = self.run.logs(state.number) / f"set-aside-{len(state.resumes)}"
+        if state.resumes and work.undo_edits(aside):
+            self.record(ev.Prepared((f"Edits since the checkpoint were moved to {aside}.",)))
+        verified = checking.verify(state, self.workspace)
+        if work.exists and work.git("write-tree") != state.head.tree:
+            # A file that verify once left behind has turned out to be this worker's work.
+            now = state.iterations[-1]
+            message = f"{state.id}, iteration {now.number}\n\n{now.worked.summary}"
+            version, changed, warnings = self.workspace.checkpoint(now.before, message)
+            self.record(ev.Checkpointed(version, tuple(changed), tuple(warnings)))
+        return verified
+
     def _perform(self, step: ev.Step) -> ev.Event | None:
         state = self.state
         match step:
@@ -102,7 +129,7 @@ class Loop:
             case "checkpoint":
                 return working.checkpoint(state, self.workspace)
             case "verify":
-                return checking.verify(state, self.workspace)
+                return self._verify()
             case "prove":
                 return checking.prove_work(state, self.workspace)
             case "review":
@@ -130,11 +157,13 @@ class Loop:
     def _abandon(self, detail: str) -> None:
         """Stop in good order where that can be done. Where not, it is as if we were killed."""
         self.workspace.guardian.close()
-        self._journal.close()
+        stale = self._journal
         self._open()  # a signal may have come between writing an event and applying it
+        stale.close()
         state = self.state
         with contextlib.suppress(TilldoneError, OSError):
-            if state.step == "work" and not state.undecided and not detail:
+            work = self.workspace.work
+            if state.step == "work" and not (state.undecided or detail) and work.exists:
                 self.workspace.checkpoint(state.head, f"{state.id}: unfinished work")
         with contextlib.suppress(OSError):
             if not state.stop:

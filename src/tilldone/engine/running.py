@@ -51,7 +51,12 @@ def begun(order: Order, task: Task, settings: Settings) -> Iterator[Run]:
     with store.checkout_lock() if settings.in_place else contextlib.nullcontext():
         run = store.claim(records_folder(repo.root, settings))
         with run.lock():
-            place, warnings = place_for(repo, run, settings, order.file)
+            try:
+                place, warnings = place_for(repo, run, settings, order.file)
+            except BaseException:
+                remove(run.checkouts)
+                remove(run.folder)
+                raise
             started = ev.RunStarted(
                 format=ev.FORMAT,
                 id=run.id,
@@ -108,7 +113,8 @@ def resume(
         require_sound(settings, adapters)
         require_installed(settings, adapters)
         store.repo.require_own_branch(state.place.branch, state.base.commit)
-        with store.checkout_lock() if settings.in_place else contextlib.nullcontext():
+        there = Store(loop.workspace.repo)  # the user may be in another linked worktree now
+        with there.checkout_lock() if settings.in_place else contextlib.nullcontext():
             if settings != state.settings or (state.stop and state.stop.reason != "interrupted"):
                 keep_loose_edits(loop)
             loop.record(ev.Resumed(settings))
@@ -121,7 +127,7 @@ def taken_over(
 ) -> Iterator[Loop]:
     """An earlier run, with its lock held and none of its old processes left."""
     with run.lock():
-        end_leftovers(run.folder)
+        end_leftovers(run.folder, run.checkouts)
         if not Path(root := run.state().place.root).is_dir():
             raise BrokenEnvironment(f"{run.id} was started in {root}, which is gone. Put it back.")
         with Loop(run, observers, adapters=adapters) as loop:
@@ -132,7 +138,7 @@ def keep_loose_edits(loop: Loop) -> None:
     """Commit what a killed worker or the user left in the worktree, before anything tidies it."""
     state, workspace = loop.state, loop.workspace
     settled = state.prepared and state.touched and not state.undecided
-    if settled and workspace.work.root.is_dir() and workspace.work.stage(state.head.tree).changed:
+    if settled and workspace.work.exists and workspace.work.stage(state.head.tree).changed:
         version, _, _ = workspace.checkpoint(state.head, f"{state.id}: edits between iterations")
         loop.record(ev.Moved(version, "The files were edited after the last iteration."))
 

@@ -2,13 +2,14 @@
 
 import contextlib
 import json
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from tilldone.errors import SetupFailed
+from tilldone.errors import Refused, SetupFailed
 from tilldone.journal.store import Run, state_home
 from tilldone.rules.events import Place, Version
 from tilldone.rules.settings import Settings
@@ -60,7 +61,7 @@ class Workspace:
 
     def prepare(self, head: Version, notes: str) -> list[str]:
         """Make the worker's checkout hold `head`, ready to run verify. Returns warnings."""
-        self.point_branch_at(head.commit)
+        stayed = self.point_branch_at(head.commit)
         if self.work.is_users:
             self.work.adopt_users_index()
             warnings = self.work.stage(head.tree).warnings
@@ -71,7 +72,7 @@ class Workspace:
         self.work.tidy(began)
         self.notes_file.parent.mkdir(parents=True, exist_ok=True)
         self.notes_file.write_text(notes, encoding="utf-8")
-        return warnings
+        return warnings + stayed
 
     def work_site(self, readable: Sequence[Path] = ()) -> Site:
         return self._site(self.work, readable)
@@ -88,17 +89,25 @@ class Workspace:
 
     def checkpoint(self, before: Version, message: str) -> tuple[Version, list[str], list[str]]:
         """Commit the worker's files. Returns the new version, the changed paths and warnings."""
+        if not self.settings.verify:  # else that waits until verify has shown what it rewrites
+            self.work.reclaim(math.inf)
         tree, changed, warnings = self.work.stage(before.tree)
         commit = self.repo.commit(tree, [before.commit], message)
-        self.point_branch_at(commit)
+        warnings += self.point_branch_at(commit)
         self.work.renew_git(commit)
         return Version(commit, tree), changed, warnings
 
-    def point_branch_at(self, commit: str) -> None:
+    def point_branch_at(self, commit: str) -> list[str]:
+        """Returns a warning instead, where the user has checked the branch out or added to it."""
+        try:
+            self.repo.require_own_branch(self.place.branch, self.place.base.commit)
+        except Refused as theirs:
+            return [f"The work is commit {commit[:10]}, and its branch was not moved. {theirs}"]
         ref = f"refs/heads/{self.place.branch}"
         with contextlib.suppress(OSError):  # left by a git that was killed along with the runner
             (self.repo.common_dir / f"{ref}.lock").unlink()
         self.repo.git("update-ref", ref, commit)
+        return []
 
     def _furnish(self, checkout: Checkout, version: Version) -> list[str]:
         warnings = checkout.reset(version.tree, version.commit, keep=self.borrowed)
@@ -129,8 +138,10 @@ class Workspace:
         source, root, subdir = self.repo.root, checkout.root, self.place.subdir
         confine = None
         if self.settings.sandbox:
-            hidden = [state_home(), *self._held_out(source)]
-            confine = sandbox.confiner(root, hidden=hidden, readable=readable, source=source)
+            holdout = sandbox.Holdout(self.settings.holdout or "", self._held_out(source))
+            confine = sandbox.confiner(
+                root, hidden=[state_home()], readable=readable, source=source, holdout=holdout
+            )
         env = environment(source, root, subdir)
         return Site(root, root / subdir, env, self.guardian, confine, self._tick)
 

@@ -53,11 +53,22 @@ class Run:
             return next(log.Reader(self.journal).events(), None)
         return None
 
+    def has_begun(self) -> bool:
+        try:
+            return self.first_event() is not None
+        except BrokenEnvironment:  # it is damaged, which `state` reports to whoever needs this run
+            return True
+
     def state(self, reader: log.Reader | None = None) -> State:
         events = list((reader or log.Reader(self.journal)).events())
         if not events or not isinstance(events[0], RunStarted):
             raise BrokenEnvironment(f"{self.journal} does not begin with the start of a run.")
-        return fold(events)
+        try:
+            return fold(events)
+        except LookupError:  # an event that speaks of an iteration which never began
+            raise BrokenEnvironment(
+                f"Lines are missing from {self.journal}. The work is still on the run's branch."
+            ) from None
 
     def send(self, event: Event) -> None:
         """Only the runner writes the journal, so other processes leave their events here."""
@@ -69,7 +80,12 @@ class Run:
         """Each event is removed once the caller comes back for the next."""
         inbox = self.folder / "inbox"
         for path in sorted(inbox.glob("*.json")) if inbox.is_dir() else ():
-            yield log.decode(path.read_bytes())
+            try:
+                event = log.decode(path.read_bytes())
+            except ValueError:  # a damaged message must not stop the run, at every resume
+                pass
+            else:
+                yield event
             path.unlink()
 
 
@@ -85,7 +101,7 @@ class Store:
         """Newest first."""
         names = os.listdir(self.folder) if self.folder.is_dir() else []
         for number in sorted(_numbers(names), reverse=True):
-            if (run := self._numbered(number)).first_event():
+            if (run := self._numbered(number)).has_begun():
                 yield run
 
     def find(self, name: str | None) -> Run:
@@ -95,7 +111,7 @@ class Store:
                 return run
             raise BadInput("This repository has no runs yet. Start one with `tilldone run`.")
         found = re.fullmatch(r"(?:ralph-?)?(\d{1,9})", name, re.I)
-        if found and (run := self._numbered(int(found[1]))).first_event():
+        if found and (run := self._numbered(int(found[1]))).has_begun():
             return run
         latest = next(self.runs(), None)
         known = f"The latest is {latest.id}." if latest else "It has no runs yet."
@@ -106,7 +122,7 @@ class Store:
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         for part in (self.folder, self._checkouts):
             part.mkdir(parents=True, exist_ok=True)
-            (part.parent / ".gitignore").write_text("*\n")  # a home folder may be a repository
+            write_atomic(part.parent / ".gitignore", b"*\n", sync=False)  # home may be a repository
         refs = ("refs/heads/tilldone/", "refs/heads/tilldone-RALPH-*")
         names = self.repo.git("for-each-ref", "--format=%(refname)", *refs).split("\n")
         names += os.listdir(self.folder) + (os.listdir(records) if records.is_dir() else [])

@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from tilldone.system.files import remove
+from tilldone.system.files import is_file_in, remove
 from tilldone.system.git import nul_joined
 from tilldone.system.repository import ABSENT, RAW, SUBMODULE, Change, Repository, read_changes
 
@@ -23,10 +23,15 @@ def in_the_way(repo: Repository, changes: Sequence[Change], files: str, wanted: 
     blocked = []
     for change in changes:
         now = to_do.get(change.path)
-        if now is None or SUBMODULE in (change.old.mode, change.new.mode):
+        if SUBMODULE in (change.old.mode, change.new.mode):
             continue
-        unseen = now.old.mode == ABSENT and _is_occupied(repo.root, change.path, going)
-        if now.old != change.old or unseen:  # unseen: by the snapshot, because git ignores it
+        if now is None:  # gone from the snapshot too, but it may be there as an ignored file
+            clashes = change.path in going and is_file_in(repo.root, change.path)
+        elif now.old.mode == ABSENT and _is_occupied(repo.root, change.path, going):  # likewise
+            clashes = repo.git.maybe("hash-object", "--", change.path) != change.new.id
+        else:
+            clashes = now.old != change.old
+        if clashes:
             blocked.append(change.path)
     return blocked
 
@@ -48,9 +53,8 @@ def write_files(repo: Repository, changes: Sequence[Change], tree: str) -> None:
             git("checkout-index", f"--prefix={aside}/", "-z", "--stdin", stdin=nul_joined(written))
         for change in changes:
             path = repo.root / change.path
-            if change.new.mode == ABSENT and (path.is_symlink() or not path.is_dir()):
-                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                    path.unlink()
+            if change.new.mode == ABSENT and is_file_in(repo.root, change.path):
+                path.unlink()
                 _prune(path.parent, keep=repo.root / repo.subdir)
         for name in written:
             _move(aside / name, repo.root / name)

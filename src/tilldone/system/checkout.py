@@ -4,20 +4,22 @@ Objects go straight into the user's repository, through their settings and filte
 """
 
 import contextlib
-import json
 import os
 import re
 import shutil
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tilldone.system import private_git
-from tilldone.system.files import remove, write_atomic
-from tilldone.system.git import Git, GitFailed, nul_joined
+from tilldone.system.files import is_file_in, read_tail, remove
+from tilldone.system.git import Git, nul_joined
+from tilldone.system.leftovers import Leftovers
+from tilldone.system.process import MARK
 from tilldone.system.repository import (
+    ABSENT,
     RAW,
     SUBMODULE,
     Change,
@@ -49,22 +51,28 @@ class Checkout:
         self.pinned = (".ralph", *pinned)
         self.is_users = root == repo.root
         self.index = own / "index"
+        own.mkdir(parents=True, exist_ok=True)
+        (own / "index.lock").unlink(missing_ok=True)  # only the holder of the run's lock is here
+        self.leftovers = Leftovers(root, own)
+        self._users_excludes = _users_excludes(repo)
+        self._write_excludes()
+        # The user's settings describe their disk and their choice of files, not ours.
+        has_modes = not (own / "excludes").stat().st_mode & 0o100
+        ours = ("core.sparseCheckout=false", f"core.fileMode={has_modes}")
         self.git = Git(root).using(
             *_SETTINGS,
-            *([] if self.is_users else ["core.sparseCheckout=false"]),
+            *(() if self.is_users else ours),
             f"core.excludesFile={own / 'excludes'}",
             GIT_DIR=str(repo.git_dir),
             GIT_WORK_TREE=str(root),
             GIT_INDEX_FILE=str(self.index),
             LC_ALL="C",
+            **{MARK: str(own)},  # so that a resume can end a git that outlived its runner
         )
-        own.mkdir(parents=True, exist_ok=True)
-        (own / "index.lock").unlink(missing_ok=True)  # only the holder of the run's lock is here
-        self._left_behind: dict[str, int] = {}  # by verify, with the time of the last change
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            self._left_behind = json.loads((own / "left-behind.json").read_bytes())
-        self._users_excludes = _users_excludes(repo)
-        self._write_excludes()
+
+    @property
+    def exists(self) -> bool:
+        return self.root.is_dir() and not self.root.is_symlink()
 
     def adopt_users_index(self) -> None:
         """Start from what the user's index knows, without the flags that hide edits."""
@@ -78,7 +86,8 @@ class Checkout:
     def reset(self, tree: str, commit: str, keep: Sequence[str] = ()) -> list[str]:
         """Make the files exactly `tree`, apart from the paths to keep. Returns warnings."""
         assert not self.is_users
-        if not self.root.is_dir():
+        if not self.exists:
+            remove(self.root)
             self.index.unlink(missing_ok=True)
             self.root.mkdir(parents=True)
         self.git("read-tree", "--reset", "-u", tree)
@@ -95,46 +104,88 @@ class Checkout:
     def stage(self, before: str) -> Staged:
         """The tree that the files make now, and how it differs from the tree `before`."""
         warnings = self._add_all()
+        self._add_forced()
         changes = self._staged_changes(before)
-        if not self.is_users and self._flatten_new_repositories(changes, warnings):
+        for _ in range(0 if self.is_users else 5):  # one repository may lie inside another
+            if not self._flatten_new_repositories(changes, warnings):
+                break
             warnings = self._add_all()
             changes = self._staged_changes(before)
+        if not self.is_users and any(change.path.endswith(".gitignore") for change in changes):
+            new = [change.path for change in changes if change.old.mode == ABSENT]
+            self._leave_behind(self.leftovers.written_by_checks(new))
         unwanted = {change for change in changes if self._is_unwanted(change)}
         if unwanted:
             set_entries(self.git, [(change.path, change.old) for change in unwanted])
+        edited = [c.path for c in unwanted if c.new.mode == SUBMODULE == c.old.mode]
+        if (self.own / "submodules").exists():
+            edited = self.git.split("diff-files", "-z", "--name-only", "--ignore-submodules=none")
         warnings += [
-            f"Commits in the submodule {change.path} are not part of the work."
-            for change in unwanted
-            if change.new.mode == SUBMODULE and not self._is_pinned(change.path)
+            f"Changes in the submodule {path} are not part of the work."
+            for path in edited
+            if not self._is_pinned(path)
         ]
         changed = [change.path for change in changes if change not in unwanted]
         return Staged(self.git("write-tree") if changed else before, changed, warnings)
 
     def tidy(self, since: float) -> None:
         """After verify or setup: keep what it left behind out of the work, from now on."""
+        if not self.exists:
+            return
         lines = self.git.split("ls-files", "-z", "-t", "-o", "-m", "--exclude-standard")
-        if not self.is_users and (edited := [line[2:] for line in lines if line[0] != "?"]):
-            self.git("checkout-index", "-fu", "-z", "--stdin", stdin=nul_joined(edited))
+        self._restore([line[2:] for line in lines if line[0] != "?"])
         found = self._by_folder([line[2:] for line in lines if line[0] == "?"])
-        left = {path: _changed_at(self.root / path) for path in (*self._left_behind, *found)}
-        for path, earlier in self._left_behind.items():
-            # A worker wrote this file and verify then left it alone, so it is work after all.
-            if not path.endswith("/") and earlier < left[path] < (since - 0.02) * 1e9:
-                del left[path]
-        if left != self._left_behind:
-            self._left_behind = left
-            write_atomic(self.own / "left-behind.json", json.dumps(left).encode(), sync=False)
-            self._write_excludes()
+        self._leave_behind({*found, *self.leftovers.paths}.difference(self.reclaim(since)))
+        self.leftovers.note_check(since)
+
+    def undo_edits(self, aside: Path) -> list[str]:
+        """Put the tracked files back as they were staged, keeping copies of those that differ."""
+        edited = [] if self.is_users else self.git.split("ls-files", "-z", "-m")
+        copied = [path for path in edited if is_file_in(self.root, path)]
+        for path in copied:
+            (aside / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(self.root / path, aside / path, follow_symlinks=False)
+        self._restore(edited)
+        return copied
+
+    def reclaim(self, before: float) -> list[str]:
+        """Stage the leftovers that a worker has since made its own."""
+        if paths := self.leftovers.rewritten(before):
+            self._add(paths)
+            self._leave_behind(without=paths)
+        return paths
+
+    def _restore(self, paths: list[str]) -> None:
+        if paths and not self.is_users:
+            self.git("checkout-index", "-fu", "-z", "--stdin", stdin=nul_joined(paths))
+
+    def _leave_behind(self, found: Iterable[str] = (), without: Iterable[str] = ()) -> None:
+        self.leftovers.update(found, without)
+        self._write_excludes()
 
     def _add_all(self) -> list[str]:
-        done = self.git.attempt("add", "--all", "--ignore-errors")
+        done = self.git.attempt("add", "--all", "--sparse", "--ignore-errors")
         said = done.stderr.decode(errors="replace")
         skipped = re.findall(
             r"^error: (.*(?:commit checked out|denied|nvalid path.*))$", said, re.M
         )
         if done.returncode and (not skipped or re.search("No space left|quota|^fatal", said, re.M)):
-            raise GitFailed(f"git add failed in {self.root}: {said.strip()[-1000:]}")
+            self.git.fail(done)
         return [f"Left out: {reason}" for reason in skipped[:5]]
+
+    def _add_forced(self) -> None:
+        """An ignored file is work if the worker says so, with `git add --force`."""
+        index = (self.repo.git_dir if self.is_users else self.root / ".git") / "index"
+        listed = self.git.using(GIT_INDEX_FILE=str(index)).maybe(
+            "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"
+        )
+        paths = (listed or "").split("\0")[:-1]
+        forced = [p for p in paths if not any(name in f"/{p}" for name in NEVER_WORK)]
+        self._add([p for p in forced if not (self._is_pinned(p) or p in self.leftovers.paths)])
+
+    def _add(self, paths: list[str]) -> None:
+        if files := [path for path in paths if is_file_in(self.root, path)]:
+            self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_joined(files))
 
     def _staged_changes(self, before: str) -> list[Change]:
         return read_changes(self.git.split("diff-index", "--cached", *RAW, before))
@@ -145,8 +196,11 @@ class Checkout:
         others = self.git.split("ls-files", "-zo", "--exclude-standard") if warnings else []
         nested = [change.path for change in linked] + [path for path in others if path[-1] == "/"]
         for path in nested:
-            with contextlib.suppress(FileNotFoundError):
-                (self.root / path / ".git").rename(self.own / f"nested-git-{time.time_ns()}")
+            inner = self.root / path / ".git"
+            if "/worktrees/" in read_tail(inner, 4096):  # a second copy of the project
+                self._leave_behind([f"{path.rstrip('/')}/"])
+            elif os.path.lexists(inner):
+                inner.rename(self.own / f"nested-git-{time.time_ns()}")
         if linked:
             paths = nul_joined([change.path for change in linked])
             self.git("update-index", "--force-remove", "-z", "--stdin", stdin=paths)
@@ -159,7 +213,9 @@ class Checkout:
         if change.new.mode == SUBMODULE == change.old.mode:  # to a commit that only we have?
             theirs = Git(self.repo.root / change.path)
             return theirs.maybe("cat-file", "-e", change.new.id) is None
-        return self._is_pinned(change.path)
+        # Excluding it is not enough: a "!" in a .gitignore wins over our excludes.
+        left = change.old.mode == ABSENT and change.path in self.leftovers.paths
+        return left or self._is_pinned(change.path)
 
     def _fill(self, path: str, commit: str) -> list[str]:
         """Check a submodule out from the user's copy of it, with no network."""
@@ -188,7 +244,7 @@ class Checkout:
         return list({folder_of(p) if sizes[folder_of(p)] >= MANY_LEFTOVERS else p for p in paths})
 
     def _write_excludes(self) -> None:
-        ours = [*NEVER_WORK, *map(_pattern, (*self.pinned[1:], *self._left_behind))]
+        ours = [*NEVER_WORK, *map(_pattern, (*self.pinned[1:], *self.leftovers.paths))]
         text = self._users_excludes + b"\n" + os.fsencode("\n".join(ours)) + b"\n"
         (self.own / "excludes").write_bytes(text)
 
@@ -213,10 +269,3 @@ def _users_excludes(repo: Repository) -> bytes:
 
 def _pattern(path: str) -> str:
     return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?")
-
-
-def _changed_at(path: Path) -> int:
-    try:
-        return path.lstat().st_ctime_ns
-    except OSError:
-        return 0

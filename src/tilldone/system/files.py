@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 
 LOW_DISK_BYTES = 256 * 1024
+LOG_LIMIT, LOG_END_BYTES = 64 * 2**20, 4 * 2**20
 
 
 def write_atomic(path: Path, data: bytes, *, sync: bool = True) -> None:
@@ -38,6 +39,27 @@ def read_tail(path: Path, size: int) -> str:
         return file.read(size).decode(errors="replace")
 
 
+def is_file_in(root: Path, path: str) -> bool:
+    """A file or link at this very path, not one that is reached through a linked folder."""
+    place = root / path
+    is_direct = not any((root / parent).is_symlink() for parent in Path(path).parents[:-1])
+    return is_direct and (place.is_symlink() or place.is_file())
+
+
+def trim_logs(folder: Path) -> None:
+    """Cut each huge log down to its start and its end. In place, so it works on a full disk."""
+    for path in (*folder.rglob("*.log"), *folder.rglob("*.err")):
+        with contextlib.suppress(OSError):
+            if (size := path.lstat().st_size) > LOG_LIMIT:
+                with open(path, "r+b") as file:
+                    file.seek(size - LOG_END_BYTES)
+                    end = file.read(LOG_END_BYTES)
+                    file.seek(LOG_END_BYTES)
+                    file.write(b"\n[tilldone cut %d bytes here]\n" % (size - 2 * LOG_END_BYTES))
+                    file.write(end)
+                    file.truncate()
+
+
 def remove(path: Path) -> None:
     """Remove a file, a link or a folder, read-only parts included."""
     if path.is_symlink() or not path.is_dir():
@@ -56,5 +78,7 @@ def remove(path: Path) -> None:
 
 def require_space(folder: Path) -> None:
     """What a command did on a full disk is no evidence about the work."""
-    if shutil.disk_usage(folder).free < LOW_DISK_BYTES:
+    disk = os.statvfs(folder)
+    out_of_inodes = disk.f_files and disk.f_favail < 8
+    if out_of_inodes or (disk.f_blocks and disk.f_bavail * disk.f_frsize < LOW_DISK_BYTES):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))

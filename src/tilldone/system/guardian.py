@@ -10,8 +10,10 @@ Run as a script, with the standard library only. Each line on stdin is a command
 
 import contextlib
 import ctypes
+import errno
 import json
 import os
+import resource
 import select
 import signal
 import sys
@@ -20,6 +22,8 @@ from typing import Any
 
 GRACE_SECONDS = 1.0
 PR_SET_CHILD_SUBREAPER = 36
+# Linux ignores this limit, and every descendant inherits it, so it serves as a mark.
+RLIMIT_LOCKS = 10
 LINUX = sys.platform == "linux"
 
 
@@ -83,6 +87,8 @@ def attend(command: dict[str, Any], wakeup: int) -> dict[str, int]:
         leader = spawn(command)
     except OSError as error:
         return {"errno": error.errno or 0}
+    except ValueError:  # a NUL in the command
+        return {"errno": errno.EINVAL}
     ended: dict[int, int] = {}
     while reap(ended) and leader not in ended:
         if 0 in select.select([0, wakeup], [], [])[0]:
@@ -93,10 +99,12 @@ def attend(command: dict[str, Any], wakeup: int) -> dict[str, int]:
 
 
 def main() -> None:
+    alive, mark = map(int, sys.argv[1:])
+    os.set_inheritable(alive, False)  # the lock that says a guardian is alive
     if LINUX:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    for descriptor in sys.argv[1:]:
-        os.set_inheritable(int(descriptor), False)  # the lock that says a guardian is alive
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(RLIMIT_LOCKS, (mark, resource.getrlimit(RLIMIT_LOCKS)[1]))
     wakeup, alarm = os.pipe()
     os.set_blocking(alarm, False)
     signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)

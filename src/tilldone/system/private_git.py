@@ -28,7 +28,7 @@ def renew(repo: Repository, root: Path, own: Path, commit: str) -> None:
     files = {
         "HEAD": f"ref: {BRANCH}\n",
         BRANCH: f"{commit}\n",
-        "objects/info/alternates": f"{repo.common_dir / 'objects'}\n",
+        "objects/info/alternates": f"{_quoted(str(repo.common_dir / 'objects'))}\n",
         "config": _config(sha256=len(commit) == 64),
         "global-config": _global_config(),
     }
@@ -39,7 +39,7 @@ def renew(repo: Repository, root: Path, own: Path, commit: str) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         remove(folder / name)
         (folder / name).write_bytes(os.fsencode(text))
-    for lock in (folder / "refs").rglob("*.lock"):
+    for lock in (*(folder / "refs").rglob("*.lock"), *(folder / "logs").rglob("*.lock")):
         lock.unlink()
     (folder / "info").mkdir()
     (folder / "hooks").mkdir()
@@ -74,5 +74,8 @@ def _global_config() -> str:
     config = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
     named = os.environ.get("GIT_CONFIG_GLOBAL")
     paths = [named] if named else [f"{config}/git/config", str(Path.home() / ".gitconfig")]
-    quoted = (path.replace("\\", "\\\\").replace('"', '\\"') for path in paths)
-    return "[include]\n" + "".join(f'path = "{path}"\n' for path in quoted)
+    return "[include]\n" + "".join(f"path = {_quoted(path)}\n" for path in paths)
+
+
+def _quoted(path: str) -> str:
+    return '"' + path.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

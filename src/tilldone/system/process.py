@@ -3,18 +3,22 @@
 import contextlib
 import errno
 import fcntl
+import hashlib
 import json
 import os
+import resource
 import select
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
 from tilldone.errors import BrokenEnvironment
+from tilldone.system.guardian import GRACE_SECONDS, LINUX, RLIMIT_LOCKS
 
 MARK = "TILLDONE_MARK"
 TICK_SECONDS = 0.05
@@ -81,8 +85,11 @@ class Guardian:
         except BaseException:
             self.close()
             raise
-        if sys.platform != "linux":  # no subreaper there, so orphans are found by their mark
+        if not LINUX:  # no subreaper there, so orphans are found by their mark
             _end_marked(self.folder)
+        for log in filter(None, (stdout, stderr)):
+            if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] <= _size(log):
+                raise OSError(errno.EFBIG, os.strerror(errno.EFBIG), str(log))
         code = _exit_code(answer, argv[0], stderr or stdout)
         return Exit(code, time.monotonic() - start, timed_out, stopped)
 
@@ -90,16 +97,16 @@ class Guardian:
         process, self._process = self._process, None
         if process:
             process.communicate()  # closes its pipe, and waits while it ends what is running
-            if process.returncode or sys.platform != "linux":
+            if process.returncode or not LINUX:
                 _end_marked(self.folder)
 
     def _started(self) -> "subprocess.Popen[bytes]":
         if self._process is None:
-            script = Path(__file__).with_name("guardian.py")
+            script, mark = Path(__file__).with_name("guardian.py"), str(_number(self.folder))
             with open(self.folder / "guardian.lock", "ab") as alive:
                 fcntl.flock(alive, fcntl.LOCK_SH)
                 self._process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", script, str(alive.fileno())],
+                    [sys.executable, "-I", "-S", script, str(alive.fileno()), mark],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,
@@ -130,33 +137,49 @@ class Guardian:
         raise BrokenEnvironment("Something killed the process that guards the run. Resume the run.")
 
 
-def end_leftovers(folder: Path) -> None:
-    """End what a killed runner left running. Call it only while holding the run's lock."""
+def end_leftovers(folder: Path, *others: Path) -> None:
+    """End what a killed runner left running, and what is marked with a path in `others`.
+
+    Call it only while holding the run's lock.
+    """
     with open(folder / "guardian.lock", "ab") as alive:
         for _ in range(300):  # the old guardian knows processes that carry no mark: let it finish
             with contextlib.suppress(BlockingIOError):
                 fcntl.flock(alive, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             time.sleep(TICK_SECONDS)
-    _end_marked(folder)
+    _end_marked(folder, *others)
 
 
-def _end_marked(folder: Path) -> None:
+def _end_marked(folder: Path, *others: Path) -> None:
     import psutil  # slow to import, and most runs never come here
 
-    for end in (psutil.Process.terminate, psutil.Process.kill, psutil.Process.kill):
-        marked = [
-            process
-            for process in psutil.process_iter(["environ"])
-            if (process.info["environ"] or {}).get(MARK) == str(folder)
-            and process.pid != os.getpid()
-        ]
+    def is_marked(process: Any) -> bool:
+        with contextlib.suppress(psutil.Error):
+            if LINUX and process.rlimit(RLIMIT_LOCKS)[0] == number:
+                return bool(process.status() != psutil.STATUS_ZOMBIE)
+            mark = Path(process.environ().get(MARK, ""))
+            return mark == folder or any(map(mark.is_relative_to, others))
+        return False
+
+    number, start, asked = _number(folder), time.monotonic(), set()
+    while (waited := time.monotonic() - start) < 10 * GRACE_SECONDS:
+        marked = [p for p in psutil.process_iter() if p.pid != os.getpid() and is_marked(p)]
         if not marked:
             return
         for process in marked:
             with contextlib.suppress(psutil.Error):
-                end(process)
-        psutil.wait_procs(marked, timeout=1)
+                if waited > GRACE_SECONDS:
+                    process.kill()
+                elif process not in asked:
+                    asked.add(process)
+                    process.terminate()
+        time.sleep(0.01)
+
+
+def _number(folder: Path) -> int:
+    """The mark as a resource limit, which outlasts a cleared environment."""
+    return 2**61 + int(hashlib.sha256(os.fsencode(folder)).hexdigest()[:15], 16)
 
 
 def _exit_code(answer: dict[str, int], program: str, log: Path) -> int:

@@ -5,13 +5,13 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from tilldone.errors import BadInput, BrokenEnvironment, Refused
-from tilldone.rules.text import printable
-from tilldone.system.git import Git, GitFailed
+from tilldone.rules.text import encodable, printable
+from tilldone.system.git import Git
 
 OLDEST_GIT = (2, 38)  # merge-tree --write-tree
 OUR_NAME, OUR_EMAIL = "tilldone", "tilldone@localhost"
@@ -55,7 +55,12 @@ class Repository:
             if "not a git repository" in said or "work tree" in said:
                 said = "Go to your project's folder, or run `git init` here first."
             raise BadInput(f"{folder} is not in a git repository that can be used. {said}")
-        root, git_dir, common_dir, prefix = os.fsdecode(done.stdout).split("\n")[:4]
+        answers = os.fsdecode(done.stdout).split("\n")[:-1]
+        if len(answers) != len(asked):  # a folder's name holds a newline
+            answers = [Git(folder)("rev-parse", question) for question in asked]
+        root, git_dir, common_dir, prefix = answers
+        if encodable(root + prefix) != root + prefix:
+            raise BadInput(f"The name of {folder} is not UTF-8. Rename the folder.")
         return cls(Path(root), prefix.rstrip("/"), Path(git_dir), (folder / common_dir).resolve())
 
     @property
@@ -92,6 +97,7 @@ class Repository:
         if not (git.maybe("var", "GIT_AUTHOR_IDENT") and git.maybe("var", "GIT_COMMITTER_IDENT")):
             git = git.using(**OUR_IDENTITY)
         signs = git.maybe("config", "--type=bool", "commit.gpgsign") == "true"
+        git = replace(git, may_ask=signs)
         return _commit_tree(git, tree, [parent], message, "-S" if signs else "--no-gpg-sign")
 
     def merge(self, base: str, ours: str, theirs: str) -> Merge:
@@ -103,7 +109,7 @@ class Repository:
         sides = [self.commit(tree, [ancestor], "side") for tree in (ours, theirs)]
         done = self.git.attempt("merge-tree", "--write-tree", "--name-only", "-z", *sides)
         if done.returncode > 1 or not done.stdout:
-            raise GitFailed(f"git merge-tree failed: {done.stderr.decode(errors='replace')}")
+            self.git.fail(done)
         tree, *conflicts = os.fsdecode(done.stdout).partition("\0\0")[0].rstrip("\0").split("\0")
         return Merge(tree, conflicts or (["a folder that was renamed"] if done.returncode else []))
 
