@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support.outside import need
 from tests.support.pythons import make_venv, site_packages
@@ -9,6 +11,7 @@ from tilldone.system.site import Site, shell
 from tilldone.system.toolchain import hints, suggest_verify, why_verify_cannot_run
 
 JEST = '{"scripts": {"test": "jest"}, "devDependencies": {"jest": "1", "left-pad": "1"}}'
+OPTIONAL = "import pytest\ndef test_a(): pytest.importorskip('zq')\ndef test_b(): assert 0\n"
 PROJECT = "[project]\nname = 'calc'\ndependencies = ['Left_Pad>=1']\n"
 
 
@@ -72,6 +75,7 @@ def test_a_verify_that_cannot_run_is_explained(baseline, program, command, files
         ("bash", "sort < missing.txt", {}),
         ("bash", "python -m calc", {"pyproject.toml": PROJECT}),
         ("bash", "python -c 'import unwritten'", {"pyproject.toml": PROJECT}),
+        ("bash", "pytest -rs", {"requirements.txt": "zq", "test_a.py": OPTIONAL}),
         ("make", "make test", {"Makefile": "test: unwritten.c\n"}),
         ("node", "node -r ./unwritten -e 1", {"package.json": JEST}),
     ],
@@ -79,6 +83,21 @@ def test_a_verify_that_cannot_run_is_explained(baseline, program, command, files
 def test_a_failure_that_the_work_could_mend_is_left_to_it(baseline, program, command, files):
     need(program)
     assert why_verify_cannot_run(command, *baseline(command, files)) is None
+
+
+PIECES = (
+    "sh: 1: ", ": not found", "ModuleNotFoundError: No module named ", "Cannot find module '",
+    "a" * 280, "/", "..", "\0", "é", "\n", " | ", "'", "*",
+)  # fmt: skip
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
+
+
+@given(command=TEXTS, output=TEXTS)
+def test_any_output_gets_bounded_advice_or_none(repo, tmp_path, command, output):
+    site = Site(tmp_path / "ours", tmp_path / "ours", {}, Guardian(tmp_path))
+    check = Check(exit_code=127, excerpt=output)
+    assert len(why_verify_cannot_run(command, check, site, repo.root) or "") < 1000
+    assert hints(check, site, repo.root) == []
 
 
 def test_the_setup_that_is_advised_uses_the_projects_environment(baseline):

@@ -34,7 +34,8 @@ MISTYPED = re.compile(
     r"|No rule to make target [`'][^']{1,99}'\.  Stop).*"
 )
 MISSING_MODULE = re.compile(
-    r"No module named '?([\w.]+)|Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)"
+    r"(?:ModuleNotFoundError|python[\w.]{0,9}): No module named '?([\w.]{1,99})"
+    r"|Cannot find (?:module|package) '((?:@[\w.-]{1,99}/)?\w[\w.-]{0,99})"
 )
 
 
