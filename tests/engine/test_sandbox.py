@@ -61,7 +61,9 @@ def test_the_whole_proof_works_in_the_sandbox(repo):
 
 def test_in_place_the_checkout_is_writable(repo, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    assert run(repo, f"touch made ~/made; {PROMISE}", "--sandbox", "--in-place")["completed"]
+    agent = f"cp README.md made; touch ~/made; {PROMISE}"
+    options = ("--sandbox", "--in-place", "--holdout", "cmp README.md made")
+    assert run(repo, agent, *options)["completed"]
     assert (repo.root / "made").exists()
     assert not (Path.home() / "made").exists()
 

@@ -172,6 +172,12 @@ def test_node_packages_are_installed_only_when_the_copy_falls_short(repo, spec, 
     assert bool(install_commands(repo.root, ["package.json"])) == needed
 
 
+def test_a_changed_lock_file_is_installed_by_its_own_manager(repo):
+    repo.write({"pnpm-lock.yaml": "", "node_modules/a/package.json": "{}"})
+    (line,) = install_commands(repo.root, ["pnpm-lock.yaml"])
+    assert "pnpm install --frozen-lockfile" in line
+
+
 @pytest.mark.parametrize("text", ["", "[", "[]", '{"dependencies": 3}', "project = 3", "\0\xff"])
 def test_a_broken_manifest_installs_nothing(repo, text):
     repo.write(

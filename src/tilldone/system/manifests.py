@@ -101,6 +101,8 @@ def _updates(root: Path, file: Path) -> Iterator[tuple[Path, str]]:
         if not all(_installed(upwards(root, folder), name, str(spec)) for name, spec in wanted):
             top, manager = node_project(root, folder)
             yield top, NODE_UPDATES[manager]
+    elif file.name in NODE_LOCKS and (folder / "node_modules").is_dir():
+        yield folder, NODE_UPDATES[NODE_LOCKS[file.name]]
     elif file.name == "go.mod" and (folder / "vendor/modules.txt").is_file():
         yield folder, "git ls-files --error-unmatch vendor >/dev/null 2>&1 || go mod vendor"
     elif file.name in PYTHON_MANIFESTS or REQUIREMENTS.search(str(file.relative_to(root))):

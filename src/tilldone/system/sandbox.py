@@ -75,6 +75,9 @@ def confiner(
         cache = Path(tempfile.gettempdir()).resolve() / f"tilldone-cache-{os.getuid()}-{name}"
     else:  # a cache for each checkout, so that a worker's cannot reach a proof
         users, cache = [source, git_folder], root.with_name(f"{root.name}.cache")
+    held = [path.resolve() for path in holdout.paths] if holdout else []
+    if root == source:  # what git tracks is no secret, and the worker needs it
+        held = [path for path in held if not Git(source).maybe("ls-files", "--", str(path))]
 
     def confine(argv: Sequence[str], writable: Sequence[Path]) -> Sequence[str]:
         temps = (Path(path).resolve() for path in ("/tmp", "/var/tmp", tempfile.gettempdir()))
@@ -82,7 +85,7 @@ def confiner(
         rules: Rules = {p: "write" for p in temps if not any(map(p.is_relative_to, users))}
         rules[Path.home().resolve()] = "read"
         if holdout and list(argv) != shell(holdout.command):
-            rules |= {path.resolve(): "hide" for path in holdout.paths}
+            rules |= dict.fromkeys(held, "hide")
         rules |= {path.resolve(): "hide" for path in hidden}
         rules |= {path.resolve(): "read" for path in (*readable, *users)}
         rules |= {_made(p): "write" for p in wanted if not any(map(p.is_relative_to, users))}
