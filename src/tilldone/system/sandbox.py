@@ -76,8 +76,9 @@ def confiner(
     else:  # a cache for each checkout, so that a worker's cannot reach a proof
         users, cache = [source, git_folder], root.with_name(f"{root.name}.cache")
     held = [path.resolve() for path in holdout.paths] if holdout else []
-    if root == source:  # what git tracks is no secret, and the worker needs it
-        held = [path for path in held if not Git(source).maybe("ls-files", "--", str(path))]
+    if root == source:  # what git does not ignore there is the work itself
+        git = Git(source, {"GIT_LITERAL_PATHSPECS": "0"})  # check-ignore refuses that setting
+        held = [p for p in held if root not in p.parents or git.maybe("check-ignore", str(p))]
 
     def confine(argv: Sequence[str], writable: Sequence[Path]) -> Sequence[str]:
         temps = (Path(path).resolve() for path in ("/tmp", "/var/tmp", tempfile.gettempdir()))
