@@ -1,0 +1,66 @@
+"""Which conversation a checkout's loop belongs to. Every hook reads this, so it imports little."""
+
+import json
+import os
+
+FILE_NAME = "tilldone-chat.json"
+SEEN = "chat.jsonl"  # in the run's folder, for as long as a chat has the run
+
+
+class Binding:
+    """It lies in the git folder, where no `git clean` reaches it and no commit takes it."""
+
+    editor: str
+    conversation: str
+    run: str
+    resumes: int  # any more, and someone else has taken the run
+    seen: str  # the file that collects what happens in this turn
+    context_log: str
+    transcript_offset: int  # where this turn begins
+    tokens: int  # what earlier turns read, estimated
+    briefed: bool  # it is certain that the chat was given the prompt
+
+    def __init__(self, **facts: object) -> None:
+        vars(self).update(facts)
+
+    def note(self, fact: dict[str, object]) -> None:
+        append(self.seen, json.dumps(fact) + "\n")
+
+
+def binding_in(folder: str) -> Binding | None:
+    try:
+        with open(path_for(folder), "rb") as file:
+            return Binding(**json.loads(file.read(65536)))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def unbind(folder: str, bound: Binding | None) -> None:
+    """Unless another chat has taken the loop since."""
+    if bound and (now := binding_in(folder)) and vars(now) == vars(bound):
+        for path in filter(os.path.exists, (path_for(folder), bound.seen)):
+            os.unlink(path)
+
+
+def path_for(folder: str) -> str:
+    """Found without git, which would cost more than the rest of a hook."""
+    folder = os.path.realpath(folder)
+    while not os.path.exists(dot_git := os.path.join(folder, ".git")):
+        if folder == os.path.dirname(folder):
+            raise FileNotFoundError(dot_git)
+        folder = os.path.dirname(folder)
+    if os.path.isfile(dot_git):  # a linked worktree or a submodule
+        with open(dot_git, "rb") as file:
+            named = os.fsdecode(file.read(4096)).removeprefix("gitdir:").strip()
+        dot_git = os.path.join(folder, named)
+    return os.path.join(dot_git, FILE_NAME)
+
+
+def append(path: str, text: str) -> None:
+    """One write, since hooks run side by side. A file that is gone is not made again."""
+    try:
+        file = os.open(path, os.O_WRONLY | os.O_APPEND)
+    except OSError:
+        return
+    os.write(file, text.encode(errors="replace"))
+    os.close(file)
