@@ -2,18 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tilldone.agents.adapter import Adapter
 from tilldone.agents.own import Agent, adapter_of
 from tilldone.agents.registry import adapter_for
-from tilldone.engine import accepting, running
+from tilldone.engine import runs
 from tilldone.engine.order import Adapters, read_order
-from tilldone.errors import BadInput
 from tilldone.journal.store import Store
-from tilldone.rules.task import Task
 from tilldone.system.repository import Repository
-from tilldone.views.record import RunRecord, record_of
+from tilldone.views import either
+from tilldone.views.record import RunRecord
 
 Folder = str | os.PathLike[str]
 
@@ -26,20 +25,19 @@ def run(
     accept: bool = False,
     **settings: Any,
 ) -> RunRecord:
-    """Run the loop on a goal or a file until it stops, and return the record.
+    """Run the loop on a goal, a task file or a plan until it stops, and return the record.
 
     `settings` are the keys of tilldone.toml, such as `verify="pytest -q"` or `budget="+500k"`.
     A run that does not complete is a record that says so; bad input raises `TilldoneError`.
+    A plan's record holds its tasks' records under "tasks".
     """
     name, adapters = _choose(agent)
     target = None if task is None else os.fspath(task)
     order = read_order(Path(cwd).resolve(), target, {**settings, **name})
-    if not isinstance(order.work, Task):
-        raise BadInput(f"{order.file} is a plan, which cannot be run yet. Give one task.")
-    state = running.start(order, order.work, adapters=adapters)
-    if accept and state.completed:
-        state = accepting.accept(Store(order.repo).find(state.id)).state
-    return record_of(state)
+    state = runs.start(order, adapters=adapters)
+    if accept and state.completed and state.head != state.base:
+        state, _ = runs.accept(Store(order.repo).find(state.id))
+    return cast(RunRecord, either.record(state))
 
 
 def resume(
@@ -52,8 +50,8 @@ def resume(
     """Go on with a run, the latest unless one is named. Give an `Agent` of your own again."""
     name, adapters = _choose(agent)
     store = Store(Repository.around(Path(cwd).resolve()))
-    state = running.resume(store, store.find(run_id), {**settings, **name}, adapters=adapters)
-    return record_of(state)
+    state = runs.resume(store, store.find(run_id), {**settings, **name}, adapters=adapters)
+    return cast(RunRecord, either.record(state))
 
 
 def _choose(agent: str | Agent | None) -> tuple[dict[str, str], Adapters]:

@@ -9,8 +9,8 @@ from tilldone.cli.console import Console
 from tilldone.cli.status import store_here
 
 if TYPE_CHECKING:
+    from tilldone.journal.follow import AnyState
     from tilldone.journal.store import Run
-    from tilldone.rules.state import State
 
 
 @click.command()
@@ -19,12 +19,12 @@ if TYPE_CHECKING:
 @click.option("--force", is_flag=True, help="Take the work of a run that did not complete.")
 @options.as_json
 def accept(name: str | None, no_commit: bool, force: bool, as_json: bool) -> None:
-    """Commit a run's work to your branch, as one commit."""
-    from tilldone.views.record import record_of
+    """Commit a run's work to your branch, as one commit per task."""
+    from tilldone.views import either
 
     console = Console(as_json)
     state = accept_run(console, store_here().find(name), no_commit=no_commit, force=force)
-    console.result(record_of(state))
+    console.result(either.record(state))
 
 
 @click.command()
@@ -36,10 +36,10 @@ def discard(name: str | None) -> None:
 
 def accept_run(
     console: Console, run: "Run", *, no_commit: bool = False, force: bool = False
-) -> "State":
-    from tilldone.engine import accepting
+) -> "AnyState":
+    from tilldone.engine import runs
 
-    state, notes = accepting.accept(run, no_commit=no_commit, force=force)
+    state, notes = runs.accept(run, no_commit=no_commit, force=force)
     commit = state.accepted and state.accepted.commit
     where = f"is committed as {commit[:7]}" if commit else "is in your files, uncommitted"
     console.say(f"Accepted {run.id}: the work {where}.", *notes)
@@ -47,9 +47,9 @@ def accept_run(
 
 
 def discard_run(console: Console, run: "Run") -> None:
-    from tilldone.engine import accepting
+    from tilldone.engine import runs
 
-    state = accepting.discard(run)
+    state = runs.discard(run)
     console.say(f"Discarded the worktree and the branch of {run.id}.")
     if state.settings.in_place:
         console.say("It ran in place, so your files stay as they are.")

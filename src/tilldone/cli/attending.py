@@ -1,6 +1,6 @@
 """Stay with one task's run: tell what happens, sum it up, and ask for the user's last word."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,39 +10,51 @@ from tilldone.agents.registry import adapter_for
 from tilldone.cli.accept import accept_run, discard_run
 from tilldone.cli.console import Console, explain
 from tilldone.cli.status import show
-from tilldone.engine import running
+from tilldone.engine import plans, runs
 from tilldone.engine.order import Order, default_file, require_installed, require_sound
 from tilldone.engine.prompts import read_texts
-from tilldone.errors import BadInput, BrokenEnvironment, Interrupted, Refused
+from tilldone.errors import BrokenEnvironment, Interrupted, Refused
 from tilldone.formats.settings import flag
+from tilldone.journal.follow import AnyState, load
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
+from tilldone.rules.plan_state import PlanState
+from tilldone.rules.routing import Routing
 from tilldone.rules.settings import COMMAND_AGENT, Settings
 from tilldone.rules.state import State
 from tilldone.rules.task import Task
 from tilldone.system import toolchain
 from tilldone.system.repository import Repository
-from tilldone.views import advice, summary
+from tilldone.views import either, summary
+from tilldone.views import plans as plan_views
 
 
 class Narrator:
-    """An observer that prints a line for each event that people care about."""
+    """A watcher that prints a line for each event that people care about."""
 
     def __init__(self, console: Console) -> None:
         self.console = console
         self.run_id: str | None = None
 
-    def __call__(self, state: State, event: ev.Event) -> None:
-        self.run_id = state.id
-        if isinstance(event, ev.RunStarted | ev.Resumed):
+    def __call__(self, state: AnyState, event: ev.Event) -> None:
+        if self.run_id is None:
+            self.run_id = state.id
             self.console.say(state.id if event is state.start else f"{state.id}, resumed")
-            self.console.say_all(briefing(state.task, state.settings))
-        self.console.say_all(summary.narration(state, event))
+            work = state.task if isinstance(state, State) else _still_to_run(state)
+            self.console.say_all(briefing(work, state.settings, state.place.task_file))
+        self.console.say_all(either.narration(state, event))
 
 
-def briefing(task: Task, settings: Settings) -> list[str]:
+def _still_to_run(plan: PlanState) -> Routing:
+    tasks = tuple(task for task in plan.start.tasks if task.id not in plan.merged)
+    return Routing(tasks, plan.start.left_alone, plan.start.groups, [])
+
+
+def briefing(work: Task | Routing, settings: Settings, file: Path | str | None) -> Iterator[str]:
     rights = adapter_for(settings.agent or COMMAND_AGENT).rights
-    return list(summary.briefing(task, settings, rights))
+    if isinstance(work, Task):
+        return summary.briefing(work, settings, rights)
+    return plan_views.briefing(Path(file or "").name, work, settings, rights)
 
 
 def ask_for_goal(given: dict[str, Any]) -> str | None:
@@ -58,47 +70,63 @@ def ask_for_goal(given: dict[str, Any]) -> str | None:
 
 
 def rehearse(console: Console, order: Order) -> int:
-    task = _only_task(order)
-    settings, warnings = order.settings(task), list(order.warnings)
+    work: Task | Routing
+    if isinstance(order.work, Task):
+        work, settings = order.work, order.settings(order.work)
+        facts: dict[str, object] = {"goal": work.goal, "max_iterations": settings.iteration_limit}
+    else:
+        work, settings = plans.arrange(order, order.work)
+        tasks = [(task, task.verify or settings.verify) for task in work.tasks]
+        facts = {
+            "tasks": [{"task_id": t.id, "verify": v, "depends": t.depends} for t, v in tasks],
+            "left_alone": [{"task_id": task.id} for task in work.left_alone],
+        }
     require_sound(settings)
     read_texts(settings, Path.cwd())
+    warnings = list(order.warnings)
     try:
         require_installed(settings)
     except BrokenEnvironment as missing:
         warnings.append(str(missing))
-    console.say("A dry run: nothing is run or created.", *briefing(task, settings))
+    console.say("A dry run: nothing is run or created.", *briefing(work, settings, order.file))
     console.say_all(f"Note: {warning}" for warning in warnings)
-    facts = {"verify": settings.verify, "max_iterations": settings.iteration_limit}
-    agent = settings.agent_cmd or settings.agent
-    console.result(
-        {"dry_run": True, "goal": task.goal, "agent": agent, **facts, "warnings": warnings}
-    )
+    facts |= {"agent": settings.agent_cmd or settings.agent, "verify": settings.verify}
+    console.result({"dry_run": True, **facts, "warnings": warnings})
     return 0
 
 
-def start(console: Console, order: Order, *, accept: bool) -> int:
-    task, store = _only_task(order), Store(order.repo)
-    return _attend(console, store, lambda see: running.start(order, task, [see]), accept)
+def start(
+    console: Console, order: Order, *, accept: bool, fleet: Mapping[str, str] | None = None
+) -> int:
+    def drive(narrator: Narrator) -> AnyState:
+        if not fleet:
+            return runs.start(order, [narrator])
+        from tilldone.fleet import client
+
+        return client.submit(order, fleet, [narrator])
+
+    return _attend(console, Store(order.repo), drive, accept)
 
 
 def resume(
     console: Console, store: Store, run: Run, given: Mapping[str, Any], *, accept: bool
 ) -> int:
-    return _attend(console, store, lambda see: running.resume(store, run, given, [see]), accept)
+    def drive(narrator: Narrator) -> AnyState:
+        if not getattr(run.first_event(), "fleet", None):
+            return runs.resume(store, run, given, [narrator])
+        from tilldone.fleet import client
+
+        return client.resume(store, run, given, [narrator])
+
+    return _attend(console, store, drive, accept)
 
 
-def exit_status(state: State) -> int:
+def exit_status(state: AnyState) -> int:
     return 0 if state.completed else 3 if state.stop and state.stop.reason == "agent_error" else 1
 
 
-def _only_task(order: Order) -> Task:
-    if not isinstance(order.work, Task):
-        raise BadInput(f"{order.file} is a plan, which cannot be run yet. Give one task.")
-    return order.work
-
-
 def _attend(
-    console: Console, store: Store, drive: Callable[[Narrator], State], accept: bool
+    console: Console, store: Store, drive: Callable[[Narrator], AnyState], accept: bool
 ) -> int:
     narrator = Narrator(console)
     try:
@@ -107,10 +135,11 @@ def _attend(
         if narrator.run_id is None:
             raise
         console.say("")
-        show(console, store.find(narrator.run_id).state())
+        show(console, load(store.find(narrator.run_id)))
         return explain(signalled)[1]
     run, status = store.find(state.id), exit_status(state)
-    if accept and state.completed:
+    has_work = not isinstance(state, PlanState) or bool(state.tasks)
+    if accept and state.completed and has_work:
         try:
             state = accept_run(console, run)
         except Refused as refusal:
@@ -118,14 +147,14 @@ def _attend(
             status = refusal.exit_status
     console.say("")
     show(console, state)
-    if console.can_ask and not (accept or state.accepted):
+    if console.can_ask and has_work and not (accept or state.accepted):
         return _last_word(console, store, run, state)
     return status
 
 
-def _last_word(console: Console, store: Store, run: Run, state: State) -> int:
+def _last_word(console: Console, store: Store, run: Run, state: AnyState) -> int:
     choices = {
-        "a": "accept" if state.completed else "accept it unfinished",
+        "a": "accept" if state.completed else "accept what there is",
         **({} if state.completed else {"c": "continue"}),
         "l": "leave for later",
         "d": "discard",
@@ -134,7 +163,7 @@ def _last_word(console: Console, store: Store, run: Run, state: State) -> int:
     try:
         kind = click.Choice(list(choices), case_sensitive=False)
         answer = click.prompt(f"\n{question}", "l", type=kind, show_choices=False)
-        raised = advice.higher_limits(state) if answer == "c" else {}
+        raised = either.higher_limits(state) if answer == "c" else {}
         raised = {name: click.prompt(f"New {flag(name)}", value) for name, value in raised.items()}
     except (click.Abort, Interrupted):
         answer = "l"

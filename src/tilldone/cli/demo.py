@@ -7,11 +7,9 @@ import click
 from tilldone.cli import options
 from tilldone.cli.console import Console
 
-_FLAGS = ("--agent", "--agent-arg", "--model")
-
 
 @click.command()
-@options.settings(*(row for row in options.CHANGEABLE if row[0] in _FLAGS))
+@options.settings(*options.rows("--agent", "--agent-arg", "--model"))
 @options.as_json
 def demo(as_json: bool, **values: Any) -> int:
     """See the real loop repair a small project. Needs no key."""

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from importlib.util import find_spec
 
 import click
 
@@ -12,12 +13,27 @@ COMMANDS = {
     "run": "run",
     "resume": "run",
     "status": "status",
+    "watch": "watch",
+    "logs": "inspect",
+    "diff": "inspect",
+    "steer": "steer",
+    "pause": "steer",
+    "stop": "steer",
+    "rewind": "steer",
+    "ui": "ui",
+    "report": "ui",
     "accept": "accept",
     "discard": "accept",
+    "clean": "clean",
     "check": "check",
+    "plan": "plan",
+    "sign": "sign",
+    "hooks": "hooks",
+    "worker": "worker",
     "demo": "demo",
     "init": "setup",
     "doctor": "setup",
+    "help": "help",
 }
 
 
@@ -26,7 +42,7 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in COMMANDS or not find_spec(f"tilldone.cli.{COMMANDS[cmd_name]}"):
             return None
         module = importlib.import_module(f"tilldone.cli.{COMMANDS[cmd_name]}")
         found = (item for item in vars(module).values() if isinstance(item, click.Command))

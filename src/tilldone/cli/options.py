@@ -30,6 +30,12 @@ CHANGEABLE: tuple[Row, ...] = (
     ("--fallback", "AGENT", "Switch to this agent instead of waiting out a usage limit."),
     ("--rotate-at", "LEVEL", "Start a fresh worker at this much context. Default: 80%."),
     ("--on-mismatch", "stop|continue", "When a report says verify passed and it fails."),
+    ("--jobs", "N", "How many of a plan's tasks run at once. Default: 1."),
+    (
+        "--recheck-time",
+        "TIME",
+        "Batch earlier tasks' checks once they take this long. Default: 2m.",
+    ),
     ("--protect", "GLOB...", "Treat more files as your checks."),
     ("--allow", "GLOB...", "Let the work change these checks."),
 )
@@ -66,6 +72,10 @@ def settings(*rows: Row) -> Callable[[F], F]:
         return command
 
     return decorate
+
+
+def rows(*flags: str) -> list[Row]:
+    return [row for row in (*CHANGEABLE, *FIXED) if row[0] in flags]
 
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:

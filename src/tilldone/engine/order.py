@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from tilldone.agents import registry
 from tilldone.agents.adapter import Adapter
 from tilldone.errors import AgentMissing, BadInput
 from tilldone.formats import settings as settings_format
+from tilldone.formats import source
+from tilldone.rules import quantities
 from tilldone.rules.commands import is_blank
 from tilldone.rules.settings import COMMAND_AGENT, Settings
 from tilldone.rules.task import Plan, Task
@@ -27,6 +29,11 @@ _FILE_NAME = re.compile(
     r"[^\s:]*\.[A-Za-z]\w{0,8}|[.~]{0,2}/\S*|[^\s:]*/[^\n]*\.(?:md|markdown|json|txt)", re.I
 )
 
+settings_format.READERS |= {
+    "jobs": quantities.parse_count,
+    "recheck_time": quantities.parse_duration,
+}
+
 Adapters = Callable[[str], type[Adapter]]
 
 
@@ -38,6 +45,8 @@ class Order:
     given: Mapping[str, Any]  # from flags
     saved: Mapping[str, Any]  # from tilldone.toml
     warnings: tuple[str, ...]
+    picked: tuple[str, ...] = ()  # of a plan: --task
+    everything: bool = False  # --all
 
     def settings(self, task: Task) -> Settings:
         """Flags, then the task, then tilldone.toml, then the defaults."""
@@ -53,20 +62,33 @@ class Order:
         return settings
 
 
-def read_order(cwd: Path, target: str | None, options: Mapping[str, object]) -> Order:
+def read_order(
+    cwd: Path,
+    target: str | None,
+    options: Mapping[str, object],
+    *,
+    picked: Sequence[str] = (),
+    everything: bool = False,
+    as_text: bool = False,
+) -> Order:
+    """With `as_text`, a file is the goal whatever its format."""
     given = settings_format.checked(options)
     repo = Repository.around(cwd)
     found = settings_format.find_file(repo.root / repo.subdir, repo.root)
     saved = settings_format.read_file(found) if found else {}
     warnings: list[str] = []
     file = default_file(repo) if target is None else _named_file(cwd, target)
-    work = _read(file, warnings) if file else _typed(target or "", warnings)
+    work = _read(file, as_text, warnings) if file else _typed(target or "", warnings)
+    if (picked or everything) and not isinstance(work, Plan):
+        raise BadInput(
+            "--task and --all choose among a plan's tasks. Give a plan, or leave them out."
+        )
     if not any(name in layered(saved, given) for name in ("agent", "agent_cmd")):
         installed = registry.installed()
         if installed:
             saved["agent"] = installed[0]
             warnings.append(f"No --agent was given, so {installed[0]} is used: it is installed.")
-    return Order(repo, work, file, given, saved, tuple(warnings))
+    return Order(repo, work, file, given, saved, tuple(warnings), tuple(picked), everything)
 
 
 def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
@@ -151,9 +173,11 @@ def _named_file(cwd: Path, target: str) -> Path | None:
     return None
 
 
-def _read(file: Path, warnings: list[str]) -> Task | Plan:
+def _read(file: Path, as_text: bool, warnings: list[str]) -> Task | Plan:
     from tilldone.formats.reader import read_file  # a typed goal needs none of the readers
 
+    if as_text:
+        return Task(goal=source.load(file).text)
     reading = read_file(file)
     warnings += reading.warnings
     if work := reading.task or reading.plan:

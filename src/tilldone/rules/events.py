@@ -39,6 +39,7 @@ class Place(Struct, frozen=True, kw_only=True):
     branch: str
     worktree: str
     task_file: str | None = None
+    origin: str | None = None  # for a plan's task: the tree that the user's dependencies fit
 
 
 def _snake_case(name: str) -> str:
@@ -201,9 +202,68 @@ class Discarded(Event, frozen=True):
     pass
 
 
+# A plan has a journal of its own, and each of its tasks has one like any run's.
+
+
+class PlanStarted(Event, frozen=True, kw_only=True):
+    format: int
+    id: str
+    tasks: tuple[Task, ...]  # those to run; `depends` names only tasks that were not done
+    left_alone: tuple[Task, ...] = ()
+    groups: tuple[tuple[str, ...], ...] = ()  # run one after another
+    settings: Settings
+    place: Place
+    texts: dict[str, str] = {}
+    warnings: tuple[str, ...] = ()
+    fleet: dict[str, str] = {}  # where it runs, if not on this machine
+
+
+class TaskStarted(Event, frozen=True):
+    task: str
+
+
+class TaskStopped(Event, frozen=True):
+    """It did not complete. If it `halts` the plan, the other tasks would fare no better."""
+
+    task: str
+    reason: StopReason
+    detail: str = ""
+    halts: bool = False
+
+
+class Merged(Event, frozen=True):
+    """On top of the merge queue. Later tasks build on it, but the branch waits for `Landed`."""
+
+    task: str
+    version: Version
+    changed_checks: bool = False
+
+
+class Landed(Event, frozen=True):
+    """Every check passes on all that is merged."""
+
+    seconds: float  # that those checks take
+
+
+class Returned(Event, frozen=True):
+    """The queue gave a task back: to wait for a dependency, or with something to put right."""
+
+    task: str
+    moved: Moved | None = None
+    tree: str = ""  # that it had offered
+    check: str | None = None  # that fails, and that it must now pass too
+    conflicts: tuple[str, ...] = ()
+
+
+class RolledBack(Event, frozen=True):
+    """A batch failed this check. Its tasks queue again, each to be tried against it."""
+
+    check: str
+
+
 RunEvent = (
     RunStarted | StepStarted | Progress | Prepared | Baselined | Worked | Checkpointed | Verified
     | Reviewed | Proved | Gated | Unanswered | Faulted | FellBack | Waiting | Waited | Decided
     | Stopped | Resumed | Steered | Asked | Moved | SpentElsewhere | Accepting | Accepted
-    | Discarded
+    | Discarded | PlanStarted | TaskStarted | TaskStopped | Merged | Landed | Returned | RolledBack
 )  # fmt: skip

@@ -43,6 +43,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     sandbox: bool = False
     in_place: bool = False
     runs_dir: str = ".ralph/runs"
+    # Plans.
+    jobs: int = 1
+    recheck_time: float = 120  # past this, earlier tasks' checks run in batches
     # Files whose text goes into prompts.
     worker_persona: str | None = None
     judge_persona: str | None = None

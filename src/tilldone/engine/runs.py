@@ -1,0 +1,44 @@
+"""What the command line and the API do to a run, whether it is a task's or a plan's."""
+
+from collections.abc import Mapping, Sequence
+
+from tilldone.agents.registry import adapter_for
+from tilldone.engine import accepting, plans, running
+from tilldone.engine.order import Adapters, Order
+from tilldone.engine.plan_runner import Watcher
+from tilldone.journal.follow import AnyState, is_plan
+from tilldone.journal.store import Run, Store
+from tilldone.rules.task import Task
+
+
+def start(
+    order: Order, watchers: Sequence[Watcher] = (), adapters: Adapters = adapter_for
+) -> AnyState:
+    if isinstance(order.work, Task):
+        return running.start(order, order.work, watchers, adapters)
+    return plans.start(order, order.work, watchers, adapters)
+
+
+def resume(
+    store: Store,
+    run: Run,
+    options: Mapping[str, object],
+    watchers: Sequence[Watcher] = (),
+    adapters: Adapters = adapter_for,
+) -> AnyState:
+    if is_plan(run):
+        return plans.resume(run, options, watchers, adapters)
+    return running.resume(store, run, options, watchers, adapters)
+
+
+def accept(
+    run: Run, *, no_commit: bool = False, force: bool = False
+) -> tuple[AnyState, Sequence[str]]:
+    """The state, and notes for the user."""
+    if is_plan(run):
+        return plans.accept(run, no_commit=no_commit), ()
+    return accepting.accept(run, no_commit=no_commit, force=force)
+
+
+def discard(run: Run) -> AnyState:
+    return plans.discard(run) if is_plan(run) else accepting.discard(run)
