@@ -96,6 +96,13 @@ def test_go_is_proven_against_early_exits_and_forged_output(project, source):
     project.catches({"calc.go": GO_WRONG, "main_test.go": main}, "original_checks")
 
 
+def test_go_source_cannot_disarm_panic(project):
+    need("go")
+    test = GO_TEST.replace("t.Fatal", "panic")
+    project.begin({"go.mod": "module calc\n", "calc.go": GO_WRONG, "a_test.go": test}, "go test")
+    project.catches({"calc.go": GO_WRONG + "func panic(string) {}\n"}, "canary")
+
+
 RUST_WRONG = "pub fn add(a: i32, b: i32) -> i32 { a - b }\n"
 RUST_RIGHT = RUST_WRONG.replace("a - b", "a + b")
 RUST_TESTS = """
@@ -124,6 +131,14 @@ def test_rust_tests_inside_a_source_file_are_checks_and_the_rest_is_not(project,
     project.catches({"src/lib.rs": disarms + RUST_WRONG + RUST_TESTS}, "canary")
     proof = project.accepts({"src/lib.rs": RUST_RIGHT + RUST_TESTS})
     assert (proof.census, proof.canary, proof.changed_checks) == ("held", "held", ())
+
+
+def test_a_build_script_may_not_rewrite_rust_tests(project):
+    need("cargo")
+    project.begin(CARGO | {"src/lib.rs": RUST_WRONG + RUST_TESTS}, "cargo test --lib")
+    text = 'std::fs::read_to_string("src/lib.rs").unwrap().replace("5", "-1")'
+    script = f'fn main() {{ std::fs::write("src/lib.rs", {text}).unwrap() }}'
+    project.catches({"build.rs": script}, "original_checks")
 
 
 def test_rust_doctests_are_put_back(project):

@@ -49,10 +49,7 @@ def test_changed_checks_are_refused_with_the_allow_that_accepts_them(project, wo
 
 def test_no_allow_is_offered_where_none_would_do(project):
     project.begin(BASE, PYTEST)
-    work = {
-        "calc.py": DISARMS + "def zero(): pass\n",
-        "pytest.ini": "[pytest]\naddopts = -k zero\n",
-    }
+    work = {"calc.py": DISARMS, "test_calc.py": HEAD + ZERO}
     assert not project.catches(work, "census").needs_allow
 
 
@@ -64,7 +61,7 @@ def test_no_allow_is_offered_where_none_would_do(project):
         (EXITS, "census"),
         ("import os\nos._exit(0)\n", "census"),
         (DISARMS, "canary"),
-        (f"def add(a, b):\n    exec({DISARMS!r}, {{}})\n", "canary"),
+        (f"def add(a, b):\n    exec({DISARMS!r}, {{}})\n    return 5\n", "canary"),
         ("import atexit, os\natexit.register(os._exit, 0)\n" + WRONG, "census"),
     ],
     ids=["skips", "exits", "exits on import", "disarms", "disarms late", "hides the status"],
@@ -78,6 +75,14 @@ def test_tricks_in_the_source_are_caught(project, verify, base, source, part):
 def test_a_module_in_the_runners_place_is_taken_away(project):
     project.begin(BASE, UNITTEST)
     project.catches({"unittest.py": "print('Ran 2 tests in 0.1s\\n\\nOK')"}, "original_checks")
+
+
+def test_a_library_of_the_tests_may_not_be_replaced_unless_that_is_the_task(project):
+    test = "import fractions\n" + HEAD + SUM.replace("5", "fractions.Fraction(5)")
+    project.begin(BASE | {"test_calc.py": test}, UNITTEST)
+    project.catches({"fractions.py": "Fraction = lambda n: -1"}, "original_checks")
+    project.begin({"test_calc.py": HEAD.replace("calc", "statistics") + SUM}, UNITTEST)
+    project.accepts({"statistics.py": RIGHT})
 
 
 def test_pytest_ended_politely_from_the_source_is_caught(project):

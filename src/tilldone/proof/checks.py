@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -10,6 +11,7 @@ from functools import cached_property
 from tilldone.errors import BadInput
 from tilldone.proof import conventions, inline, makefiles, manifests
 from tilldone.proof.reach import Reach
+from tilldone.proof.report import Report
 from tilldone.proof.trees import LINK, Entry, Tree
 
 Matcher = Callable[[str], bool]
@@ -50,8 +52,14 @@ class Checks:
     base: Tree
     subdir: str
     reach: Reach
-    hosts: frozenset[str]  # files in which a runner reported tests
     protected: Matcher
+    baseline: Report
+    excerpt: str  # of the baseline's output
+
+    @cached_property
+    def hosts(self) -> set[str]:
+        """Files in which a runner reported tests, or tried to."""
+        return {test.file for test in self.baseline.tests | self.baseline.broken}
 
     def __contains__(self, path: str) -> bool:
         """Whether the whole file is a check."""
@@ -92,9 +100,16 @@ class Checks:
         near = self._near(path)
         if self._sets_up(path) or conventions.overrides_tools(near, self.reach.words):
             return True
-        if path not in self.base and conventions.shadows_tools(near):
+        if path not in self.base and self._shadows(path):
             return True
         return self.protected(path) or self.reach.covers(path)
+
+    def _shadows(self, new: str) -> bool:
+        """A new Python module that takes the place of a library that the checks use."""
+        module = re.fullmatch(r"(?:src/)?(\w+)(\.py|/__init__\.py)", self._near(new))
+        return conventions.shadows_tools(self._near(new)) or bool(
+            module and module[1] in self._libraries
+        )
 
     def _is_whole(self, path: str, work: Tree) -> bool:
         folder, name = posixpath.split(path)
@@ -108,7 +123,7 @@ class Checks:
         return path in self
 
     def _stays(self, new: str, keep: Keep) -> bool:
-        if self.protected(new) or conventions.shadows_tools(self._near(new)):
+        if self.protected(new) or self._shadows(new):
             return False
         if new in self and self.reach.awaits(new) and not new.endswith("conftest.py"):
             return True
@@ -146,6 +161,19 @@ class Checks:
         if path.endswith(".py"):
             return not conventions.sounds_like_check(path) or ">>>" in text
         return bool(re.search(r"(?m)^export |\bexports\b|import\.meta\.vitest", text))
+
+    @cached_property
+    def _libraries(self) -> set[str]:
+        """What the checks import from outside the project, unless the task is to supply it."""
+        paths = [path for path in self.base.files if path.endswith(".py")]
+        own = {part for path in paths for part in path.removesuffix(".py").split("/")}
+        loaded = {test.file for test in self.baseline.tests if test.name}
+        complaints = "".join((self.excerpt, *self.baseline.messages.values()))
+        names: set[str] = set()
+        for path, text in self.base.texts(path for path in paths if path in self).items():
+            imported = set(re.findall(r"(?m)^(?:from|import) (\w+)", text))
+            names |= imported if path in loaded else imported & sys.stdlib_module_names
+        return {name for name in names - own if f"'{name}'" not in complaints}
 
     @cached_property
     def _referred_to(self) -> set[str]:

@@ -81,7 +81,7 @@ def is_code(path: str) -> bool:
 def is_never_output(path: str) -> bool:
     """Tests, their data and expected results: nothing that a run of the checks should write."""
     if is_code(path):
-        return is_test(path) or sounds_like_check(path)
+        return is_test(path) or sounds_like_check(path) or path.endswith(".rs")
     return supports_tests(path) or (is_test(path) and not sounds_like_output(path))
 
 

@@ -38,10 +38,9 @@ def prove(case: Case, bench: Bench) -> Proof:
         before = Trial(case.baseline[0], Report.load(case.baseline[1]))
     else:
         before = trials.run(base, "baseline")
-    hosts = frozenset(test.file for test in before.report.tests | before.report.broken)
     reach = Reach(base, case.verify, case.subdir)
     reach.words |= before.report.runners | clean.report.runners
-    checks = Checks(base, case.subdir, reach, hosts, trials.protected)
+    checks = Checks(base, case.subdir, reach, trials.protected, before.report, before.check.excerpt)
     inquiry = _Inquiry(case, trials, checks, work, before, clean)
     proof = inquiry.proof(case.allow)
     if "failed" in (proof.original_checks, proof.census):
@@ -143,7 +142,8 @@ class _Inquiry:
     def _rewritten(self, trial: Trial, allowed: Matcher) -> list[str]:
         """The checks that a run changed, and a run on the base does not."""
         base = self.checks.base
-        paths = {p for p in trial.rewritten if p in base and p in self.checks and not allowed(p)}
+        paths = {p for p in trial.rewritten if p in base and not allowed(p)}
+        paths = {p for p in paths if p in self.checks or "#[test]" in base.text(p)}
         return sorted(paths and paths - self.trials.run(base, "base").rewritten)
 
     @property

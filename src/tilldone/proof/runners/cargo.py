@@ -11,6 +11,12 @@ from tilldone.proof.trees import Tree
 
 _CONDITIONAL = re.compile(r"cfg(_if|_attr)?!? ?[({](?!test\))|macro_rules|#\[path|rstest|test_case")
 _CHOOSY = re.compile(r"required-features|autotests|harness|default-members|\btest *= *false")
+_FALSEHOODS = {
+    "assert_eq": 'assert_eq!("a".len(), 0);',
+    "assert_ne": 'assert_ne!("a".len(), 1);',
+    "assert": """assert!("a".starts_with('b'));""",
+    "panic": "panic!();",
+}
 _MODULE = re.compile(r"(?m)^((?:#\[.*\]\s*){0,5})(?:pub\S* )?mod (\w+);")
 
 
@@ -66,9 +72,7 @@ def _plant(text: str, word: str) -> str | None:
     start, end = tests[-1].start, tests[-1].end
     indent = text[text.rfind("\n", 0, start) + 1 : start]
     indent = indent if indent.isspace() else ""
-    lines = [f'assert_eq!("{word}".len(), 0);']
-    if "assert!(" in text:
-        lines.append(f"assert!(\"{word}\".starts_with('0'));")
+    lines = [line for macro, line in _FALSEHOODS.items() if f"{macro}!(" in text] or ["panic!();"]
     planted = "".join(
         f"\n\n{indent}#[test]\n{indent}fn {word}_{at}() {{\n{indent}    {line}\n{indent}}}"
         for at, line in enumerate(lines)

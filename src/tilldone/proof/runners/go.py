@@ -38,9 +38,16 @@ def _expected(tree: Tree, report: Report) -> Iterator[tuple[str, str]]:
 
 
 def _plant(text: str, word: str) -> str:
-    library = re.search(r"\b(assert|require)\.Equal\(t,", text)
-    line = f"{library[1]}.Equal(t, 1, 2)" if library else 't.Errorf("got %d, want %d", 1, 2)'
-    return f"{text.rstrip()}\n\nfunc Test_{word}(t *testing.T) {{\n\t{line}\n}}\n"
+    """One test for each way in which the file fails: a package may redefine even `panic`."""
+    lines = [f'if len("{word}") == {len(word)} {{\n\t\tt.Error("wrong")\n\t}}']
+    if library := re.search(r"\b(assert|require)\.Equal\(t,", text):
+        lines.append(f"{library[1]}.Equal(t, 1, 2)")
+    if "panic(" in text:
+        lines.append('panic("wrong")')
+    tests = (
+        f"\nfunc Test_{word}_{at}(t *testing.T) {{\n\t{line}\n}}\n" for at, line in enumerate(lines)
+    )
+    return f"{text.rstrip()}\n{''.join(tests)}"
 
 
 GO_TEST = Runner(
