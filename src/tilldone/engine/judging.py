@@ -1,8 +1,11 @@
 """The judges' steps. They work in the spare checkout, so they can run tests and change nothing."""
 
+import contextlib
 import json
+import re
+from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 Answer = TypeVar("Answer", Review, Verdict)
 
 ANSWER_LIMIT = 64 * 1024  # characters, counted from the end of the message
+MOST_OBJECTS = 200
 # Files and folders that instruct or configure an agent. A judge gets the base's.
 INSTRUCTIONS = {
     "claude.md", "claude.local.md", "agents.md", "agents.override.md", "gemini.md", ".cursorrules",
@@ -39,25 +43,42 @@ def gate(loop: "Loop") -> ev.Event:
     return ev.Gated(answer) if isinstance(answer, Verdict) else answer
 
 
-def read_answer(message: str, kind: type[Answer]) -> Answer:
+def read_answer(message: str, kind: type[Answer], prompt: str = "") -> Answer:
     """The last JSON object in the message that is meant as the answer. Raises ValueError."""
-    key = kind.__struct_fields__[0]
-    for text in (message[-ANSWER_LIMIT:], unwrapped(message[-ANSWER_LIMIT:])):
-        meant, start = None, -1
-        for _ in range(200):
-            if (start := text.find("{", start + 1)) < 0:
-                break
-            try:
-                value, end = json.JSONDecoder().raw_decode(text, start)
-            except (ValueError, RecursionError):
-                continue
-            value = value.get("structured_output", value)
-            meant, start = value if isinstance(value, dict) and key in value else meant, end - 1
-        if meant is not None:
-            return msgspec.json.decode(encodable(json.dumps(meant, ensure_ascii=False)), type=kind)
+    key, end_of_message = kind.__struct_fields__[0], message[-ANSWER_LIMIT:]
+    for text in (end_of_message, unwrapped(end_of_message)):
+        # An answer that the prompt holds, in the task or in verify's output, is not the judge's.
+        found = [each for each in _objects(text, key) if text[each.start : each.end] not in prompt]
+        if not found:
+            continue
+        last = found[-1]
+        rest = text[last.end :]
+        if re.search(rf'\{{\s*+"{key}"', rest) and rest.strip() not in prompt:
+            raise ValueError("its last answer is not valid JSON")
+        if re.search(r"\w", rest) and any(each.value[key] != last.value[key] for each in found):
+            raise ValueError("it gave answers that disagree, and did not end with one")
+        return msgspec.json.decode(encodable(json.dumps(last.value, ensure_ascii=False)), type=kind)
     raise ValueError(
         f"it said: {one_line(message[-300:], 300)}" if message.strip() else "no output"
     )
+
+
+class _Found(NamedTuple):
+    value: dict[str, Any]
+    start: int
+    end: int
+
+
+def _objects(text: str, key: str) -> Iterator[_Found]:
+    """The outermost JSON objects that have this key, among the last objects in the text."""
+    end = 0
+    for start in [brace.start() for brace in re.finditer(r'\{\s*+"', text)][-MOST_OBJECTS:]:
+        if start >= end:
+            with contextlib.suppress(ValueError, RecursionError):
+                value, end = json.JSONDecoder(strict=False).raw_decode(text, start)
+                value = value.get("structured_output", value)
+                if isinstance(value, dict) and key in value:
+                    yield _Found(value, start, end)
 
 
 def schema_of(kind: type[Answer]) -> dict[str, Any]:
@@ -96,9 +117,9 @@ def _ask(loop: "Loop", role: Role, kind: type[Answer]) -> Answer | ev.Event:
     if turn.fault and turn.fault.kind != "overflow":
         return ev.Faulted(agent, turn.fault)
     if not turn.finished:
-        crash = f"exit status {turn.exit.code}. {one_line(turn.error[-300:], 300)}"
+        crash = f"exit status {turn.exit.code}. {one_line(turn.error[-300:], 300)}".strip()
         return ev.Unanswered(role, "it ran out of time" if turn.exit.timed_out else crash)
     try:
-        return read_answer(turn.message, kind)
+        return read_answer(turn.message, kind, prompt)
     except ValueError as error:
         return ev.Unanswered(role, str(error))

@@ -8,15 +8,16 @@ from pathlib import Path
 from string import Template
 
 from tilldone.errors import BadInput
-from tilldone.formats.guardrails import read_people_text, render_sign
+from tilldone.formats.guardrails import HEADER, parse_signs, read_people_text, render_sign
 from tilldone.rules.claims import REPORT_SCHEMA, defused
 from tilldone.rules.evidence import Check
 from tilldone.rules.settings import Settings
-from tilldone.rules.signs import by_relevance
+from tilldone.rules.signs import by_relevance, unknown
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.text import head, listed, one_line, tail
 
 NOTES_BYTES, SIGNS_BYTES, REMARKS_BYTES, FAILURE_BYTES, FILES_BYTES = 3000, 2500, 3000, 2300, 800
+MOST_REASONS = 12  # of the proof, and of the gate
 TEMPLATES = Path(__file__).with_name("templates")
 
 _ENDINGS = {
@@ -45,9 +46,9 @@ def read_texts(settings: Settings, cwd: Path) -> dict[str, str]:
         for path in own:
             texts.setdefault(path.stem, read_people_text(folder / path.name))
             known = Template(_built_in(path.stem)).get_identifiers()
-            if unknown := set(Template(texts[path.stem]).get_identifiers()) - set(known):
+            if known and (strange := {*Template(texts[path.stem]).get_identifiers()} - {*known}):
                 raise BadInput(
-                    f"{folder / path.name} uses ${min(unknown)}, which has no value. "
+                    f"{folder / path.name} uses ${min(strange)}, which has no value. "
                     f"Use $$ for a dollar sign, or one of: {', '.join(known)}."
                 )
     return texts
@@ -77,14 +78,14 @@ def worker_prompt(state: State, *, guardrails: str, notes: str, notes_file: Path
         **_shared(state, "worker_persona"),
         "limit": state.iteration_limit,
         "criteria": _bullets(each.text for each in state.task.criteria if not each.done),
-        "guardrails": guardrails,
+        "guardrails": guardrails.removeprefix(HEADER),
         "learnings": state.start.texts.get("learnings", ""),
-        "signs": defused(_signs(state, f"{failure} {_files(state)}")),
+        "signs": defused(_signs(state, guardrails, f"{failure} {_files(state)}")),
         "notes": tail(defused(notes), NOTES_BYTES),
         "history": _bullets(head(line, 300) for line in recent),
         "files": _files(state),
         "failure": failure,
-        "remarks": head(defused(_bullets(_remarks(state))), REMARKS_BYTES),
+        "remarks": defused(_fair_shares(list(_remarks(state)), REMARKS_BYTES)),
         "checks": _checks(state),
         "root": state.place.worktree,
         "notes_file": notes_file,
@@ -138,6 +139,15 @@ def _bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
 
 
+def _fair_shares(items: list[str], size: int) -> str:
+    """Bullets in `size` bytes, of which the longest are cut, so that none crowds another out."""
+    shares = dict.fromkeys(items, "")
+    for place, item in enumerate(sorted(shares, key=len)):
+        shares[item] = head(item, size // (len(shares) - place) - 3)
+        size -= len(shares[item].encode()) + 3
+    return _bullets(shares.values())
+
+
 def _files(state: State) -> str:
     paths = reversed(state.files_changed)
     newest = [one_line(path) for path, _ in zip(paths, range(30), strict=False)]
@@ -145,9 +155,10 @@ def _files(state: State) -> str:
     return head(", ".join(newest), FILES_BYTES) + (f" and {more} more" if more else "")
 
 
-def _signs(state: State, situation: str) -> str:
+def _signs(state: State, guardrails: str, situation: str) -> str:
     text = ""
-    for sign in by_relevance(state.signs, situation):
+    signs = unknown(state.signs, parse_signs(guardrails)) if state.signs else []
+    for sign in by_relevance(signs, situation):
         block = "#" + render_sign(sign).strip() + "\n\n"
         if len((text + block).encode()) <= SIGNS_BYTES:
             text += block
@@ -183,16 +194,18 @@ def _remarks(state: State) -> Iterator[str]:
         yield state.moved.remark
     if state.moved or not (last and last.decision):
         return
+    if last.worked.claims.blocked:
+        yield f"The user resumed after the last worker gave up with: {last.worked.claims.blocked}"
     if last.decision.new_approach:
         yield "Take a new approach: the present one keeps failing in the same way."
-    yield from last.proof.objections if last.proof else ()
+    yield from last.proof.objections[:MOST_REASONS] if last.proof else ()
     if last.verdict and not last.verdict.approves:
-        reasons = last.verdict.blockers or (last.verdict.evidence,)
-        yield from (f"The gate rejected the work: {head(reason, 600)}" for reason in reasons)
+        reasons = last.verdict.blockers[:MOST_REASONS] or (last.verdict.evidence,)
+        yield from (f"The gate rejected the work: {reason}" for reason in reasons)
     if last.review and last.review.next:
-        yield f"The verifier's next step: {head(last.review.next, 1000)}"
+        yield f"The verifier's next step: {last.review.next}"
     if last.worked.end in _ENDINGS:
-        yield f"{_ENDINGS[last.worked.end]} {head(last.worked.detail, 1000)}".strip()
+        yield f"{_ENDINGS[last.worked.end]} {last.worked.detail}".strip()
     yield from last.decision.remarks
 
 

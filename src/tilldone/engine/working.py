@@ -1,18 +1,20 @@
 """The worker's steps: one fresh attempt, and its checkpoint."""
 
+import contextlib
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilldone.engine import prompts
 from tilldone.engine.calling import Call, call, log_folder
 from tilldone.engine.workspace import Workspace
+from tilldone.errors import BadInput
 from tilldone.formats.guardrails import parse_signs, read_people_text
 from tilldone.rules import events as ev
-from tilldone.rules.claims import read_claims, summary_of, without_echo
+from tilldone.rules.claims import own_words, read_claims, summary_of
 from tilldone.rules.lookout import Lookout
-from tilldone.rules.signs import learned, same_sign
+from tilldone.rules.signs import learned, unknown
 from tilldone.rules.state import State
 from tilldone.rules.stream import AgentEvent, ToolCall
 from tilldone.rules.task import Sign
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 GUARDRAILS = ".ralph/guardrails.md"
 MOST_SIGNS_FROM_A_WORKER = 5
+SEARCHED_FOR_SIGNS = 20_000  # the end of each text
 
 
 def prompt_for(state: State, workspace: Workspace) -> str:
@@ -75,18 +78,20 @@ def worked(
     reads: tuple[tuple[str, int], ...] = (),
 ) -> ev.Worked:
     """What a worker claimed and left behind, read from its final message and its notes."""
-    claims, notes = read_claims(message, state.settings.promise, prompt), _notes(workspace)
+    given = f"{_task_file(state)}\nand\n{prompt}"
+    claims, notes = read_claims(message, state.settings.promise, given), _notes(workspace)
     new_notes = notes != state.notes and bool(notes.strip())
-    written = [without_echo(message[-20_000:], prompt), notes if new_notes else ""]
-    signs = list(_proposed_signs(workspace, written, state.number))[-MOST_SIGNS_FROM_A_WORKER:]
+    written = [own_words(message[-SEARCHED_FOR_SIGNS:], given)]
+    written += [read_tail(workspace.notes_file, SEARCHED_FOR_SIGNS)] if new_notes else []
+    signs = _proposed_signs(state, workspace, written)[-MOST_SIGNS_FROM_A_WORKER:]
     if gutter:
         advice = f"A worker went in circles: {gutter}. Find the cause before trying that again."
         signs.append(learned("Going in circles", gutter, advice, state.number))
     return ev.Worked(
         end=end,
-        summary=summary_of(message, claims, prompt),
+        summary=summary_of(message, claims, given),
         claims=claims,
-        detail=f"{gutter}. {detail}" if gutter else detail,
+        detail=f"{gutter}. {detail}".strip() if gutter else detail,
         notes=notes if new_notes else None,
         signs=tuple(signs),
         reads=reads,
@@ -117,15 +122,25 @@ def _notes(workspace: Workspace) -> str:
     return printable(read_tail(workspace.notes_file, prompts.NOTES_BYTES + 100))
 
 
-def _proposed_signs(workspace: Workspace, written: list[str], iteration: int) -> Iterator[Sign]:
+def _task_file(state: State) -> str:
+    """A worker may echo all of it, and the prompt holds only parts."""
+    with contextlib.suppress(BadInput):  # it was spoilt after the run began
+        return read_people_text(Path(state.place.task_file)) if state.place.task_file else ""
+    return ""
+
+
+def _proposed_signs(state: State, workspace: Workspace, written: list[str]) -> list[Sign]:
     """From the message, the notes, and what the worker added to its copy of the guardrails."""
     if not workspace.work.is_users:
-        written = [*written, read_tail(workspace.work.root / GUARDRAILS, 20_000)]
-    proposed = [sign for text in written if "sign" in text.lower() for sign in parse_signs(text)]
-    known = parse_signs(read_people_text(workspace.repo.root / GUARDRAILS)) if proposed else ()
-    for sign in proposed:
-        if sign.instruction and not any(same_sign(sign, other) for other in known):
-            yield learned(sign.name, sign.trigger, sign.instruction, iteration)
+        written = [*written, read_tail(workspace.work.root / GUARDRAILS, SEARCHED_FOR_SIGNS)]
+    signs = [sign for text in written for sign in parse_signs(text) if sign.instruction]
+    if signs:
+        signs = unknown(signs, parse_signs(read_people_text(workspace.repo.root / GUARDRAILS)))
+    if signs:  # one that the user has since removed is still in the worker's copy
+        at_start = workspace.repo.git.maybe("cat-file", "blob", f"{state.base.tree}:{GUARDRAILS}")
+        signs = unknown(signs, parse_signs(at_start or ""))
+    cut = (learned(sign.name, sign.trigger, sign.instruction, state.number) for sign in signs)
+    return unknown(cut, state.signs)
 
 
 def _content(cwd: Path, edit: ToolCall) -> str:

@@ -1,6 +1,7 @@
 """Read settings from flags, from the Python API and from tilldone.toml, all in one way."""
 
 import difflib
+import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping
@@ -23,6 +24,12 @@ def _text(value: object) -> str:
     raise ValueError("some text")
 
 
+def _path(value: object) -> str:
+    if os.path.expanduser(text := _text(value)).startswith("~"):
+        raise ValueError("a path; this one begins with the home of an unknown user")
+    return text
+
+
 def _command(value: object) -> str:
     if isinstance(value, str) and not is_blank(value):
         return _text(value)
@@ -43,8 +50,9 @@ def _switch(value: object) -> bool:
 
 
 def _promise(value: object) -> str:
-    if re.search(r"\w", text := _text(value)) and len(text) <= 4000:
-        return re.sub(r"</?promise>", "", text, flags=re.I).strip()
+    text = re.sub(r"</?promise>", "", _text(value), flags=re.I).strip()
+    if re.search(r"[^\W_]", text) and len(text) <= 4000:
+        return text
     raise ValueError("a word or a sentence")
 
 
@@ -59,8 +67,8 @@ def _each(read: Callable[[object], object], names: str) -> dict[str, Callable[[o
 
 
 READERS = {
-    **_each(_text, "agent model judge judge_model escalate fallback runs_dir"),
-    **_each(_text, "worker_persona judge_persona learnings progress_doc prompts"),
+    **_each(_text, "agent model judge judge_model escalate fallback"),
+    **_each(_path, "runs_dir worker_persona judge_persona learnings progress_doc prompts"),
     **_each(_command, "agent_cmd verify holdout setup"),
     **_each(_texts, "agent_args protect allow copy"),
     **_each(_switch, "fierce no_gate sandbox in_place"),
@@ -111,6 +119,8 @@ def find_file(folder: Path, root: Path) -> Path | None:
 
 def read_file(path: Path) -> dict[str, Any]:
     try:
+        if not path.is_file():  # opening a pipe would wait for ever
+            raise ValueError("it is not a file")
         with open(path, "rb") as file:
             data = file.read(SIZE_LIMIT + 1)
         if len(data) > SIZE_LIMIT:
@@ -124,5 +134,5 @@ def read_file(path: Path) -> dict[str, Any]:
     settings = checked(values, lambda key: f"`{key}` in {path}")
     for name in ("worker_persona", "judge_persona", "learnings", "progress_doc", "prompts"):
         if name in settings:
-            settings[name] = str(path.parent / Path(settings[name]).expanduser())
+            settings[name] = str(path.parent / os.path.expanduser(settings[name]))
     return settings

@@ -21,7 +21,8 @@ class Amount(NamedTuple):
 
 # Kept back for the gate: this, or a fifth of the budget, whichever is less.
 MOST_RESERVED = Amount(tokens=60_000, cost=1.0, seconds=300)
-# A worker overshoots by up to a request, and a gate cut off early would be money wasted.
+# A worker overshoots by up to a request, and a gate cut off early would be money wasted. So
+# it gets this much even past the limit, though never more than the whole limit again.
 LEAST_FOR_THE_GATE = Amount(tokens=60_000, cost=1.0, seconds=30)
 
 
@@ -37,7 +38,7 @@ def left(state: State, *, for_gate: bool = False) -> Amount:
         if limit is None:
             amounts.append(math.inf)
         elif for_gate:
-            amounts.append(max(limit - used, least))
+            amounts.append(max(limit - used, min(least, limit)))
         else:
             amounts.append(limit - used - (min(most, limit / 5) if state.gate_on else 0))
     return Amount(*amounts)
@@ -46,11 +47,11 @@ def left(state: State, *, for_gate: bool = False) -> Amount:
 def exhausted(state: State) -> str:
     """Which budget is down to its reserve, in words; "" while none is."""
     settings, remaining = state.settings, left(state)
-    kept = ", but for the gate's reserve" if state.gate_on else ""
+    kept = ", less the gate's reserve," if state.gate_on else ""
     if settings.budget and remaining.tokens <= 0:
-        return f"The budget of {show_tokens(settings.budget)} tokens is spent{kept}."
+        return f"The budget of {show_tokens(settings.budget)} tokens{kept} is spent."
     if settings.max_cost and remaining.cost <= 1e-9:
-        return f"The budget of {show_money(settings.max_cost)} is spent{kept}."
+        return f"The budget of {show_money(settings.max_cost)}{kept} is spent."
     if settings.max_time and remaining.seconds <= 0:
-        return f"The time limit of {show_duration(settings.max_time)} is reached{kept}."
+        return f"The time limit of {show_duration(settings.max_time)}{kept} is reached."
     return ""

@@ -5,7 +5,7 @@ Invariants:
   the verifier) says done, the proof holds, and the gate, when on, approves.
 - Completion beats every bound, so finished work is never thrown away for being late.
 - A reason that names a cause beats one that only names a bound.
-- The worker is not blamed for a flaky verify.
+- The worker is not blamed for a flaky verify, nor for checks that were changed after it worked.
 """
 
 import hashlib
@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from tilldone.rules import budget
 from tilldone.rules.events import Decided, StopReason
 from tilldone.rules.evidence import Check
-from tilldone.rules.signs import learned
+from tilldone.rules.signs import learned, unknown
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.task import Sign
 from tilldone.rules.text import counted, listed, one_line
@@ -37,7 +37,7 @@ def verify_is_flaky(state: State, now: Iteration) -> bool:
 def contradicts_report(now: Iteration) -> bool:
     report = now.worked.claims.report
     failed = bool(now.checks) and not any(c.passed or c.timed_out for c in now.checks)
-    return failed and report is not None and report.exit_code == 0
+    return failed and report is not None and report.exit_code == 0 and not now.reopened
 
 
 def loop_is_done(state: State, now: Iteration) -> bool:
@@ -54,6 +54,8 @@ def decide(state: State, now: Iteration) -> Decided:
     progressed = state.head.tree not in state.seen
     if state.verifier_on:  # a verdict that is only remembered says nothing of this iteration
         progressed = now.review is not None and now.review.progressed
+    if now.progressed is not None:
+        progressed = now.progressed
     done = loop_is_done(state, now)
     flaky = verify_is_flaky(state, now) or bool(now.proof and now.proof.flaky)
     decision = Decided(
@@ -64,10 +66,11 @@ def decide(state: State, now: Iteration) -> Decided:
         failure="" if flaky else _failure(state, now, done),
     )
     gutter_signs = tuple(_gutter_signs(state, now, decision))
+    signs = (*gutter_signs, *_mismatch_signs(state, now, decision))
     decision = replace(
         decision,
         new_approach=bool(gutter_signs) or now.worked.end == "gutter",
-        signs=(*gutter_signs, *_mismatch_signs(state, now, decision)),
+        signs=tuple(unknown(signs, state.signs)),
         remarks=tuple(_remarks(state, now, decision)),
     )
     reason, detail = next(_stops(state, now, decision), (None, ""))
@@ -83,15 +86,24 @@ def bounds_reached(state: State) -> Iterator[tuple[StopReason, str]]:
 
 
 def _stops(state: State, now: Iteration, decision: Decided) -> Iterator[tuple[StopReason, str]]:
-    def streak(holds: Callable[[Iteration, Decided], object]) -> int:
-        return sum(
-            1 for _ in itertools.takewhile(lambda pair: holds(*pair), _back(state, decision))
-        )
-
     proven = decision.loop_done and (now.proof.holds if now.proof else not state.settings.verify)
     verdict = state.verdicts.get(state.head.tree) if proven and state.gate_on else None
-    if proven and (not state.gate_on or (verdict and verdict.approves)):
+    if proven and not decision.flaky and (not state.gate_on or (verdict and verdict.approves)):
         yield "completed", ""
+    if not now.reopened:  # else a worker gets its turn at the new checks first
+        yield from _causes(state, now, decision, rejected=bool(verdict and not verdict.approves))
+    if any(silence.out_of_budget for silence in state.stretch.unanswered):
+        yield "budget_exhausted", "The budget ran out before a judge could answer."
+    yield from bounds_reached(state)
+
+
+def _causes(
+    state: State, now: Iteration, decision: Decided, *, rejected: bool
+) -> Iterator[tuple[StopReason, str]]:
+    def streak(holds: Callable[[Iteration, Decided], object]) -> int:
+        latest = itertools.takewhile(lambda pair: holds(*pair), _back(state, decision))
+        return sum(1 for _ in latest)
+
     if _lied(now, decision) and state.settings.on_mismatch == "stop":
         yield "verify_mismatch", "The worker reported that verify passed, but it failed twice."
     if now.worked.claims.blocked:
@@ -99,7 +111,7 @@ def _stops(state: State, now: Iteration, decision: Decided) -> Iterator[tuple[St
     if now.proof and streak(lambda it, _: it.proof and it.proof.needs_allow) >= 2:
         changed = listed(now.proof.needs_allow)
         yield "needs_review", f"The work passes only with changed checks: {changed}."
-    if verdict and 1 + _earlier_rejections(state) >= PATIENCE:
+    if rejected and 1 + _earlier_rejections(state) >= PATIENCE:
         yield "gate_rejected", f"The gate has rejected the work {PATIENCE} times."
     crashes = streak(lambda it, _: it.worked.end == "crashed" and not it.changed)
     if crashes >= PATIENCE or (crashes >= 2 and crashes == state.iteration_limit):
@@ -112,12 +124,9 @@ def _stops(state: State, now: Iteration, decision: Decided) -> Iterator[tuple[St
     judged = not state.verifier_on or state.head.tree in state.reviews
     if judged and streak(lambda _, decided: not decided.progressed) >= PATIENCE:
         yield "stagnation", f"{PATIENCE} iterations in a row made no progress."
-    warned = state.stretch.gutters.get(decision.failure)
+    warned = _warned_at(state, decision.failure)
     if warned is not None and _repeats(state, decision, after=warned) >= PATIENCE:
         yield "gutter", f"The same failure keeps coming back: {_failure_name(now)}"
-    if any(silence.out_of_budget for silence in state.stretch.unanswered):
-        yield "budget_exhausted", "The budget ran out before a judge could answer."
-    yield from bounds_reached(state)
 
 
 def _back(state: State, decision: Decided) -> Iterator[tuple[Iteration, Decided]]:
@@ -168,8 +177,17 @@ def _repeats(state: State, decision: Decided, *, after: int = 0) -> int:
     return count
 
 
+def _warned_at(state: State, failure: str) -> int | None:
+    """When this failure, on its third showing, led to an order to take a new approach."""
+    for number in state.stretch.gutters.get(failure, ()) if failure else ():
+        window = state.iterations[max(state.stretch.start, number - GUTTER_WINDOW) : number]
+        if sum(it.decision.failure == failure for it in window if it.decision) >= PATIENCE:
+            return number
+    return None
+
+
 def _gutter_signs(state: State, now: Iteration, decision: Decided) -> Iterator[Sign]:
-    if decision.failure not in state.stretch.gutters and _repeats(state, decision) >= PATIENCE:
+    if _repeats(state, decision) >= PATIENCE and not _warned_at(state, decision.failure):
         name = _failure_name(now)
         advice = f'Several attempts left "{name}" as it was. Find its cause before editing again.'
         yield learned(f"Repeated failure: {name}", f"When you see: {name}", advice, now.number)
@@ -198,5 +216,5 @@ def _remarks(state: State, now: Iteration, decision: Decided) -> Iterator[str]:
         yield f"The promise did not count: {claims.near_miss}."
     if claims.promised and _failed_check(now):
         yield "The promise was made, but verify fails."
-    if not (claims.promised or _failed_check(now)):
+    if not (claims.promised or claims.blocked or _failed_check(now)):
         yield "Verify passes, but no promise was made. If the whole task is done, make it."

@@ -14,7 +14,7 @@ MOST_REMEMBERED = 1000
 
 
 class Lookout:
-    """`content_of` names what an edit left in its file."""
+    """`content_of` names what an edit left in its file, for edits that do not say so themselves."""
 
     def __init__(self, rotate_at: float, content_of: Callable[[ToolCall], str]) -> None:
         self._rotate_at, self._content_of = rotate_at, content_of
@@ -77,7 +77,7 @@ class Lookout:
                     self.gutter = f"`{name}` failed the same way {count} times"
         elif call.kind == "edit" and not result.failed:
             contents = self._contents.setdefault(call.target, deque(maxlen=8))
-            content = self._content_of(call)
+            content = call.change or self._content_of(call)  # the file may be several edits ahead
             if not contents or contents[-1] != content:
                 contents.append(content)
             if len(contents) - len(set(contents)) >= RETURNS:

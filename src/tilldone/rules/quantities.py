@@ -1,5 +1,6 @@
 """Read and show durations, token counts and money. Readers raise ValueError with an example."""
 
+import contextlib
 import re
 
 _NUMBER = r"(\d{1,15}(?:\.\d{1,9})?|\.\d{1,9})"
@@ -8,7 +9,7 @@ _TOKENS = {"": 1, "k": 1_000, "m": 1_000_000}
 
 
 def parse_duration(value: object) -> float:
-    text = str(value).lower().replace(" ", "")
+    text = re.sub(r" (?=[smh])|(?<=[smh]) ", "", " ".join(str(value).lower().split()))
     if re.fullmatch(rf"{_NUMBER}|(?:{_NUMBER}[smh]){{1,3}}", text):
         parts = re.findall(rf"{_NUMBER}([smh]?)", text)
         if seconds := sum(float(number) * _SECONDS[unit] for number, unit in parts):
@@ -43,8 +44,9 @@ def parse_threshold(value: object) -> float:
     found = re.fullmatch(rf"{_NUMBER}(%?)", text)
     if found and 0 < (share := float(found[1]) / (100 if found[2] else 1)) <= 1:
         return share
-    if re.fullmatch(rf"{_NUMBER}[kKmM]?", text) and (tokens := parse_tokens(text)) > 100:
-        return tokens
+    with contextlib.suppress(ValueError):
+        if (tokens := parse_tokens(text)) > 100:
+            return tokens
     raise ValueError("a share of the context window or a number of tokens, such as 80% or 150k")
 
 
@@ -58,7 +60,7 @@ def show_duration(seconds: float) -> str:
 
 
 def show_tokens(tokens: int) -> str:
-    if tokens >= 1_000_000:
+    if tokens >= 999_950:
         return f"{round(tokens / 1_000_000, 2):g}m"
     return f"{round(tokens / 1000, 1):g}k" if tokens >= 1000 else str(tokens)
 

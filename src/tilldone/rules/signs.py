@@ -16,11 +16,14 @@ def same_sign(one: Sign, other: Sign) -> bool:
     return _words(one.name) == _words(other.name)
 
 
+def unknown(signs: Iterable[Sign], known: Sequence[Sign]) -> list[Sign]:
+    return [sign for sign in signs if not any(same_sign(sign, other) for other in known)]
+
+
 def with_signs(kept: Sequence[Sign], new: Iterable[Sign]) -> list[Sign]:
     signs = list(kept)
     for sign in new:
-        if not any(same_sign(sign, other) for other in signs):
-            signs.append(sign)
+        signs += unknown([sign], signs)
     return signs[-MOST_KEPT:]
 
 

@@ -11,6 +11,9 @@ from tilldone.rules.stream import Context
 from tilldone.rules.task import Sign
 from tilldone.rules.usage import Usage
 
+# What may be the next event after a kill. The time until then was not the run's.
+_AFTER_A_KILL = (ev.Resumed, ev.Moved, ev.Accepting, ev.Accepted)
+
 
 @dataclass(slots=True)
 class Iteration:
@@ -27,6 +30,8 @@ class Iteration:
     review: Review | None = None
     verdict: Verdict | None = None
     decision: ev.Decided | None = None
+    reopened: bool = False  # it is judged again, by checks that its worker did not know
+    progressed: bool | None = None  # as first decided
 
     @property
     def changed(self) -> bool:
@@ -38,7 +43,8 @@ class Stretch:
     """The streaks since the run began, or was last resumed after a stop."""
 
     start: int = 0  # iterations before it
-    gutters: dict[str, int] = field(default_factory=dict)  # a failure: when it was pointed out
+    # For each failure, the iterations after which a new approach was ordered.
+    gutters: dict[str, list[int]] = field(default_factory=dict)
     fell_back: ev.FellBack | None = None
     faults: int = 0  # in a row
     waited: float = 0  # for those faults
@@ -133,7 +139,7 @@ class State:
         return min(limit, self.stretch.start + FIERCE_ITERATIONS) if self.settings.fierce else limit
 
     def apply(self, event: ev.Event) -> None:
-        if not (self.stop or self.step == "rest" or isinstance(event, ev.Resumed | ev.Moved)):
+        if not (self.stop or self.step == "rest" or isinstance(event, _AFTER_A_KILL)):
             gap = max(0.0, event.at - self.now)
             self.seconds += gap
             self.seconds_waiting += gap if self.step == "wait" else 0
@@ -237,7 +243,7 @@ class State:
 
     def _close_iteration(self, decision: ev.Decided) -> None:
         last, tree = self.iterations[-1], self.head.tree
-        last.decision = decision
+        last.decision, last.progressed = decision, decision.progressed
         if self.verifier_on:
             last.review = self.reviews.get(tree)
         if decision.loop_done and (last.proof is None or last.proof.holds):
@@ -249,7 +255,7 @@ class State:
         self.signs = with_signs(self.signs, decision.signs)
         if decision.new_approach:
             self.escalated = True
-            self.stretch.gutters.setdefault(decision.failure, last.number)
+            self.stretch.gutters.setdefault(decision.failure, []).append(last.number)
         if decision.stop_reason:
             self.ending = ev.Stopped(decision.stop_reason, decision.detail)
 
@@ -258,6 +264,9 @@ class State:
         self.seen = {self.base.tree, self.head.tree}
         if moved.base:
             self.base, self.baseline = moved.base, None
+        if now := self.undecided:  # its evidence is about another tree
+            now.checks, now.proof, now.review, now.verdict = [], None, None, None
+            now.reopened = True
         self.stretch = Stretch(len(self.iterations))
         self.ending = None
         if self.stop:
@@ -271,21 +280,29 @@ class State:
             self.ending = self.fault = self.waiting = None
         self._settle_usage()
         self.stop = self.asked = self.step = None
-        if before != self.settings:
-            self.ending = None
+        if before != self.settings:  # the change may well be the cure for what was in the way
             self._reopen(before)
+            self.ending = self.fault = self.waiting = None
+            self.stretch.unanswered = []
 
     def _reopen(self, before: Settings) -> None:
         """Other checks may give the work as it stands another result, with no new worker."""
-        after = self.settings
-        new_verify = (before.verify, before.setup) != (after.verify, after.setup)
-        if new_verify:
+
+        def changed(*names: str) -> bool:
+            return any(getattr(before, name) != getattr(self.settings, name) for name in names)
+
+        if new_verify := changed("verify", "setup"):
             self.baseline, self.flaky = None, False
             self.passed, self.reviews, self.verdicts = {}, {}, {}
-        if self.last and not self.moved and (new_verify or before.allow != after.allow):
-            self.last.decision = self.last.proof = self.last.verdict = None
-            self.last.checks = [] if new_verify else self.last.checks
-            self.stretch.start = min(self.stretch.start, len(self.iterations) - 1)
+        if changed("verify_timeout"):  # a pass that only needed the time is not flaky
+            self.passed = {tree: True for tree, passed in self.passed.items() if passed}
+        new_checks = new_verify or changed("allow", "protect", "holdout")
+        was_done = self.ending is not None and self.ending.reason == "completed"
+        last = self.undecided if self.moved else self.last
+        if last and (new_checks or was_done):
+            last.reopened |= new_verify or last.decision is not None
+            last.decision = last.proof = last.verdict = None
+            last.checks = [] if new_verify else last.checks
 
 
 def fold(events: Iterable[ev.Event]) -> State:

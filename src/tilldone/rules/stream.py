@@ -1,5 +1,7 @@
 """The few events that every agent's own stream is translated into."""
 
+import hashlib
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -19,6 +21,14 @@ class ToolCall(Struct, frozen=True):
     id: str
     kind: Literal["read", "edit", "shell", "other"]
     target: str  # the path, the command, or the tool's name
+    change: str = ""  # for an edit, `change_of` its input
+
+
+def change_of(given: Mapping[str, object]) -> str:
+    """Equal for edits that write the same; "" where a tool's input does not say what it writes."""
+    words = ("content", "text", "string", "source", "edits", "patch", "diff")
+    written = [given[key] for key in sorted(given) if key.lower().endswith(words)]
+    return hashlib.sha256(ascii(written).encode()).hexdigest()[:16] if written else ""
 
 
 class ToolResult(Struct, frozen=True):

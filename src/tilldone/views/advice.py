@@ -7,20 +7,21 @@ from collections.abc import Iterator
 from tilldone.rules import budget
 from tilldone.rules.quantities import show_duration
 from tilldone.rules.state import State
+from tilldone.rules.steps import BOUNDS
 from tilldone.rules.text import listed, one_line
 
 _NEXT = {
     "completed": "Review the work, then accept it.",
-    "verify_mismatch": "Compare verify in the worktree with the worker's report, then resume.",
+    "verify_mismatch": "Run verify in the worktree to see why it fails, then resume.",
     "blocked": "Clear what blocks the worker, then resume.",
     "needs_review": "Read the changes to your checks. If they are right, allow them.",
     "gate_rejected": "Clear the gate's blockers or reword the task, then resume.",
     "stuck": "Read what the worker said, give it what it lacks, then resume.",
     "stagnation": "Narrow the task or add a sign, then resume.",
     "gutter": "Add a sign about this failure or try a stronger model, then resume.",
-    "budget_exhausted": "Resume with a higher budget.",
+    "budget_exhausted": "Resume with a higher limit.",
     "max_iterations": "Resume with more iterations.",
-    "agent_error": "Put the agent right, then resume.",
+    "agent_error": "Fix the agent's problem or choose another agent, then resume.",
     "interrupted": "Resume to go on from where it stopped.",
 }
 
@@ -31,9 +32,10 @@ def next_step(state: State, *, live: bool = False) -> str:
     if live and not state.stop:
         return "Let it run."
     review = state.last and state.last.review
-    if review and review.next and not state.completed:
+    reason = state.stop.reason if state.stop else "interrupted"
+    if review and review.next and reason in BOUNDS:  # any other reason has a remedy of its own
         return one_line(review.next, 1000)
-    return _NEXT[state.stop.reason if state.stop else "interrupted"]
+    return _NEXT[reason]
 
 
 def blockers(state: State) -> list[str]:
@@ -53,6 +55,8 @@ def blockers(state: State) -> list[str]:
             found.append("It failed in the same way at the baseline, before any work was done.")
     if last.decision and last.decision.flaky:
         found.append("Verify is flaky: it gave different results on the same files.")
+    elif last.decision and not (check or state.verifier_on or last.worked.claims.promised or found):
+        found.append("Verify passes, but the worker has not promised that the task is done.")
     found += last.proof.objections if last.proof else ()
     if verdict := state.verdicts.get(state.head.tree):
         found += verdict.blockers or ([] if verdict.approves else [verdict.evidence])
@@ -95,7 +99,8 @@ def commands(state: State) -> list[tuple[str, str]]:
     flags = {"max_iterations": "--max-iter", "max_cost": "--max-cost", "max_time": "--max-time"}
     words = [w for k, v in higher_limits(state).items() for w in (flags.get(k, f"--{k}"), v)]
     resume = [(shlex.join(["tilldone", "resume", name, *words]), "go on")]
-    if state.last and state.last.proof and (allow := state.last.proof.needs_allow):
+    proof = state.last.proof if state.last and not state.moved else None
+    if proof and (allow := proof.needs_allow):
         words = [word for glob in allow for word in ("--allow", glob)]
         line = shlex.join(["tilldone", "resume", name, *words, "--accept"])
         resume.insert(0, (line, "allow the changed checks and accept"))

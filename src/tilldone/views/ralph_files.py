@@ -1,6 +1,7 @@
 """The files in `.ralph/`, and the run's record. They are output: no decision reads them."""
 
 import contextlib
+import os
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -22,23 +23,24 @@ from tilldone.views.record import record_of, status_of
 
 OURS = "Written by tilldone, which replaces this file as a run goes on."
 PAGES = ("state.md", "progress.md", "failures.md", "context-log.md")
-IGNORE = "\n".join([f"# {OURS}", "/.gitignore", *(f"/{name}" for name in PAGES), ""])
-_MOMENTS = (ev.Decided, ev.Stopped, ev.Resumed, ev.Waiting, ev.Accepted, ev.Discarded)
+IGNORE = f"# {OURS}\n" + "".join(f"/{name}\n" for name in (".gitignore", *PAGES, "runs/RALPH-*"))
 
 
 class RalphFiles:
     """An observer. In a long run it writes less often, so that late iterations cost no more."""
 
     def __init__(self) -> None:
-        self._stale, self._not_before = False, 0.0
+        self._stale, self._not_before, self._status = False, 0.0, ""
 
     def __call__(self, state: State, event: ev.Event) -> None:
         if not state.touched and not (state.stop and state.baseline):
             return  # a run that fails its baseline leaves nothing behind
-        self._stale |= isinstance(event, _MOMENTS) or not self._not_before
+        status = status_of(state, live=True)
+        self._stale |= isinstance(event, ev.Decided | ev.Stopped) or status != self._status
         began = time.monotonic()
-        if self._stale and (state.stop or len(state.iterations) <= 20 or began > self._not_before):
-            root = Path(state.place.root)
+        due = status != self._status or len(state.iterations) <= 20 or began > self._not_before
+        if self._stale and (due or state.stop):
+            root, self._status = Path(state.place.root), status
             write_record(root, state.settings, record_of(state, live=True))
             write_pages(root, pages_of(state))
             self._stale, self._not_before = False, began + 100 * (time.monotonic() - began)
@@ -81,11 +83,10 @@ def pages_of(state: State) -> dict[str, Iterator[str]]:
 
 
 def _is_ours(path: Path) -> bool:
-    try:
-        with open(path, "rb") as file:
-            return OURS.encode() in file.read(200)
-    except FileNotFoundError:
-        return True
+    if not path.is_file():
+        return not os.path.lexists(path)
+    with open(path, "rb") as file:
+        return OURS.encode() in file.read(200)
 
 
 def _state(state: State) -> Iterator[str]:
@@ -122,7 +123,8 @@ def _failures(state: State) -> Iterator[str]:
     for it, failure in failed:
         check = next((check for check in it.checks if not check.passed), None)
         reasons = [*(it.proof.objections if it.proof else ())]
-        reasons += it.verdict.blockers if it.verdict else ()
+        if it.verdict and not it.verdict.approves:
+            reasons += it.verdict.blockers or [it.verdict.evidence]
         reasons += [it.worked.detail] if it.worked.end in ("gutter", "crashed") else []
         if check or reasons:
             yield f"\n## Iteration {it.number}\n"

@@ -7,7 +7,7 @@ from tilldone.rules import events as ev
 from tilldone.rules.decision import CODES
 from tilldone.rules.evidence import Check, Proof
 from tilldone.rules.quantities import show_duration, show_money, show_tokens
-from tilldone.rules.settings import Settings
+from tilldone.rules.settings import FIERCE_ITERATIONS, Settings
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.steps import casting
 from tilldone.rules.task import Task
@@ -17,6 +17,7 @@ from tilldone.views import advice
 from tilldone.views.record import status_of
 
 MOST_ITERATIONS_SHOWN = 50
+SAID_WIDTH = 53  # what is left of 80 columns in an iteration's line
 _WORKER_ENDS = {
     "crashed": "crashed",
     "timed_out": "ran out of time",
@@ -34,6 +35,7 @@ def briefing(task: Task, settings: Settings, rights: str) -> Iterator[str]:
         judges = "the verifier after each iteration, and the gate"
     elif settings.no_gate or task.criteria:
         judges = "none" if settings.no_gate else "the gate"
+    judge = ", ".join(filter(None, [settings.judge, settings.judge_model]))
     where = "in your checkout itself" if settings.in_place else "in a worktree of its own"
     confined = "The sandbox lets it write only there and in temp."
     rows = {
@@ -44,7 +46,7 @@ def briefing(task: Task, settings: Settings, rights: str) -> Iterator[str]:
         "Setup": settings.setup,
         "Verify": settings.verify or "none",
         "Holdout": settings.holdout,
-        "Judges": judges + (f" ({settings.judge})" if settings.judge else ""),
+        "Judges": judges + (f" ({judge})" if judge and judges != "none" else ""),
         "Limits": ", ".join(limits(settings)),
     }
     yield from (f"  {name:<9}{value}" for name, value in rows.items() if value)
@@ -54,7 +56,9 @@ def briefing(task: Task, settings: Settings, rights: str) -> Iterator[str]:
 
 
 def limits(settings: Settings) -> Iterator[str]:
-    yield counted(settings.iteration_limit, "iteration")
+    capped = settings.fierce and settings.iteration_limit > FIERCE_ITERATIONS
+    at_once = f" (--fierce stops after each {FIERCE_ITERATIONS})" if capped else ""
+    yield counted(settings.iteration_limit, "iteration") + at_once
     if settings.budget:
         yield f"{show_tokens(settings.budget)} tokens"
     if settings.max_cost:
@@ -147,7 +151,7 @@ def iteration_line(it: Iteration) -> str:
         result = "refused" if it.decision and it.decision.loop_done else result
     files = counted(len(it.checkpoint.files_changed) if it.checkpoint else 0, "file")
     said = it.worked.summary or f"(the worker {_WORKER_ENDS.get(it.worked.end, 'said nothing')})"
-    return f"{it.number:>4}  {result:<10} {files:<9} {one_line(said, 53)}"
+    return f"{it.number:>4}  {result:<10} {files:<9} {one_line(said, SAID_WIDTH)}"
 
 
 def proof_lines(proof: Proof) -> Iterator[str]:
@@ -164,6 +168,8 @@ def summary(state: State, *, live: bool = False, diff: str = "") -> Iterator[str
     yield headline(state, live=live)
     if state.stop and state.stop.detail:
         yield state.stop.detail
+    if (said := _last_words(state)) and not state.completed:
+        yield f'The last worker said: "{said}"'
     if state.iterations:
         yield ""
     if hidden := len(state.iterations[:-MOST_ITERATIONS_SHOWN]):
@@ -182,9 +188,16 @@ def summary(state: State, *, live: bool = False, diff: str = "") -> Iterator[str
     if diff:
         yield from ("", diff, "")
     yield f"Spent: {spending(state.usage, state.seconds)}"
-    yield f"Next: {advice.next_step(state, live=live)}"
+    if not (state.accepted or state.discarded):
+        yield f"Next: {advice.next_step(state, live=live)}"
     if state.stop or not live:
         yield from command_lines(advice.commands(state))
+
+
+def _last_words(state: State) -> str:
+    """Where no other line shows them whole: they may be a question."""
+    said = state.last.worked.summary if state.last else ""
+    return said if len(said) > SAID_WIDTH and state.stop and said not in state.stop.detail else ""
 
 
 def _first_line(text: str) -> str:
