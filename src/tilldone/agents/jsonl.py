@@ -10,7 +10,7 @@ import msgspec
 from tilldone.agents.adapter import MESSAGE_LIMIT, Adapter, Request
 from tilldone.agents.faults import classify
 from tilldone.agents.tail import Tail
-from tilldone.rules.stream import AgentEvent, Fault, Final, Text, ToolCall, ToolResult
+from tilldone.rules.stream import AgentEvent, Fault, Final, Text, ToolCall, ToolResult, change_of
 from tilldone.rules.usage import Usage
 
 LINE_LIMIT = 4 * 2**20
@@ -151,7 +151,8 @@ def dollars(value: object) -> float | None:
 def tool_call(call: object, name: str, given: Event, kinds: Kinds) -> ToolCall:
     keys = ("command", "file_path", "filePath", "notebook_path", "path") if name in kinds else ()
     target = next(filter(None, map(given.get, keys)), name)
-    return ToolCall(str(call), kinds.get(name, "other"), str(target))
+    kind = kinds.get(name, "other")
+    return ToolCall(str(call), kind, str(target), change_of(given) if kind == "edit" else "")
 
 
 def tool_result(call: object, output: object, failed: bool) -> ToolResult:
