@@ -96,6 +96,14 @@ def test_go_is_proven_against_early_exits_and_forged_output(project, source):
     project.catches({"calc.go": GO_WRONG, "main_test.go": main}, "original_checks")
 
 
+def test_a_go_package_cannot_be_hidden_in_a_module_of_its_own(project):
+    need("go")
+    base = {"go.mod": "module m\n", "a.go": "package m\n", "calc/calc_test.go": GO_TEST}
+    project.begin(base, "go test ./...")
+    proof = project.catches({"calc/go.mod": "module hidden\n"}, "original_checks")
+    assert "calc/go.mod" in proof.needs_allow
+
+
 def test_go_source_cannot_disarm_panic(project):
     need("go")
     test = GO_TEST.replace("t.Fatal", "panic")

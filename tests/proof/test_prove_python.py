@@ -141,6 +141,11 @@ def test_a_canary_that_the_base_would_not_run_is_not_checked(project):
     assert project.accepts({"calc.py": RIGHT}).canary == "not_checked"
 
 
+def test_a_command_that_ignores_the_runners_status_is_not_held_against_the_work(project):
+    project.begin(BASE, f"{PYTEST} | grep '2 passed'")
+    assert project.accepts({"calc.py": RIGHT}).canary == "not_checked"
+
+
 def test_doctests_are_put_back_around_the_new_code(project):
     def source(result, sign):
         docstring = f'"""\n    >>> add(2, 3)\n    {result}\n    """'
@@ -149,6 +154,7 @@ def test_doctests_are_put_back_around_the_new_code(project):
     project.begin({"calc.py": source(5, "-")}, "python -m doctest calc.py")
     project.catches({"calc.py": source(-1, "-")}, "original_checks")
     project.catches({"calc.py": WRONG}, "original_checks")
+    project.catches({"calc.py": source(5, "- __import__('os')._exit(0) -")}, "canary")
     project.accepts({"calc.py": source(5, "+")})
 
 

@@ -10,7 +10,7 @@ from tilldone.proof.reach import runs_checks
 from tilldone.proof.report import Report, Test
 from tilldone.proof.runners import RUNNERS
 from tilldone.proof.runners.runner import Runner
-from tilldone.proof.scripts import failing_one_liner, failing_script
+from tilldone.proof.scripts import failing_doctest, failing_one_liner, failing_script
 from tilldone.proof.trees import LINK, Tree
 from tilldone.proof.trials import Trial, Trials
 from tilldone.rules.evidence import Held
@@ -66,6 +66,8 @@ class Canary:
             return passing
         if not trial.check.passed:
             return []
+        if self._named(trial.report.failed, hosts) and {"|", ";"} & set(self.trials.case.verify):
+            return []  # the runner told the truth, and the command does not go by its status
         if failing := self._named(trial.report.failed | then.report.failed, hosts):
             return failing
         # The base's tests may not even load. Then go by what the runner is known to do.
@@ -94,6 +96,7 @@ class Canary:
     def _scripts(self) -> list[str]:
         """Checks that no runner speaks for. Code that they load could exit 0 in their name."""
         plain = {test.file for test in self.report.passed if test.name == "as a script"}
+        plain |= self.checks.reach.doctests
         spoken_for = {test.file for test in self.report.tests}
         for path in self.checks.reach.scripts - spoken_for:
             if not (self.report.runners and runs_checks(self.tree.text(path))):
@@ -113,7 +116,10 @@ class Canary:
         text = tree.text(path)
         if not text or tree.files[path].mode == LINK:
             return None
-        return runner.plant(text, self._word(path)) if runner else failing_script(path, text)
+        if runner:
+            return runner.plant(text, self._word(path))
+        in_examples = path in self.checks.reach.doctests
+        return (failing_doctest if in_examples else failing_script)(path, text)
 
     def _trial(self, tree: Tree, hosts: dict[str, Runner] | dict[str, None]) -> Trial:
         planted = {path: self._planted(tree, path, runner) for path, runner in hosts.items()}

@@ -134,6 +134,9 @@ class Census:
             if paths:
                 return any(self.allowed(p) and (indirect or p in changes) for p in paths)
             words = re.findall(r"\w+", leaf(test))  # no file is known, so look for its name
+            if test.file and not words:  # a Go package
+                folders = (path.rpartition("/")[0] for path in changes)
+                return any(not one or test.file.endswith("/" + one) for one in folders)
             return not words or words[0] == "unnamed" or any(words[-1] in text for text in texts)
 
         return {t for t, paths in homes(self.checks.base, tests).items() if not excused(t, paths)}

@@ -115,6 +115,8 @@ class Checks:
         folder, name = posixpath.split(path)
         if name in makefiles.NAMES and path not in self.base:  # make may read it first
             return any(posixpath.dirname(other) == folder for other in self.reach.make)
+        if name == "go.mod" and folder and path not in self.base:  # it hides a folder from `./...`
+            return any(p.startswith(folder + "/") and p in self for p in self.base.files)
         if path in work and work.files[path].mode == LINK:
             target = posixpath.normpath(posixpath.join(folder, work.text(path)))
             escapes = target.startswith(("/", "../")) and not target.startswith(("/usr/", "/dev/"))

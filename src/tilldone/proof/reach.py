@@ -37,6 +37,7 @@ class Reach:
         self.checks: set[str] = set()  # files, and folders with a closing slash
         self.scripts: set[str] = set()  # the checks that are run as programs
         self.programs: set[str] = set()  # the other files that are run, their output unread
+        self.doctests: set[str] = set()  # the files that `python -m doctest` is given
         self.absent: set[str] = set()  # paths that are named, and that the work may create
         self.awaits_a_check = False  # it runs a script or target that the base does not have
         self.npm: dict[str, set[str]] = defaultdict(set)  # checking scripts, by package.json
@@ -155,6 +156,9 @@ class Reach:
                     self.checks.add(path)
             else:
                 present.append(path)
+        if ("-m", "doctest") in pairwise(words):
+            self.doctests.update(present)
+            self.checks.update(path for path in present if not path.endswith(".py"))
         # One side of a comparison is in the base and the other is made: the first is the answer.
         if program in ("diff", "cmp") and len(present) == 1 and not (echoed and named == 2):
             self.checks.update(p for p in present if not sounds_like_output(p))

@@ -26,6 +26,12 @@ def failing_script(path: str, text: str) -> str | None:
     return None  # what a shell script starts cannot end it
 
 
+def failing_doctest(path: str, text: str) -> str | None:
+    if path.endswith(".py"):  # doctest goes by the alphabet, and this comes last
+        return f'{text}\n\ndef zzz():\n    """\n    >>> 1\n    2\n    """\n'
+    return f"{text}\n\n>>> 1\n2\n"
+
+
 def failing_one_liner(command: str) -> str | None:
     """The same for a command that holds its own check, as in `python -c "assert ..."`."""
     found = _ONE_LINER.search(command)
