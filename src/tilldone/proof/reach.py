@@ -134,8 +134,9 @@ class Reach:
         for at, word in enumerate(words):
             run = (at == 0 and "/" in word) or bool(_INTERPRETER.fullmatch(previous))
             if at and words[at - 1] == "-m" and run:
-                word = word.replace(".", "/") + ".py"
-                word = word if _join(folder, word) in self.base else "-m"
+                previous, word = word, word.replace(".", "/") + ".py"
+                if _join(folder, word) not in self.base:
+                    continue  # a tool, and what follows is given to it
             name = re.sub(r"^\$\{?\w+\}?/|^-[\w-]+=|::.*", "", word)
             places = [_join(one, name) for one in ((home, folder) if "$" in word else (folder,))]
             path = next((p for p in places if p in self.base or p in self._folders), None)
