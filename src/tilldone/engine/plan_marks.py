@@ -32,7 +32,7 @@ class Marks:
                 self.done({m.task: m.version.commit for m in plan.landings[self._marked :]})
                 self._marked = plan.landed
             case ev.Resumed():
-                self._catch_up()
+                self.catch_up()
             case ev.Discarded():
                 for task in plan.started:
                     self._mark(task, "open")
@@ -41,7 +41,7 @@ class Marks:
         for task, commit in commits.items():
             self._mark(task, "done", commit[:7])
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         """A kill may have come between an event and its mark."""
         with contextlib.suppress(BadInput):
             now = read_file(self.file).plan

@@ -6,13 +6,14 @@ import queue
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from tilldone.agents.registry import adapter_for
 from tilldone.engine.loop import HEARTBEAT_SECONDS
 from tilldone.engine.merge_queue import MergeQueue
 from tilldone.engine.order import Adapters
 from tilldone.engine.plan_marks import Marks
+from tilldone.engine.plan_sharing import Sharing
 from tilldone.engine.plan_tasks import work_on
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import Interrupted, TilldoneError
@@ -23,7 +24,6 @@ from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.schedule import Outcome, Schedule
 from tilldone.rules.state import State
-from tilldone.rules.steps import casting
 from tilldone.system.files import remove
 from tilldone.system.process import TICK_SECONDS
 from tilldone.views.plans import PlanFiles
@@ -42,9 +42,9 @@ class PlanRunner:
         follower = Follower(run)
         plan = follower.current()
         assert isinstance(plan, PlanState)
-        self.plan, self.marks = plan, Marks(plan)
+        self.plan, self.marks, self._sharing = plan, Marks(plan), Sharing(plan)
         self._journal = log.Writer(run.journal, follower.reader.offset)
-        self._watchers: list[Watcher] = [self.marks, PlanFiles(plan), *watchers]
+        self._watchers: list[Watcher] = [self._sharing, self.marks, PlanFiles(plan), *watchers]
         self.workspace = Workspace(run, plan.place, plan.settings, self._tick)
         self.queue = MergeQueue(plan, self.workspace, self.record)
         self._one_at_a_time = threading.RLock()
@@ -53,9 +53,6 @@ class PlanRunner:
         )
         self._threads: list[threading.Thread] = []
         self._ending = threading.Event()
-        self._spent = plan.usage
-        self._limits: dict[str, ev.Waiting | ev.FellBack] = {}  # by agent
-        self._limited: dict[str, str] = {}  # the agent whose limit each task last hit
 
     def close(self) -> None:
         self.workspace.guardian.close()
@@ -98,7 +95,7 @@ class PlanRunner:
             self._threads = [thread for thread in self._threads if thread.is_alive()]
             self._threads.append(threading.Thread(target=self._work, args=[task], daemon=True))
             self._threads[-1].start()
-        if not (schedule.running or (plan.asked and plan.asked.action == "pause")):
+        if not (schedule.running or plan.paused):
             return False
         try:
             result = self._finished.get(timeout=TICK_SECONDS)
@@ -146,26 +143,10 @@ class PlanRunner:
 
     def _observe(self, state: State, event: ev.Event) -> None:
         with self._one_at_a_time:
-            settings = self.plan.settings
-            if isinstance(event, ev.Progress) and (settings.budget or settings.max_cost):
-                self._spent = self.plan.usage if event.usage else self._spent
-            if isinstance(event, ev.Faulted) and event.fault.kind == "limit":
-                self._limited[state.id] = event.agent
-            if isinstance(event, ev.Waiting | ev.FellBack) and state.id in self._limited:
-                self._limits[self._limited.pop(state.id)] = event
             self._show(state, event)
 
-    def _news(self, state: State) -> Iterator[ev.Event]:
-        """One budget covers the plan, and one rate limit holds every task on that agent."""
+    def _news(self, state: State) -> list[ev.Event]:
         if self._ending.is_set():
             raise Interrupted(signal.SIGTERM)
-        yield from self.plan.news_for(state)
         with self._one_at_a_time:
-            shared = self.plan.spent_apart_from(state, self._spent, time.time())
-        if shared:
-            yield shared
-        limit = self._limits.get(casting(state, "worker").agent)
-        if isinstance(limit, ev.FellBack) and not state.stretch.fell_back:
-            yield limit
-        if isinstance(limit, ev.Waiting) and limit.until > time.time() and not state.waiting:
-            yield limit
+            return list(self._sharing.news_for(state))

@@ -112,17 +112,28 @@ def resume(
 ) -> PlanState:
     with taken_over(run, watchers, adapters) as runner:
         plan = runner.plan
-        settings = changed(plan.settings, options)
-        if plan.completed:
-            return plan
-        if plan.accepted or plan.discarded:
-            fate = "accepted" if plan.accepted else "discarded"
-            raise Refused(f"{run.id} was {fate}. Start a new run with `tilldone run`.")
-        require_sound(settings, adapters)
+        if plan.start.fleet:
+            raise Refused(f"{run.id} belongs to a fleet. Go on with `tilldone resume {run.id}`.")
+        return runner.advance() if reopen(runner, options, adapters) else plan
+
+
+def reopen(
+    runner: PlanRunner, options: Mapping[str, object], adapters: Adapters = adapter_for
+) -> bool:
+    """Record that a run goes on with these options. False for one that has completed."""
+    plan = runner.plan
+    settings = changed(plan.settings, options)
+    if plan.completed:
+        return False
+    if plan.accepted or plan.discarded:
+        fate = "accepted" if plan.accepted else "discarded"
+        raise Refused(f"{plan.id} was {fate}. Start a new run with `tilldone run`.")
+    require_sound(settings, adapters)
+    if not plan.start.fleet:
         require_installed(settings, adapters)
-        runner.workspace.repo.require_own_branch(plan.place.branch, plan.base.commit)
-        runner.record(ev.Resumed(settings))
-        return runner.advance()
+    runner.workspace.repo.require_own_branch(plan.place.branch, plan.base.commit)
+    runner.record(ev.Resumed(settings))
+    return True
 
 
 @contextlib.contextmanager
@@ -131,6 +142,8 @@ def taken_over(
 ) -> Iterator[PlanRunner]:
     """An earlier run, with its lock held and none of its old processes left."""
     with run.lock(), contextlib.closing(PlanRunner(run, watchers, adapters)) as runner:
+        if runner.plan.start.fleet and not runner.plan.stop:
+            raise Refused(f"{run.id} is going on, on its fleet. End it with `tilldone stop`.")
         end_leftovers(run.folder)
         for task in runner.plan.running:
             if (folder := task_run(run, runner.plan.numbers[task]).folder).is_dir():
@@ -198,6 +211,8 @@ def discard(run: Run) -> PlanState:
             runner.record(ev.Discarded())
         refs = [f"refs/heads/{branch}" for branch in branches]
         refs += [f"refs/tilldone/{state.id}" for state in plan.states.values()]
+        if key := plan.start.fleet.get("key"):
+            refs += repo.git("for-each-ref", "--format=%(refname)", f"refs/tilldone/{key}/").split()
         repo.git("update-ref", "--stdin", stdin="".join(f"delete {r}\n" for r in refs).encode())
         remove(run.checkouts)
         return plan

@@ -42,7 +42,7 @@ class PlanState:
         # The run as a whole.
         self.steering: list[ev.Steered] = []
         self.asked: ev.Asked | None = None
-        self.now, self.seconds = start.at, 0.0
+        self.now, self.seconds, self.resumes = start.at, 0.0, 0
         self.stop: ev.Stopped | None = None
         self.accepting: ev.Accepting | None = None
         self.accepted: ev.Accepted | None = None
@@ -51,6 +51,10 @@ class PlanState:
     @property
     def completed(self) -> bool:
         return self.stop is not None and self.stop.reason == "completed"
+
+    @property
+    def paused(self) -> bool:
+        return self.asked is not None and self.asked.action == "pause"
 
     @property
     def usage(self) -> Usage:
@@ -65,8 +69,7 @@ class PlanState:
         return next((stop for stop in list(self.failed.values()) if stop.halts), None)
 
     def apply(self, event: ev.Event) -> None:
-        paused = self.asked is not None and self.asked.action == "pause"
-        if not (self.stop or paused or isinstance(event, ev.Resumed)):
+        if not (self.stop or self.paused or isinstance(event, ev.Resumed)):
             self.seconds += max(0.0, event.at - self.now)
         self.now = event.at
         self._apply_to_tasks(event)
@@ -84,6 +87,7 @@ class PlanState:
                 self.offers = self.offers if killed else Counter()
                 self.settings, self.running = event.settings, set()
                 self.stop = self.asked = None
+                self.resumes += 1
             case ev.Accepting():
                 self.accepting = event
             case ev.Accepted():

@@ -1,0 +1,175 @@
+"""A worker process: takes activities from Temporal, for the remotes that its operator allowed."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import re
+import signal
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import Worker
+
+from tilldone.errors import AgentMissing, BadInput, Refused
+from tilldone.fleet import server
+from tilldone.fleet.activities import Attempt, Clone, Paused
+from tilldone.fleet.mirror import Superseded
+from tilldone.fleet.remote import Remote, Unreachable
+from tilldone.fleet.workflow import Board, PlanWorkflow, Result, Ticket, merge_queue_of
+from tilldone.journal.store import state_home
+from tilldone.system import locks
+from tilldone.system.files import remove
+
+BEAT = timedelta(seconds=2)
+MERGE_SLOTS = 4  # each run uses one at a time
+SURVEY_TRIES = 8
+KEEP_CLONE_SECONDS, PARTING_SECONDS = 3600, 15
+T = TypeVar("T")
+
+
+class NotAllowed(Exception):
+    pass
+
+
+# All that Temporal is told of a fault, since its own words may hold anything.
+TROUBLES: dict[type[Exception], str] = {
+    NotAllowed: "A worker refuses this remote: its operator must add it with --allow-remote.",
+    AgentMissing: "A worker does not have the agent installed. Its own output says more.",
+    BadInput: "A worker's agent cannot keep to these settings. Its own output says more.",
+    Unreachable: "A worker cannot use the git remote. Its own output says why.",
+    Exception: "A worker has failed. Its own output says why.",
+}
+
+
+class Activities:
+    def __init__(self, folder: Path, allowed: Sequence[Remote], say: Callable[[str], None]) -> None:
+        self.folder, self.say = folder, say
+        self._allowed = {remote.digest: remote for remote in allowed}
+        self._clones: dict[str, Clone] = {}
+        self._users: Counter[str] = Counter()
+        self._used: dict[str, float] = {}
+        self._cloning = threading.Lock()
+
+    @activity.defn
+    async def survey(self, ticket: Ticket) -> Board:
+        return await self._perform(ticket, Clone.survey)
+
+    @activity.defn
+    async def work(self, ticket: Ticket, task: str) -> Result:
+        return await self._perform(ticket, Clone.work, task)
+
+    @activity.defn
+    async def land(self, ticket: Ticket, task: str) -> Result:
+        return await self._perform(ticket, Clone.land, task)
+
+    async def _perform(self, ticket: Ticket, step: Callable[..., T], *args: str) -> T:
+        info = activity.info()
+        attempt = Attempt(ticket, int(info.started_time.timestamp() * 1e6), info.attempt)
+        name = " ".join([ticket.key, info.activity_type, *args])
+
+        def perform() -> T:
+            try:
+                with self._clone(ticket) as clone:
+                    result = step(clone, attempt, *args)
+            except (Paused, Superseded) as reason:
+                if isinstance(reason, Superseded):
+                    self.say(f"{name}: given up")
+                raise ApplicationError(type(reason).__name__) from None
+            except Exception as fault:
+                trouble = next(text for kind, text in TROUBLES.items() if isinstance(fault, kind))
+                self.say(f"{name}: {fault or trouble} ({type(fault).__name__})")
+                last = info.activity_type == "survey" and info.attempt >= SURVEY_TRIES
+                soon = timedelta(seconds=1) if info.attempt < SURVEY_TRIES else None
+                raise ApplicationError(
+                    trouble, type="Trouble", non_retryable=last, next_retry_delay=soon
+                ) from None
+            self.say(f"{name}: done")
+            return result
+
+        running = asyncio.ensure_future(asyncio.to_thread(perform))
+        while not running.done():
+            activity.heartbeat()
+            try:
+                await asyncio.wait([running], timeout=BEAT.total_seconds())
+            except asyncio.CancelledError:  # the slot is free only once its agent has ended
+                attempt.given_up.set()
+        return running.result()
+
+    @contextlib.contextmanager
+    def _clone(self, ticket: Ticket) -> Iterator[Clone]:
+        if ticket.remote not in self._allowed or not re.fullmatch(r"\w[\w-]{0,80}", ticket.key):
+            raise NotAllowed("refused, because its remote is not among those of --allow-remote")
+        name = f"{ticket.key}-{ticket.remote[:8]}"
+        with self._cloning:
+            self._used[name] = time.time()
+            for old in [each for each in self._clones if not self._users[each]]:
+                if time.time() - self._used[old] > KEEP_CLONE_SECONDS:
+                    remove(self._clones.pop(old).folder)
+            if name not in self._clones:
+                remote = self._allowed[ticket.remote]
+                self._clones[name] = Clone(self.folder / name, remote, ticket.key)
+            self._users[name] += 1
+        try:
+            yield self._clones[name]
+        finally:
+            with self._cloning:
+                self._users[name] -= 1
+                self._used[name] = time.time()
+
+
+async def serve(
+    fleet: Mapping[str, str], slots: int, allowed: Sequence[Remote], say: Callable[[str], None]
+) -> None:
+    """Until a signal comes. Its tasks then go to other workers."""
+    client, queue = await server.connect(fleet), fleet.get("task_queue", server.TASK_QUEUE)
+    for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
+        del os.environ[name]  # agents inherit the rest
+    loop, ending = asyncio.get_running_loop(), asyncio.Event()
+    loop.set_default_executor(ThreadPoolExecutor(slots + MERGE_SLOTS + 4))
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            loop.add_signal_handler(number, ending.set)
+    with _own_folder() as folder:
+        doing = Activities(folder, allowed, say)
+        common: dict[str, Any] = {
+            "max_heartbeat_throttle_interval": BEAT,
+            "sticky_queue_schedule_to_start_timeout": BEAT,
+            "disable_eager_activity_execution": True,
+        }
+        tasks = Worker(
+            client, task_queue=queue, workflows=[PlanWorkflow], activities=[doing.work],
+            max_concurrent_activities=slots, **common,
+        )  # fmt: skip
+        merges = Worker(
+            client, task_queue=merge_queue_of(queue), activities=[doing.survey, doing.land],
+            max_concurrent_activities=MERGE_SLOTS, **common,
+        )  # fmt: skip
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None) as parting, tasks, merges:
+                say(f"Ready: {slots} at a time from {queue}, for {', '.join(map(str, allowed))}")
+                await ending.wait()
+                parting.reschedule(loop.time() + PARTING_SECONDS)  # the server may be gone
+
+
+@contextlib.contextmanager
+def _own_folder() -> Iterator[Path]:
+    """The first that no other worker on this machine has. The remote holds all that matters."""
+    state_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    (home := state_home() / "workers").mkdir(exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        for number in itertools.count(1):
+            with contextlib.suppress(Refused):
+                stack.enter_context(locks.held(home / f"{number}.lock", ""))
+                break
+        remove(folder := home / str(number))
+        stack.callback(remove, folder)
+        yield folder
