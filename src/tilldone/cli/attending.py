@@ -1,15 +1,17 @@
 """Stay with one task's run: tell what happens, sum it up, and ask for the user's last word."""
 
-from collections.abc import Callable, Iterator, Mapping
+import contextlib
+import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tilldone.agents.registry import adapter_for
 from tilldone.cli.accept import accept_run, discard_run
 from tilldone.cli.console import Console, explain
-from tilldone.cli.status import show
+from tilldone.cli.narrator import Narrator, briefing
+from tilldone.cli.status import exit_status, show
 from tilldone.engine import plans, runs
 from tilldone.engine.order import Order, default_file, require_installed, require_sound
 from tilldone.engine.prompts import read_texts
@@ -17,44 +19,13 @@ from tilldone.errors import BrokenEnvironment, Interrupted, Refused
 from tilldone.formats.settings import flag
 from tilldone.journal.follow import AnyState, load
 from tilldone.journal.store import Run, Store
-from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.routing import Routing
-from tilldone.rules.settings import COMMAND_AGENT, Settings
-from tilldone.rules.state import State
 from tilldone.rules.task import Task
 from tilldone.system import toolchain
 from tilldone.system.repository import Repository
-from tilldone.views import either, summary
-from tilldone.views import plans as plan_views
-
-
-class Narrator:
-    """A watcher that prints a line for each event that people care about."""
-
-    def __init__(self, console: Console) -> None:
-        self.console = console
-        self.run_id: str | None = None
-
-    def __call__(self, state: AnyState, event: ev.Event) -> None:
-        if self.run_id is None:
-            self.run_id = state.id
-            self.console.say(state.id if event is state.start else f"{state.id}, resumed")
-            work = state.task if isinstance(state, State) else _still_to_run(state)
-            self.console.say_all(briefing(work, state.settings, state.place.task_file))
-        self.console.say_all(either.narration(state, event))
-
-
-def _still_to_run(plan: PlanState) -> Routing:
-    tasks = tuple(task for task in plan.start.tasks if task.id not in plan.merged)
-    return Routing(tasks, plan.start.left_alone, plan.start.groups, [])
-
-
-def briefing(work: Task | Routing, settings: Settings, file: Path | str | None) -> Iterator[str]:
-    rights = adapter_for(settings.agent or COMMAND_AGENT).rights
-    if isinstance(work, Task):
-        return summary.briefing(work, settings, rights)
-    return plan_views.briefing(Path(file or "").name, work, settings, rights)
+from tilldone.views import either, evidence
+from tilldone.views.notifications import Notifier
 
 
 def ask_for_goal(given: dict[str, Any]) -> str | None:
@@ -103,7 +74,8 @@ def start(
             return runs.start(order, [narrator])
         from tilldone.fleet import client
 
-        return client.submit(order, fleet, [narrator])
+        with Notifier() as notifier:
+            return client.submit(order, fleet, [narrator, notifier])
 
     return _attend(console, Store(order.repo), drive, accept)
 
@@ -116,26 +88,25 @@ def resume(
             return runs.resume(store, run, given, [narrator])
         from tilldone.fleet import client
 
-        return client.resume(store, run, given, [narrator])
+        with Notifier() as notifier:
+            return client.resume(store, run, given, [narrator, notifier])
 
     return _attend(console, store, drive, accept)
-
-
-def exit_status(state: AnyState) -> int:
-    return 0 if state.completed else 3 if state.stop and state.stop.reason == "agent_error" else 1
 
 
 def _attend(
     console: Console, store: Store, drive: Callable[[Narrator], AnyState], accept: bool
 ) -> int:
-    narrator = Narrator(console)
+    narrator = Narrator(console, store)
     try:
-        state = drive(narrator)
+        with contextlib.ExitStack() as after:
+            after.callback(narrator.stream_events)
+            after.callback(console.end_live)
+            state = drive(narrator)
     except Interrupted as signalled:
         if narrator.run_id is None:
             raise
-        console.say("")
-        show(console, load(store.find(narrator.run_id)))
+        _sum_up(console, load(store.find(narrator.run_id)))
         return explain(signalled)[1]
     run, status = store.find(state.id), exit_status(state)
     has_work = not isinstance(state, PlanState) or bool(state.tasks)
@@ -145,11 +116,19 @@ def _attend(
         except Refused as refusal:
             console.say(f"Not accepted: {refusal}")
             status = refusal.exit_status
-    console.say("")
-    show(console, state)
+        narrator.stream_events()
+    _sum_up(console, state)
     if console.can_ask and has_work and not (accept or state.accepted):
         return _last_word(console, store, run, state)
     return status
+
+
+def _sum_up(console: Console, state: AnyState) -> None:
+    console.say("")
+    show(console, state)
+    if page := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with contextlib.suppress(OSError), open(page, "a", encoding="utf-8") as file:
+            file.write(f"{evidence.markdown(state)}\n")
 
 
 def _last_word(console: Console, store: Store, run: Run, state: AnyState) -> int:

@@ -4,50 +4,116 @@ import contextlib
 import errno
 import json
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterable, Mapping
 from types import FrameType
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from tilldone.errors import AgentMissing, Interrupted, TilldoneError
 
+if TYPE_CHECKING:
+    from tilldone.cli.detaching import Detached
+    from tilldone.cli.screen import Screen
+    from tilldone.journal.follow import AnyState
+
 
 class Console:
-    """With --json, stdout holds the record alone, and all that people read goes to stderr."""
+    """With --json or --events, stdout holds that alone, and what people read goes to stderr."""
 
-    def __init__(self, as_json: bool = False) -> None:
-        self.as_json = as_json
-        self.stream = sys.stderr if as_json else sys.stdout
+    def __init__(self, as_json: bool = False, *, events: bool = False, wraps: bool = True) -> None:
+        self.as_json, self.events, self._wraps = as_json, events, wraps
+        self.stream = sys.stderr if as_json or events else sys.stdout
+        self.detached: Detached | None = None
+        self._screen: Screen | None = None
+
+    @property
+    def at_terminal(self) -> bool:
+        return self.stream.isatty() and not os.environ.get("CI")
 
     @property
     def can_ask(self) -> bool:
         at_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
-        return at_terminal and not self.as_json and not os.environ.get("CI")
+        return at_terminal and self.at_terminal and not (self.as_json or self.events)
+
+    def go_live(self, state: "AnyState") -> None:
+        """At a terminal that can draw it, keep the live view below all that is said."""
+        able = os.environ.get("TERM") != "dumb" and "utf" in self.stream.encoding.lower()
+        if self.at_terminal and able and not (self.detached or self.events):
+            from tilldone.cli.screen import Screen
+
+            self._screen = Screen(self.stream, state)
+            self._screen.open()
+
+    def end_live(self) -> None:
+        screen, self._screen = self._screen, None
+        if screen:
+            screen.close()
 
     def say(self, *lines: str) -> None:
         self.say_all(lines)
 
     def say_all(self, lines: Iterable[str]) -> None:
-        write(self.stream, "".join(f"{line}\n" for line in lines))
+        if not (text := "".join(f"{line}\n" for line in lines)):
+            return
+        text = _harmless(text)
+        if self._wraps and self.at_terminal:
+            text = _wrapped(text, self.stream)
+        if self._screen:
+            self._screen.print(text)
+        else:
+            put(self.stream, text)
 
     def result(self, value: Mapping[str, object]) -> None:
         if self.as_json:
-            write(sys.stdout, json.dumps(value, indent=2) + "\n")
+            from tilldone.system.secrets import masked
+
+            put(sys.stdout, json.dumps(masked(dict(value)), indent=2) + "\n")
 
 
-def write(stream: TextIO, text: str) -> None:
-    """A closed terminal or pipe must not fail a run, and no text may command the terminal."""
+def put(stream: TextIO, text: str | bytes) -> None:
+    """Write it as it is. A closed terminal or pipe must not fail a run."""
+    try:
+        stream.flush()
+        stream.buffer.write(
+            text.encode(stream.encoding, "replace") if isinstance(text, str) else text
+        )
+        stream.buffer.flush()
+    except OSError:
+        with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def _harmless(text: str) -> str:
+    """It holds no secret, and commands neither a terminal nor the runner of GitHub Actions."""
     from tilldone.rules.text import printable
+    from tilldone.system.secrets import mask
 
-    if text:
-        try:
-            encoding = stream.encoding or "utf-8"
-            stream.write(printable(text).encode(encoding, "replace").decode(encoding))
-            stream.flush()
-        except OSError:
-            with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
-                os.dup2(nowhere.fileno(), stream.fileno())
+    text = mask(printable(text))
+    if os.environ.get("GITHUB_ACTIONS"):
+        return re.sub(r"(?m)^([^\S\n]*):(?=:)", r"\1: ", text).replace("##[", "## [")
+    return text
+
+
+def _wrapped(text: str, stream: TextIO) -> str:
+    """Prose breaks between words. Commands and diffs stay whole, to be copied."""
+    import textwrap
+
+    try:
+        width = max(os.get_terminal_size(stream.fileno()).columns or 80, 30)
+    except OSError:
+        return text
+    lines, in_diff = text.split("\n"), False
+    for index, line in enumerate(lines):
+        in_diff = line.startswith("diff --git ") or (in_diff and bool(line))
+        if len(line) > width and "  # " not in line and not in_diff:
+            label = re.match(r"  [A-Z][a-z]+  +| *", line)
+            hang = " " * min(label.end() + 2 * label[0].isspace() if label else 0, width // 2)
+            lines[index] = textwrap.fill(
+                line, width, subsequent_indent=hang, break_long_words=False, break_on_hyphens=False
+            )
+    return "\n".join(lines)
 
 
 def stop_on_signals() -> None:
@@ -68,7 +134,7 @@ def stop_on_signals() -> None:
 def report(error: BaseException, as_json: bool) -> int:
     """Say what went wrong, and return the exit status."""
     message, status = explain(error)
-    write(sys.stderr, f"Error: {message}\n")
+    put(sys.stderr, _harmless(f"Error: {message}\n"))
     extra = {"stop_reason": "agent_error"} if isinstance(error, AgentMissing) else {}
     Console(as_json).result({"error": message, **extra})
     return status

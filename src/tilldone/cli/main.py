@@ -33,6 +33,7 @@ COMMANDS = {
     "demo": "demo",
     "init": "setup",
     "doctor": "setup",
+    "completion": "completion",
     "help": "help",
 }
 

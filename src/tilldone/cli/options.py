@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import click
+from click.shell_completion import CompletionItem
+
+from tilldone.errors import BadInput, TilldoneError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,6 +41,7 @@ CHANGEABLE: tuple[Row, ...] = (
     ),
     ("--protect", "GLOB...", "Treat more files as your checks."),
     ("--allow", "GLOB...", "Let the work change these checks."),
+    ("--notify", "URL...", "An Apprise URL to tell when the run ends, blocks or waits on a limit."),
 )
 FIXED: tuple[Row, ...] = (
     ("--holdout", "CMD", "Checks that no worker is shown."),
@@ -54,8 +58,41 @@ FIXED: tuple[Row, ...] = (
     ("--prompts", "DIR", "Your own versions of the prompt templates."),
 )
 
+
+def _run_names(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+    from pathlib import Path
+
+    from tilldone.journal.store import Store
+    from tilldone.system.repository import Repository
+
+    try:
+        names = [run.id for run in Store(Repository.around(Path.cwd())).runs()]
+    except (TilldoneError, OSError):
+        return []
+    return [name for name in names if name.startswith(typed.upper())]
+
+
+def file_names(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem]:
+    return [CompletionItem(typed, type="file")]
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print only the record on stdout.")
-which_run = click.argument("name", metavar="[RUN]", required=False)
+which_run = click.argument("name", metavar="[RUN]", required=False, shell_complete=_run_names)
+
+
+def iteration_and_run(usage: str) -> Callable[[F], F]:
+    return click.argument("words", metavar=usage, nargs=-1, shell_complete=_run_names)
+
+
+def number_and_name(words: tuple[str, ...]) -> tuple[int | None, str | None]:
+    """In either order. A bare number is the iteration."""
+    number = next((word for word in words if word.isdecimal() and len(word) < 10), None)
+    names = list(words)
+    if number is not None:
+        names.remove(number)
+    if len(names) > 1:
+        raise BadInput("Give an iteration's number and at most one run, such as: 2 RALPH-001")
+    return None if number is None else int(number), names[0] if names else None
 
 
 def settings(*rows: Row) -> Callable[[F], F]:

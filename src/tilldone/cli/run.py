@@ -6,13 +6,18 @@ import click
 
 from tilldone.cli import options
 from tilldone.cli.console import Console
+from tilldone.errors import BadInput, Refused
 
 _FLEET = ("temporal", "remote", "namespace", "task_queue")
 _accept = click.option("--accept", is_flag=True, help="Accept the work if the run completes.")
+_detach = click.option("--detach", is_flag=True, help="Go on in the background; see it with watch.")
+_events = click.option("--events", is_flag=True, help="Stream the journal to stdout as JSON Lines.")
 
 
 @click.command()
-@click.argument("target", metavar="[GOAL | FILE]", required=False)
+@click.argument(
+    "target", metavar="[GOAL | FILE]", required=False, shell_complete=options.file_names
+)
 @options.settings(*options.CHANGEABLE, *options.FIXED)
 @click.option("--task", "picked", metavar="ID", multiple=True, help="Run this task of a plan.")
 @click.option("--all", "everything", is_flag=True, help="Also run tasks not marked [ralph].")
@@ -21,6 +26,8 @@ _accept = click.option("--accept", is_flag=True, help="Accept the work if the ru
 @click.option("--namespace", metavar="NAME", help="The Temporal namespace.")
 @click.option("--task-queue", metavar="NAME", help="The Temporal task queue.")
 @_accept
+@_detach
+@_events
 @click.option("--dry-run", is_flag=True, help="Show what would be run, and create nothing.")
 @options.as_json
 def run(
@@ -28,6 +35,8 @@ def run(
     picked: tuple[str, ...],
     everything: bool,
     accept: bool,
+    detach: bool,
+    events: bool,
     dry_run: bool,
     as_json: bool,
     **values: Any,
@@ -40,15 +49,24 @@ def run(
     from pathlib import Path
 
     from tilldone.cli import attending
+    from tilldone.cli.detaching import Detached
+    from tilldone.editor.binding import binding_in
     from tilldone.engine.order import read_order
+    from tilldone.journal.store import Store
 
     fleet = options.given({name: values.pop(name) for name in _FLEET})
-    console, given = Console(as_json), options.given(values)
+    console, given = _console(as_json, events, detach), options.given(values)
     if target is None and console.can_ask:
         target = attending.ask_for_goal(given)
     order = read_order(Path.cwd(), target, given, picked=picked, everything=everything)
     if dry_run:
         return attending.rehearse(console, order)
+    if {**order.saved, **order.given}.get("in_place") and (
+        chat := binding_in(str(order.repo.root))
+    ):
+        raise Refused(f'A chat has {chat.run} in this checkout. Say "Stop the Ralph loop" there.')
+    if detach:
+        console.detached = Detached(console, Store(order.repo))
     return attending.start(console, order, accept=accept, fleet=fleet)
 
 
@@ -56,15 +74,37 @@ def run(
 @options.which_run
 @options.settings(*options.CHANGEABLE)
 @_accept
+@_detach
+@_events
 @options.as_json
-def resume(name: str | None, accept: bool, as_json: bool, **values: Any) -> int:
-    """Go on with a run that stopped or was killed.
+def resume(
+    name: str | None, accept: bool, detach: bool, events: bool, as_json: bool, **values: Any
+) -> int:
+    """Go on with a run that stopped, was paused or was killed.
 
     Limits are totals for the whole run: after 10 iterations, --max-iter 15 gives 5 more.
     """
     from tilldone.cli import attending
+    from tilldone.cli.detaching import Detached
     from tilldone.cli.status import store_here
+    from tilldone.engine import steering
+    from tilldone.journal.follow import load
+    from tilldone.views import either
 
-    store = store_here()
-    given = options.given(values)
-    return attending.resume(Console(as_json), store, store.find(name), given, accept=accept)
+    console, given, store = _console(as_json, events, detach), options.given(values), store_here()
+    found = store.find(name)
+    if not (given or accept or events) and steering.release(found):
+        store_here()  # passes it on, if the run is on a fleet
+        console.say(f"{found.id} goes on where it runs. See it with `tilldone watch {found.id}`.")
+        console.result(either.record(load(found), live=found.is_live()))
+        return 0
+    if detach:
+        console.detached = Detached(console, store)
+    return attending.resume(console, store, found, given, accept=accept)
+
+
+def _console(as_json: bool, events: bool, detach: bool) -> Console:
+    if events and (as_json or detach):
+        other = "--json" if as_json else "--detach"
+        raise BadInput(f"--events needs stdout to itself. Give it or {other}, not both.")
+    return Console(as_json, events=events)

@@ -53,6 +53,10 @@ def store_here() -> "Store":
     return store
 
 
+def exit_status(state: "AnyState") -> int:
+    return 0 if state.completed else 3 if state.stop and state.stop.reason == "agent_error" else 1
+
+
 def show(console: Console, state: "AnyState", *, live: bool = False) -> None:
     from tilldone.views import either
 

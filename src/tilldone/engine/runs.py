@@ -3,20 +3,22 @@
 from collections.abc import Mapping, Sequence
 
 from tilldone.agents.registry import adapter_for
-from tilldone.engine import accepting, plans, running
+from tilldone.engine import accepting, plans, running, steering
 from tilldone.engine.order import Adapters, Order
 from tilldone.engine.plan_runner import Watcher
 from tilldone.journal.follow import AnyState, is_plan
 from tilldone.journal.store import Run, Store
 from tilldone.rules.task import Task
+from tilldone.views.notifications import Notifier
 
 
 def start(
     order: Order, watchers: Sequence[Watcher] = (), adapters: Adapters = adapter_for
 ) -> AnyState:
-    if isinstance(order.work, Task):
-        return running.start(order, order.work, watchers, adapters)
-    return plans.start(order, order.work, watchers, adapters)
+    with Notifier() as notifier:
+        if isinstance(order.work, Task):
+            return running.start(order, order.work, [notifier, *watchers], adapters)
+        return plans.start(order, order.work, [notifier, *watchers], adapters)
 
 
 def resume(
@@ -26,9 +28,11 @@ def resume(
     watchers: Sequence[Watcher] = (),
     adapters: Adapters = adapter_for,
 ) -> AnyState:
-    if is_plan(run):
-        return plans.resume(run, options, watchers, adapters)
-    return running.resume(store, run, options, watchers, adapters)
+    steering.forget_wishes(run)
+    with Notifier() as notifier:
+        if is_plan(run):
+            return plans.resume(run, options, [notifier, *watchers], adapters)
+        return running.resume(store, run, options, [notifier, *watchers], adapters)
 
 
 def accept(

@@ -10,10 +10,19 @@ from typing import Any, TypeVar
 import msgspec
 
 from tilldone.errors import BrokenEnvironment
+from tilldone.rules import events as ev
 from tilldone.rules.events import FORMAT, Event, Progress, RunEvent, StepStarted
+from tilldone.rules.settings import notify_urls
 from tilldone.rules.text import encodable
+from tilldone.system import secrets
 
 LINE_LIMIT = 64 * 2**20
+# The fields that agents and commands write. What the user wrote stays whole, for a resume.
+_MASKED = {
+    "activity", "summary", "detail", "notes", "blocked", "near_miss", "reads", "name", "trigger",
+    "instruction", "warnings", "excerpt", "failing", "objections", "evidence", "next", "blockers",
+    "why", "message", "reason", "remarks", "remark",
+}  # fmt: skip
 
 E = TypeVar("E", bound=Event)
 _decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(RunEvent)
@@ -43,6 +52,7 @@ class Reader:
                         f"Line {self._lines + 1} of {self.path} cannot be read ({error}). If a "
                         "newer tilldone wrote it, upgrade. The work is still on the run's branch."
                     ) from None
+                _learn_secrets(event)
                 self.offset += len(line)
                 self._lines += 1
                 yield event
@@ -61,7 +71,7 @@ class Writer:
         os.ftruncate(self._file, length)
 
     def append(self, event: E) -> E:
-        event = msgspec.structs.replace(event, at=round(time.time(), 3))
+        event = msgspec.structs.replace(_masked(event), at=round(time.time(), 3))
         data, length = encode(event) + b"\n", os.fstat(self._file).st_size
         try:
             while data:
@@ -87,6 +97,28 @@ def encode(value: object) -> bytes:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:  # a file name that is not UTF-8
         return msgspec.json.encode(_mended(msgspec.to_builtins(value)))
+
+
+def _masked(event: E) -> E:
+    _learn_secrets(event)
+    if isinstance(event, ev.RunStarted | ev.PlanStarted) or not secrets.known():
+        return event
+    fields = _MASKED if isinstance(event, ev.Waiting) else _MASKED - {"reason"}
+    facts = secrets.masked(msgspec.to_builtins(event), fields.__contains__)
+    return msgspec.convert(facts, type(event))
+
+
+def _learn_secrets(event: Event) -> None:
+    """Whoever reads or writes a run comes to know the secrets that are the run's own."""
+    if isinstance(event, ev.RunStarted | ev.PlanStarted | ev.Resumed):
+        secrets.learn(notify_urls(event.settings, os.environ))
+    if isinstance(event, ev.RunStarted | ev.PlanStarted):
+        root, settings = Path(event.place.root), event.settings
+        if settings.copy or settings.in_place:
+            named = [root / name.lstrip("/") for name in settings.copy]
+            for path in {*named, *root.glob(".env*"), *(root / event.place.subdir).glob(".env*")}:
+                if ".env" in path.name and path.suffix not in (".example", ".sample"):
+                    secrets.learn_file(path)
 
 
 def _mended(value: object) -> object:

@@ -1,5 +1,6 @@
 """How a run is to go. Fixed when it starts; only `resume` changes them."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -43,6 +44,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     sandbox: bool = False
     in_place: bool = False
     runs_dir: str = ".ralph/runs"
+    notify: tuple[str, ...] = ()  # Apprise URLs, which are secrets, or $NAME of a variable
     # Plans.
     jobs: int = 1
     recheck_time: float = 120  # past this, earlier tasks' checks run in batches
@@ -56,3 +58,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     @property
     def iteration_limit(self) -> int:
         return self.max_iterations or (FIERCE_ITERATIONS if self.fierce else DEFAULT_ITERATIONS)
+
+
+def notify_urls(settings: Settings, environment: Mapping[str, str]) -> list[str]:
+    """A variable that is not set gives none, so that a team can share one tilldone.toml."""
+    urls = (environment.get(url[1:]) if url[:1] == "$" else url for url in settings.notify)
+    return list(dict.fromkeys(url for url in urls if url))

@@ -1,0 +1,29 @@
+"""`tilldone clean`."""
+
+import click
+
+from tilldone.cli import options
+from tilldone.cli.console import Console
+from tilldone.cli.status import store_here
+from tilldone.errors import TilldoneError
+
+
+@click.command()
+@options.which_run
+@click.option("--force", is_flag=True, help="Also runs that are not accepted. Branches stay.")
+def clean(name: str | None, force: bool) -> None:
+    """Remove the worktrees and logs of accepted and discarded runs: all, unless one is named."""
+    from tilldone.cli.detaching import output_of
+    from tilldone.engine import cleaning
+
+    store, said = store_here(), []
+    for run in [store.find(name)] if name else reversed(list(store.runs())):
+        try:
+            if cleaning.clean(run, force=force):
+                output_of(run).unlink(missing_ok=True)
+                said.append(f"Removed the worktrees and logs of {run.id}.")
+        except TilldoneError as reason:
+            if name:
+                raise
+            said.append(f"Kept: {reason}")
+    Console().say_all(said or ["There is nothing to remove."])

@@ -1,0 +1,61 @@
+"""`tilldone logs` and `tilldone diff`."""
+
+import click
+
+from tilldone.cli import options
+from tilldone.cli.console import Console, put
+from tilldone.cli.status import store_here
+
+_PARTS = ("prompt", "transcript", "verify")
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@click.command()
+@options.iteration_and_run("[N] [RUN]")
+@click.option("--prompt", is_flag=True, help="Only what the agents were told.")
+@click.option("--transcript", is_flag=True, help="Only what the agents did.")
+@click.option("--verify", is_flag=True, help="Only the output of setup, verify and the proof.")
+def logs(words: tuple[str, ...], **wanted: bool) -> None:
+    """Show the prompt, transcript and verify output of iteration N, or of the latest.
+
+    0 is setup and the baseline. For a plan it shows each task's; RALPH-007.3 names one task.
+    """
+    import itertools
+
+    from tilldone.journal import follow
+    from tilldone.views.logs import log_lines
+
+    number, name = options.number_and_name(words)
+    parts = [part for part in _PARTS if wanted[part] or not any(wanted.values())]
+    console, lines = Console(wraps=False), log_lines(follow.find(store_here(), name), number, parts)
+    while some := list(itertools.islice(lines, 200)):
+        console.say_all(some)
+
+
+@click.command()
+@options.iteration_and_run("[N] [RUN]")
+@click.option("--stat", is_flag=True, help="Only the files, and how much each changed.")
+def diff(words: tuple[str, ...], stat: bool) -> None:
+    """Show the work so far, or what iteration N changed."""
+    import os
+    import sys
+
+    from tilldone.journal import follow
+    from tilldone.rules.text import printable
+    from tilldone.system.secrets import mask
+    from tilldone.views.changes import patch
+
+    number, name = options.number_and_name(words)
+    store, console = store_here(), Console(wraps=False)
+    run = follow.find(store, name)
+    style = ["--stat"] if stat else ["--patch"] if console.at_terminal else ["--patch", "--binary"]
+    text = mask(patch(store.repo, run, number, style))
+    if not text:
+        put(sys.stderr, "Nothing has changed.\n")
+    elif not console.at_terminal:  # exact, so that `git apply` takes it
+        put(sys.stdout, os.fsencode(text + "\n"))
+    elif os.environ.get("NO_COLOR"):
+        console.say(text)
+    else:
+        lines = printable(text).split("\n")
+        put(sys.stdout, "".join(click.style(x, _COLOURS.get(x[:1])) + "\n" for x in lines))

@@ -1,0 +1,82 @@
+"""`tilldone steer`, `pause`, `stop` and `rewind`."""
+
+import re
+from typing import Literal
+
+import click
+
+from tilldone.cli import options
+from tilldone.cli.console import Console
+from tilldone.cli.status import store_here
+from tilldone.errors import BadInput
+
+
+@click.command()
+@click.argument("text")
+@options.which_run
+@click.option("--now", is_flag=True, help="Restart the current worker. Its edits stay.")
+def steer(text: str, name: str | None, now: bool) -> None:
+    """Tell the next worker, and all after it, something more."""
+    from tilldone.engine import steering
+    from tilldone.journal import follow
+
+    if re.fullmatch(r"ralph-\d+(\.\d+)?", text, re.I):
+        text, name = name or "", text
+    run = follow.find(store_here(), name)
+    if not steering.steer(run, text, now=now):
+        said = f"The next worker will be told, after `tilldone resume {run.id.partition('.')[0]}`."
+    elif now:
+        said = "Any worker that is running starts again, and is told."
+    else:
+        said = "The next worker will be told."
+    store_here()  # passes it on, if the run is on a fleet
+    Console().say(f"Steered {run.id}. {said}")
+
+
+@click.command()
+@options.which_run
+def pause(name: str | None) -> None:
+    """Hold a run after its current iteration, until `tilldone resume`."""
+    _ask(name, "pause")
+
+
+@click.command()
+@options.which_run
+def stop(name: str | None) -> None:
+    """End a run after its current iteration. It can be resumed."""
+    _ask(name, "stop")
+
+
+@click.command()
+@options.iteration_and_run("N [RUN]")
+def rewind(words: tuple[str, ...]) -> None:
+    """Go on from the checkpoint of iteration N; 0 is the start. Later ones are kept."""
+    from tilldone.engine import rewinding
+    from tilldone.journal import follow
+    from tilldone.views import advice
+
+    number, name = options.number_and_name(words)
+    if number is None:
+        raise BadInput("Name the iteration to go on from: tilldone rewind 2")
+    store = store_here()
+    run = follow.find(store, name)
+    whole = store.find(run.id.partition(".")[0])
+    state, kept = rewinding.rewind(run, whole, number)
+    limit = advice.higher_limits(state).get("max_iterations")
+    Console().say(
+        f"Rewound {run.id} to {f'iteration {number}' if number else 'its start'}.",
+        f"The later work is kept on {state.place.branch}, as commit {kept[:10]}.",
+        f"  tilldone resume {whole.id}{f' --max-iter {limit}' if limit else ''}  # go on",
+    )
+
+
+def _ask(name: str | None, action: Literal["pause", "stop"]) -> None:
+    from tilldone.engine import steering
+
+    run = store_here().find(name)
+    if steering.ask(run, action):
+        store_here()  # passes it on, if the run is on a fleet
+        said = f"will {action} after its current iteration. `tilldone resume` lets it go on"
+    else:
+        said = f"is not running, so there is nothing to {action}"
+    Console().say(f"{run.id} {said}.")

@@ -1,0 +1,82 @@
+"""An iteration's logs as lines: what each agent was told and did, and what the checks printed."""
+
+import functools
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from tilldone.agents.transcript import replay
+from tilldone.errors import BadInput, Refused
+from tilldone.journal import follow
+from tilldone.journal.store import Run
+from tilldone.rules import stream
+from tilldone.rules.plan_state import PlanState
+from tilldone.rules.settings import COMMAND_AGENT
+
+LONGEST_LINE = 2**16
+
+
+def log_lines(run: Run, number: int | None, parts: Collection[str]) -> Iterator[str]:
+    state, runs = follow.load(run), {run.id: run}
+    if isinstance(state, PlanState):
+        tasks = {task: follow.task_run(run, state.numbers[task]) for task in state.states}
+        runs = {f"{each.id} [{task}]": each for task, each in tasks.items()}
+    latest = {name: _latest(each) for name, each in runs.items()}
+    if (last := max(latest.values(), default=-1)) < 0:
+        raise Refused(f"{run.id} has no logs: it has run nothing yet, or they were cleaned.")
+    if number is not None and number > last:
+        raise BadInput(f"{run.id} has no iteration {number}. Give one from 0 to {last}.")
+    for name, each in runs.items():
+        chosen = latest[name] if number is None else number
+        for part, title, lines in _sections(each.logs(chosen)):
+            if part in parts:
+                yield f"==> {name}, iteration {chosen}: {title}"
+                yield from lines
+                yield ""
+
+
+def _latest(run: Run) -> int:
+    return max((int(path.name) for path in run.logs(0).parent.glob("[0-9]*")), default=-1)
+
+
+def _sections(folder: Path) -> Iterator[tuple[str, str, Iterator[str]]]:
+    yield from _calls(folder, "worker")
+    for path in sorted(folder.glob("*.log"), key=lambda path: path.stem):
+        yield "verify", path.stem, _lines(path)
+    yield from _calls(folder, "verifier")
+    for path in sorted(folder.glob("proof/*.log")):
+        if "holdout" not in path.name:  # a worker can run this command too
+            yield "verify", f"proof, {path.stem}", _lines(path)
+    yield from _calls(folder, "gate")
+
+
+def _calls(folder: Path, role: str) -> Iterator[tuple[str, str, Iterator[str]]]:
+    """Earlier tries, such as worker.1, come before the one that counted."""
+    earlier = sorted(folder.glob(f"{role}.*"), key=lambda path: (len(path.name), path.name))
+    for call in filter(Path.is_dir, [*earlier, folder / role]):
+        who = call.name.replace(".", ", try ")
+        yield "prompt", f"{who}, prompt", _lines(call / "prompt.md")
+        yield "transcript", f"{who}, transcript", _transcript(call)
+
+
+def _transcript(call: Path) -> Iterator[str]:
+    agent, said = "".join(_lines(call / "agent")), ""
+    if agent == COMMAND_AGENT:
+        yield from _lines(call / "transcript.log")
+    for event in () if agent == COMMAND_AGENT else replay(agent, call / "transcript.log"):
+        match event:
+            case stream.Text(text) | stream.Final(text) if text.strip() != said:
+                yield (said := text.strip())
+            case stream.ToolCall():
+                yield f"[{event.kind}] {event.target}"
+            case stream.ToolResult(failed=True):
+                yield f"[failed] {event.text}"
+            case stream.Fault():
+                yield f"[{event.kind}] {event.message}"
+    yield from (f"[stderr] {line}" for line in _lines(call / "transcript.err"))
+
+
+def _lines(path: Path) -> Iterator[str]:
+    if path.is_file():
+        with open(path, encoding="utf-8", errors="replace") as file:
+            for line in iter(functools.partial(file.readline, LONGEST_LINE), ""):
+                yield line.removesuffix("\n")

@@ -1,0 +1,85 @@
+"""Tell the user when a run ends, when a plan's task blocks, and when a limit is waited out."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+from subprocess import Popen
+from typing import Self
+
+from tilldone.journal.follow import AnyState
+from tilldone.rules import events as ev
+from tilldone.rules.settings import notify_urls
+from tilldone.rules.text import head, printable
+from tilldone.system import notify
+from tilldone.system.secrets import mask
+from tilldone.views import either, summary
+
+PARTING_SECONDS = 4  # a CI job takes our processes with it when it ends
+NO_APPRISE = "Nobody will be notified: --notify needs `pip install 'tilldone[notify]'`."
+
+
+class Notifier:
+    """A watcher. Nothing that goes wrong here reaches the run."""
+
+    def __init__(self) -> None:
+        self._run_id, self._since = "", time.time() - 1
+        self._limited: set[str] = set()
+        self._told_of_limit = False
+        self._sent: list[tuple[str, Popen[bytes]]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        deadline = time.monotonic() + PARTING_SECONDS
+        while time.monotonic() < deadline and any(sent.poll() is None for _, sent in self._sent):
+            time.sleep(0.05)
+        for service, sent in self._sent:
+            if sent.poll() == notify.NOT_UNDERSTOOD:
+                _note(f"Apprise does not understand the {service} address given to --notify.")
+            elif sent.poll():
+                _note(f"A notification through {service} could not be sent.")
+
+    def __call__(self, state: AnyState, event: ev.Event) -> None:
+        if not state.settings.notify:
+            return
+        if not self._run_id and not find_spec("apprise"):
+            _note(NO_APPRISE)
+        self._run_id = self._run_id or state.id
+        if event.at < self._since:  # a fleet's run tells its past again
+            return
+        match event:
+            case ev.Stopped() if state.id == self._run_id:
+                spent = f"Spent: {summary.spending(state.usage, state.seconds)}"
+                kind = "success" if state.completed else "failure"
+                self._send(state, either.headline(state), [event.detail, spent], kind)
+            case ev.TaskStopped(halts=False):
+                title = f"{state.id} has a task that is blocked."
+                self._send(state, title, either.narration(state, event), "warning")
+            case ev.Faulted() if event.fault.kind == "limit":
+                self._limited.add(state.id)
+            case ev.Waiting() if state.id in self._limited and not self._told_of_limit:
+                self._told_of_limit = True
+                title = f"{state.id} is waiting on a usage limit."
+                self._send(state, title, either.narration(state, event), "warning")
+            case ev.Worked() | ev.Reviewed() | ev.Gated() if state.id in self._limited:
+                self._limited.remove(state.id)
+                self._told_of_limit = bool(self._limited)
+
+    def _send(self, state: AnyState, title: str, lines: Iterable[str], kind: str) -> None:
+        about = f"{Path(state.place.root).name}: {either.title(state)}"
+        body = "\n".join([about, *filter(None, map(str.strip, lines))])
+        body = head(mask(printable(body)), 1500)
+        for url in notify_urls(state.settings, os.environ) if find_spec("apprise") else ():
+            service = url.partition("://")[0] if "://" in url else "unnamed"
+            with contextlib.suppress(OSError):
+                self._sent.append((service, notify.send(url, title, body, kind)))
+
+
+def _note(text: str) -> None:
+    with contextlib.suppress(OSError):
+        print(f"Note: {printable(text)}", file=sys.stderr)
