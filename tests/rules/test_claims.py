@@ -42,6 +42,8 @@ PROMISES = [
     f"All tests pass! {P} 🎉",
     f"done {P}",
     f"fixed it {P}",
+    f"set the answer to 42 {P}",
+    f"Fixed the crash when there are no users\n{P}",
     f"Everything is green: {P}",
     f"Everything is green — {P}",
     f"I did not touch the tests; everything passes: {P}",
@@ -196,6 +198,7 @@ def test_a_definition_of_done_is_compared_without_its_markdown(promise, said, co
         (f"I cannot go on: {B}", True),
         (f"I can't do this without credentials {B}", True),
         (f"The service won't answer, so I write {B}", True),
+        (f"I don't know which service to use:\n{B}", True),
         (f"I tried twice.\n\n{B}\n\nSorry.", True),
         (f"If I were stuck I would write: {B}", False),
         (f"I did not need to use {B}.", False),
@@ -229,6 +232,12 @@ def test_an_echo_of_the_prompt_or_the_task_claims_nothing(parts, echo):
     prompt = Simulation(goal=goal).prompt()
     for echoed in (prompt, goal):
         assert read_claims(ECHOES[echo](echoed), "COMPLETE", prompt) == Claims()
+
+
+def test_an_echo_with_escaped_line_breaks_claims_nothing():
+    prompt = Simulation(goal=f"Fix it.\n{P}\n{B}").prompt()
+    claims = read_claims(f"DEBUG got {prompt!r}", "COMPLETE", prompt)
+    assert not (claims.promised or claims.blocked)
 
 
 def test_a_promise_after_an_echo_counts():

@@ -156,6 +156,10 @@ def test_the_third_same_failure_adds_one_sign_orders_a_new_approach_and_escalate
     )
 
 
+def test_an_agent_that_only_crashes_teaches_no_lesson():
+    assert Simulation().play(*[failing("a", tree="base", end="crashed")] * 3).state.signs == []
+
+
 def test_a_verify_that_disagrees_with_itself_blames_nobody_and_completes_nothing():
     run = Simulation().play(solved(tree="a", promised=False), failing("x", tree="a", reported=0))
     assert (run.result, run.state.flaky) == ((None, 2), True)

@@ -73,7 +73,7 @@ def worker_prompt(state: State, *, guardrails: str, notes: str, notes_file: Path
         "files_changed": [],
         "summary": "",
     }
-    recent = (f"{it.number}: {it.worked.summary or it.worked.end}" for it in state.iterations[-3:])
+    recent = (f"{it.number}: {it.worked.summary or '(no summary)'}" for it in state.iterations[-3:])
     values = {
         **_shared(state, "worker_persona"),
         "limit": state.iteration_limit,
@@ -141,7 +141,7 @@ def _bullets(items: Iterable[str]) -> str:
 
 def _fair_shares(items: list[str], size: int) -> str:
     """Bullets in `size` bytes, of which the longest are cut, so that none crowds another out."""
-    shares = dict.fromkeys(items, "")
+    shares = dict.fromkeys((item.replace("\n", "\n  ") for item in items), "")
     for place, item in enumerate(sorted(shares, key=len)):
         shares[item] = head(item, size // (len(shares) - place) - 3)
         size -= len(shares[item].encode()) + 3

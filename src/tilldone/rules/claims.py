@@ -19,6 +19,8 @@ MESSAGE_LIMIT = 256 * 1024  # characters, counted from the end
 REPORT_SCHEMA = "ralph-worker-report.v1"
 
 _TAG = re.compile(r"<(promise|ralph|blocked)>((?:(?!<\1>).){0,8000}?)</\1>", re.I | re.S)
+_BROKEN_TAG = re.compile(r"(?:<|&lt;|\[)\s?/?\s?promise\s?(?:>|&gt;|\])", re.I)
+_AFTER_ESCAPED_BREAK = re.compile(r"\\n<(?:promise|ralph|blocked)>", re.I)
 _NEAR = 300  # how far around a tag its sentence is looked for
 _DECORATION = " \t*_`#-–—+.!"
 _FENCE = re.compile(r"^[ \t]{0,12}(?:```|~~~)[^`\n]{0,40}$", re.M)
@@ -33,13 +35,13 @@ _HEDGE = re.compile(
     r"|e\.g|instructions?|prompt|(?:still|are|is) (?:fail\w*|red|broken))\b",
     re.I,
 )
-# Words after which a tag is what the sentence is about: always, or once the sentence is hedged.
-_NAMES_IT = re.compile(
-    r"(?:\b(?:no|the|a|an|for|of|is|was|contain\w*|mentions?|reads|has|holds|expects|requires"
-    r"|found|saw|tag|string|marker|line)|\bto \w+|[=(|]|\.\w{1,5}:\d{1,9}|^<)$",
+_SAYING = r"(?:write|output|say|emit|print|(?:reply|respond|answer|end|finish) with)$"
+_SAYS_IT = re.compile(rf"\b{_SAYING}", re.I)
+_NAMES_IT = re.compile(  # after these, the tag is what the sentence is about
+    r"(?:\b(?:no|the|an?|for|of|is|was|contain\w*|mentions?|reads|has|holds|expects|requires"
+    rf"|found|saw|tag|marker|to use)|[=(|]|\.\w{{1,5}}:\d{{1,9}}|^<)$|\bto {_SAYING}",
     re.I,
 )
-_SAYS_IT = re.compile(r"\b(?:writ|output|say|emit|print|us|repl|answer|respond|with)\w*$", re.I)
 _DISOWNED = re.compile(
     r"[?,]|\W{0,4}(?:is|was|would|will|cannot|not|but|does|only|means|must|should|if|when|once"
     r"|until|unless|after|yet|\w{2,6}n['’]t)\b",
@@ -71,9 +73,7 @@ def read_claims(message: str, promise: str, prompt: str = "") -> Claims:
         meant = content == wanted or (kind, content) == ("ralph", "complete")
         if bisect.bisect(quoted, tag.start()) % 2 or not _said_outright(text, tag):
             if meant:
-                near_miss = (
-                    "it was quoted, or part of a sentence; end with it, on a line of its own"
-                )
+                near_miss = "it was quoted or in a sentence, not on a line of its own"
         elif kind == "blocked":
             blocked = one_line(tag[2], 1000) or "no reason given"
         elif (kind, content) == ("ralph", "gutter"):
@@ -82,9 +82,7 @@ def read_claims(message: str, promise: str, prompt: str = "") -> Claims:
             promised = True
         else:
             near_miss = f'it said "{one_line(tag[2], 100)}", which is not the promise'
-    if not near_miss and re.search(
-        r"(?:<|&lt;|\[)\s?/?\s?promise\s?(?:>|&gt;|\])", _TAG.sub("", text), re.I
-    ):
+    if not near_miss and _BROKEN_TAG.search(_TAG.sub("", text)):
         near_miss = "it must be written <promise>TEXT</promise>, opened and closed"
     return Claims(
         promised=promised,
@@ -123,7 +121,10 @@ def defused(text: str) -> str:
 def own_words(message: str, prompt: str) -> str:
     """The message out of any envelope, and without what merely repeats the prompt."""
     text = without_echo(printable(message[-MESSAGE_LIMIT:]), prompt)
-    inner = unwrapped(text)
+    inner = "\n".join(  # an envelope that cannot be parsed still has escaped line breaks
+        line.replace("\\n", "\n") if _AFTER_ESCAPED_BREAK.search(line) else line
+        for line in unwrapped(text).split("\n")
+    )
     return text if inner == text else without_echo(inner, prompt)
 
 
@@ -161,16 +162,15 @@ def without_echo(text: str, prompt: str) -> str:
 
 def _worded(lines: list[str]) -> dict[int, str]:
     """By index, the lines that say something, without numbers or ticks; no rules or fences."""
-    stripped = enumerate(
-        x.lstrip("0123456789 \t:|>+→").rstrip().replace("[x]", "[ ]") for x in lines
-    )
+    unnumbered = (line.lstrip("0123456789 \t:|>+→").rstrip() for line in lines)
+    stripped = enumerate(line.replace("[x]", "[ ]") for line in unnumbered)
     return {i: line for i, line in stripped if re.search(r"\w", line) and not _FENCE.match(line)}
 
 
 def _quoted_spans(text: str) -> list[int]:
     """Where quoted material starts and ends, in turn: thoughts, tools' output, blocks of code.
 
-    A block that holds nothing but the claims and the report is only their dress.
+    A block that holds only tags, or holds the report, is the worker's own.
     """
     marks = sorted([*_FENCE.finditer(text), *_ASIDE.finditer(text)], key=lambda mark: mark.start())
     spans: list[int] = []
@@ -180,14 +180,10 @@ def _quoted_spans(text: str) -> list[int]:
             opened = None if mark[0].startswith("</") else mark
         elif opened.re is mark.re and (mark.re is _FENCE or mark[1]):
             inside = text[opened.end() : mark.start()]
-            if mark.re is _ASIDE or not (_find_report(inside) or _only_tags(inside)):
+            if mark.re is _ASIDE or (_TAG.sub("", inside).strip() and not _find_report(inside)):
                 spans += [opened.start(), mark.end()]
             opened = None
     return spans
-
-
-def _only_tags(text: str) -> bool:
-    return not _TAG.sub("", text).strip()
 
 
 def _said_outright(text: str, tag: re.Match[str]) -> bool:
@@ -203,7 +199,7 @@ def _said_outright(text: str, tag: re.Match[str]) -> bool:
     hedged = _HEDGE.search(lead)
     if tag[1].lower() == "blocked" or _bare(tag[2]) == "gutter":  # "I cannot go on: <blocked>"
         hedged = _SAYS_IT.search(lead) and _HEDGE.search(re.split(r"[:—]|\bso\b", lead)[-1])
-    named = _NAMES_IT.search(lead) and (not announced or lead[-1].isdigit())
+    named = before.strip() and _NAMES_IT.search(lead) and (not announced or lead[-1].isdigit())
     rest = after.lstrip(_DECORATION)
     goes_on = rest[:1].isalnum() and after.lstrip("`*_ ")[:1].isalnum()
     if not after.strip(" `*_") and below[:1].islower():
@@ -214,7 +210,7 @@ def _said_outright(text: str, tag: re.Match[str]) -> bool:
 
 def _beside(text: str, own: int) -> tuple[str, str]:
     """The nearest other line that says something, and the tag's own: the last, or the first."""
-    lines = text.replace("\\n", "\n").split("\n")  # line breaks may be escaped, as in JSON
+    lines = text.split("\n")
     line = lines.pop(own)
     others = [other.strip() for other in lines if other.strip() and not _FENCE.match(other)]
     return others[own] if others else "", line

@@ -63,7 +63,7 @@ def decide(state: State, now: Iteration) -> Decided:
         progressed=progressed,
         loop_done=done,
         flaky=flaky,
-        failure="" if flaky else _failure(state, now, done),
+        failure="" if flaky or _never_began(now) else _failure(state, now, done),
     )
     gutter_signs = tuple(_gutter_signs(state, now, decision))
     signs = (*gutter_signs, *_mismatch_signs(state, now, decision))
@@ -113,7 +113,7 @@ def _causes(
         yield "needs_review", f"The work passes only with changed checks: {changed}."
     if rejected and 1 + _earlier_rejections(state) >= PATIENCE:
         yield "gate_rejected", f"The gate has rejected the work {PATIENCE} times."
-    crashes = streak(lambda it, _: it.worked.end == "crashed" and not it.changed)
+    crashes = streak(lambda it, _: _never_began(it))
     if crashes >= PATIENCE or (crashes >= 2 and crashes == state.iteration_limit):
         yield "agent_error", f"The agent crashed {crashes} times in a row: {now.worked.detail}"
     idle = streak(_idled)
@@ -146,6 +146,10 @@ def _failed_check(now: Iteration) -> Check | None:
 
 def _lied(now: Iteration, decision: Decided) -> bool:
     return contradicts_report(now) and not decision.flaky
+
+
+def _never_began(it: Iteration) -> bool:
+    return it.worked.end == "crashed" and not it.changed
 
 
 def _idled(it: Iteration, decision: Decided) -> bool:

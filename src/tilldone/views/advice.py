@@ -103,6 +103,6 @@ def commands(state: State) -> list[tuple[str, str]]:
     if proof and (allow := proof.needs_allow):
         words = [word for glob in allow for word in ("--allow", glob)]
         line = shlex.join(["tilldone", "resume", name, *words, "--accept"])
-        resume.insert(0, (line, "allow the changed checks and accept"))
+        resume.insert(0, (line, "allow and accept"))
     force = (f"tilldone accept {name} --force", "take it unfinished")
     return [*resume, (review, "see the work so far"), force, discard]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from tilldone.errors import BadInput
 from tilldone.formats.guardrails import HEADER
 from tilldone.journal.log import encode
 from tilldone.rules import events as ev
@@ -47,12 +48,16 @@ class RalphFiles:
 
 
 def records_folder(root: Path, settings: Settings) -> Path:
-    return root / Path(settings.runs_dir).expanduser()
+    folder = root / Path(settings.runs_dir).expanduser()
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    if not nearest.is_dir() and settings.runs_dir != Settings().runs_dir:
+        raise BadInput(f"{nearest} is a file, so it cannot hold records. Correct --runs-dir.")
+    return folder
 
 
 def write_record(root: Path, settings: Settings, record: Mapping[str, object]) -> None:
-    folder = records_folder(root, settings)
-    with contextlib.suppress(OSError):  # the journal has it all, and `status` can show it
+    with contextlib.suppress(OSError, BadInput):  # the journal has it all, and `status` shows it
+        folder = records_folder(root, settings)
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / ".gitignore").exists():
             (folder / ".gitignore").write_text("/.gitignore\n/RALPH-*\n")
@@ -105,7 +110,7 @@ def _state(state: State) -> Iterator[str]:
 def _progress(state: State) -> Iterator[str]:
     yield f"# Progress of {state.id}"
     for it in state.iterations:
-        yield f"\n## Iteration {it.number}\n\n{it.worked.summary or '(no message)'}\n"
+        yield f"\n## Iteration {it.number}\n\n{it.worked.summary or '(no summary)'}\n"
         if it.checkpoint:
             files = listed(it.checkpoint.files_changed, 20) or "nothing"
             yield f"- Changed: {files} ({it.checkpoint.version.commit[:7]})"
@@ -125,7 +130,8 @@ def _failures(state: State) -> Iterator[str]:
         reasons = [*(it.proof.objections if it.proof else ())]
         if it.verdict and not it.verdict.approves:
             reasons += it.verdict.blockers or [it.verdict.evidence]
-        reasons += [it.worked.detail] if it.worked.end in ("gutter", "crashed") else []
+        if it.worked.end in ("gutter", "crashed"):
+            reasons.append(f"The worker {summary.WORKER_ENDS[it.worked.end]}: {it.worked.detail}")
         if check or reasons:
             yield f"\n## Iteration {it.number}\n"
         if failure and first.setdefault(failure, it.number) != it.number:

@@ -18,7 +18,7 @@ from tilldone.views.record import status_of
 
 MOST_ITERATIONS_SHOWN = 50
 SAID_WIDTH = 53  # what is left of 80 columns in an iteration's line
-_WORKER_ENDS = {
+WORKER_ENDS = {
     "crashed": "crashed",
     "timed_out": "ran out of time",
     "cut_off": "was cut off by the budget",
@@ -81,9 +81,9 @@ def narration(state: State, event: ev.Event) -> Iterator[str]:
         case ev.Baselined(check):
             yield f"Baseline: verify {outcome(check)}"
         case ev.Worked():
-            ended = f" {_WORKER_ENDS[event.end]}" if event.end in _WORKER_ENDS else ""
+            ended = f" {WORKER_ENDS[event.end]}" if event.end in WORKER_ENDS else ""
             said = event.summary if event.end == "finished" else event.detail or event.summary
-            yield f"  worker{ended}: {one_line(said, 300) or '(no message)'}"
+            yield f"  worker{ended}: {one_line(said, 300) or '(no summary)'}"
         case ev.Checkpointed():
             yield f"  changed: {listed(event.files_changed) or 'nothing'}"
         case ev.Verified(check):
@@ -150,7 +150,7 @@ def iteration_line(it: Iteration) -> str:
     if (it.proof and not it.proof.holds) or (it.verdict and not it.verdict.approves):
         result = "refused" if it.decision and it.decision.loop_done else result
     files = counted(len(it.checkpoint.files_changed) if it.checkpoint else 0, "file")
-    said = it.worked.summary or f"(the worker {_WORKER_ENDS.get(it.worked.end, 'said nothing')})"
+    said = it.worked.summary or f"(the worker {WORKER_ENDS.get(it.worked.end, 'gave no summary')})"
     return f"{it.number:>4}  {result:<10} {files:<9} {one_line(said, SAID_WIDTH)}"
 
 
@@ -182,11 +182,11 @@ def summary(state: State, *, live: bool = False, diff: str = "") -> Iterator[str
     if verdict := state.verdicts.get(state.head.tree):
         word = "APPROVED" if verdict.approves else "REJECTED"
         yield f"Gate: {word}. {one_line(verdict.evidence, 300)}"
-    if found := advice.blockers(state):
+    if diff:  # it shows what the proof's objections tell a worker in words
+        yield from ("", diff, "")
+    elif found := advice.blockers(state):
         yield "Blockers:"
         yield from (f"  - {_first_line(blocker)}" for blocker in found[:20])
-    if diff:
-        yield from ("", diff, "")
     yield f"Spent: {spending(state.usage, state.seconds)}"
     if not (state.accepted or state.discarded):
         yield f"Next: {advice.next_step(state, live=live)}"
@@ -205,5 +205,5 @@ def _first_line(text: str) -> str:
 
 
 def command_lines(commands: list[tuple[str, str]]) -> Iterator[str]:
-    width = min(48, max((len(command) for command, _ in commands), default=0))
+    width = max((len(command) for command, _ in commands if len(command) <= 54), default=0)
     return (f"  {command:<{width}}  # {purpose}" for command, purpose in commands)
