@@ -73,10 +73,15 @@ class Handover:
         return snapshot(self.repo, self.scratch, self.kept_out).tree
 
     def _merged(self, tree: str, what: str) -> list[str]:
-        trees = []
+        start, trees = tree, []
         for piece in self.pieces:
             tree, conflicts = self.repo.merge(piece.before, tree, piece.after)
             if conflicts:
+                uncommitted = {change.path for change in self.repo.changes(start, self._files())}
+                if needed := uncommitted.intersection(conflicts):
+                    self._refuse(
+                        f"The work builds on uncommitted edits in {listed(sorted(needed))}."
+                    )
                 self._refuse(f"The work conflicts with {what} in {listed(conflicts)}.")
             trees.append(tree)
         return trees

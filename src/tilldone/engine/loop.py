@@ -6,6 +6,7 @@ A first run and a resumed one are the same code, and every step can be done twic
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Self
 
 from tilldone.agents.adapter import Adapter
@@ -22,6 +23,7 @@ from tilldone.system.files import require_space, trim_logs
 from tilldone.system.process import TICK_SECONDS
 
 HEARTBEAT_SECONDS = 10  # the most time that a kill can hide from the time limit
+PARTING_SECONDS = 1  # for git, after a signal; the worktree keeps the files either way
 
 Observer = Callable[[State, ev.Event], None]
 Inbox = Callable[[], Iterable[ev.Event]]  # polled several times a second; may raise Interrupted
@@ -164,6 +166,7 @@ class Loop:
         with contextlib.suppress(TilldoneError, OSError):
             work = self.workspace.work
             if state.step == "work" and not (state.undecided or detail) and work.exists:
+                work.git = replace(work.git, timeout=PARTING_SECONDS)
                 self.workspace.checkpoint(state.head, f"{state.id}: unfinished work")
         with contextlib.suppress(OSError):
             if not state.stop:

@@ -61,6 +61,7 @@ class Workspace:
 
     def prepare(self, head: Version, notes: str) -> list[str]:
         """Make the worker's checkout hold `head`, ready to run verify. Returns warnings."""
+        notes = read_tail(self.notes_file, 2**20) or notes  # a killed worker's are the newest
         stayed = self.point_branch_at(head.commit)
         if self.work.is_users:
             self.work.adopt_users_index()
@@ -94,6 +95,8 @@ class Workspace:
         tree, changed, warnings = self.work.stage(before.tree)
         commit = self.repo.commit(tree, [before.commit], message)
         warnings += self.point_branch_at(commit)
+        if not self.work.is_users and (self.work.root / ".git/refs/stash").exists():
+            warnings.append("What a worker left in the worktree's git stash is not in the work.")
         self.work.renew_git(commit)
         return Version(commit, tree), changed, warnings
 

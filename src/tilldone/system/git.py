@@ -46,6 +46,7 @@ class Git:
     env: Mapping[str, str] = field(default_factory=dict)
     settings: tuple[str, ...] = ()
     may_ask: bool = False  # at the terminal, for a passphrase
+    timeout: float | None = None
 
     def __call__(self, *args: str, stdin: bytes = b"") -> str:
         return os.fsdecode(self.output(*args, stdin=stdin)).removesuffix("\n")
@@ -81,10 +82,12 @@ class Git:
             process = self._start(args, given)
         with process:
             try:
-                output, errors = process.communicate()
-            except BaseException:
+                output, errors = process.communicate(timeout=self.timeout)
+            except BaseException as error:
                 with contextlib.suppress(OSError):  # unlike SIGKILL, this lets it remove its locks
                     (os.kill if self.may_ask else os.killpg)(process.pid, signal.SIGTERM)
+                if isinstance(error, subprocess.TimeoutExpired):
+                    raise GitFailed(f"git {args[0]} ran out of time in {self.cwd}.") from None
                 raise
         return subprocess.CompletedProcess(args, process.returncode, output, errors)
 

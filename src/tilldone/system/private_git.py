@@ -1,7 +1,7 @@
 """The git folder that an agent gets: it reads the user's history, and can change nothing of theirs.
 
 A linked worktree would share their branches, stash, settings and hooks. This one only borrows
-objects. It is plain files, so renewing it after each worker costs no process.
+objects. It is plain files, so renewing it after each worker is cheap.
 """
 
 import os
@@ -14,6 +14,7 @@ from tilldone.system.repository import OUR_EMAIL, OUR_NAME, Repository
 BRANCH = "refs/heads/tilldone-work"
 # The agent's objects and refs stay, since it may have put work on a branch or in the stash.
 _KEPT = {"objects", "refs", "logs", "lfs", "packed-refs"}
+_CONVERTING = r"^(filter\.|core\.(autocrlf|eol|ignorecase|precomposeunicode|symlinks)$)"
 
 
 def renew(repo: Repository, root: Path, own: Path, commit: str) -> None:
@@ -29,12 +30,13 @@ def renew(repo: Repository, root: Path, own: Path, commit: str) -> None:
         "HEAD": f"ref: {BRANCH}\n",
         BRANCH: f"{commit}\n",
         "objects/info/alternates": f"{_quoted(str(repo.common_dir / 'objects'))}\n",
-        "config": _config(sha256=len(commit) == 64),
+        "config": _config(sha256=len(commit) == 64) + _conversions(repo),
         "global-config": _global_config(),
     }
-    if not (folder / "packed-refs").exists():  # builds take their version from tags
-        tags = repo.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
-        files["packed-refs"] = tags and f"{tags}\n"
+    if not (folder / "packed-refs").exists():  # builds read tags, and compare with origin/main
+        form = "--format=%(objectname) %(refname)"
+        refs = repo.git("for-each-ref", form, "refs/remotes", "refs/tags")
+        files["packed-refs"] = refs and f"{refs}\n"
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         remove(folder / name)
@@ -46,6 +48,7 @@ def renew(repo: Repository, root: Path, own: Path, commit: str) -> None:
     borrowed = {
         "index": own / "index",
         "info/exclude": own / "excludes",
+        "info/attributes": repo.common_dir / "info/attributes",
         "shallow": repo.common_dir / "shallow",
     }
     for name, source in borrowed.items():
@@ -68,6 +71,18 @@ def _config(*, sha256: bool) -> str:
         f"fsmonitor = false\n{extensions}[user]\nname = {OUR_NAME}\nemail = {OUR_EMAIL}\n"
         "[commit]\ngpgsign = false\n[tag]\ngpgsign = false\n[gc]\nauto = 0\n"
     )
+
+
+def _conversions(repo: Repository) -> str:
+    """Without the repository's filters, an agent's `git restore` would spoil the files."""
+    found = repo.git.maybe("config", "--local", "--includes", "-z", "--get-regexp", _CONVERTING)
+    text = ""
+    for entry in (found or "").split("\0")[:-1]:
+        key, has_value, value = entry.partition("\n")
+        section, *middle, name = key.split(".")
+        text += f"[{section} {_quoted('.'.join(middle))}]\n" if middle else f"[{section}]\n"
+        text += f"{name} = {_quoted(value)}\n" if has_value else f"{name}\n"
+    return text
 
 
 def _global_config() -> str:

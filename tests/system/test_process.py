@@ -1,0 +1,57 @@
+import os
+import subprocess
+
+import pytest
+
+from tests.support.watching import Strays, wait_until
+from tilldone.errors import BrokenEnvironment
+from tilldone.system.process import MARK, Guardian, end_leftovers
+from tilldone.system.site import shell
+
+
+@pytest.fixture
+def run(tmp_path):
+    with Guardian(tmp_path) as guardian:
+        usual = {"cwd": tmp_path, "env": os.environ, "stdout": tmp_path / "out", "timeout": 60}
+        yield lambda argv, **options: guardian.run(argv, **usual | options)
+
+
+@pytest.mark.parametrize(
+    ("argv", "code"),
+    [(shell("exit 7"), 7), (shell("kill -9 $$"), 137), (["no-such"], 127), (["sh", "\0"], 126)],
+)
+def test_the_exit_status_is_a_shells_and_the_guardian_goes_on(run, argv, code):
+    assert (run(argv).code, run(["true"]).code) == (code, 0)
+
+
+def test_a_command_that_ends_leaves_no_process(run, tmp_path):
+    with Strays() as strays:
+
+        def release():
+            if len(strays.alive()) == 2:
+                (tmp_path / "go").touch()
+
+        script = f"{strays.stubborn}; until test -f go; do sleep 0.02; done"
+        assert run(shell(script), watch=release).code == 0
+        assert strays.alive() == []
+
+
+def test_a_guardian_that_is_killed_leaves_no_process_either(run, tmp_path):
+    with Strays() as strays:
+        with pytest.raises(BrokenEnvironment, match="Resume"):
+            run(shell(f"{strays.mild}; sleep 0.3; kill -9 $PPID; sleep 60"))
+        assert strays.alive() == []
+
+
+def test_only_this_runs_leftovers_are_ended(tmp_path):
+    marks = [tmp_path, tmp_path / "checkouts/work-git", f"{tmp_path}-2", ""]
+    with Strays() as strays:
+        started = [
+            subprocess.Popen(["sleep", strays.number], env=os.environ | {MARK: str(mark)})
+            for mark in marks
+        ]
+        wait_until(lambda: len(strays.alive()) == len(marks))
+        end_leftovers(tmp_path, tmp_path / "checkouts")
+        assert {process.pid for process in strays.alive()} == {p.pid for p in started[2:]}
+    for process in started:
+        process.wait()
