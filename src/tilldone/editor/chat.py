@@ -110,7 +110,7 @@ class Chat:
             try:
                 return self._go_on(loop)
             except (BadInput, SetupFailed):
-                running._undo(order.repo, run, loop.state)
+                running.undo(order.repo, run, loop.state)
                 raise
 
     def _take_over(self, run: Run, bound: Binding | None) -> Reply:

@@ -53,6 +53,7 @@ def accept(run: Run, *, no_commit: bool = False, force: bool = False) -> Outcome
                 f"on {state.place.branch}."
             )
         loop.record(ev.Accepted(commit, done))
+        run.chat.unlink(missing_ok=True)
         remove(run.checkouts)
         return Outcome(state, notes)
 
@@ -65,6 +66,7 @@ def discard(run: Run) -> State:
             loop.record(ev.Stopped("interrupted"))
         if not (state.discarded or state.accepted):
             loop.record(ev.Discarded())
+        run.chat.unlink(missing_ok=True)
         repo.git("update-ref", "-d", f"refs/heads/{state.place.branch}")
         remove(run.checkouts)
         return state

@@ -38,7 +38,7 @@ def start(
             return loop.advance()
         except (BadInput, SetupFailed):
             if not loop.state.touched:  # no worker ran, so there is nothing to keep
-                _undo(order.repo, run, loop.state)
+                undo(order.repo, run, loop.state)
             raise
 
 
@@ -118,6 +118,7 @@ def resume(
             if settings != state.settings or (state.stop and state.stop.reason != "interrupted"):
                 keep_loose_edits(loop)
             loop.record(ev.Resumed(settings))
+            run.chat.unlink(missing_ok=True)
             return loop.advance()
 
 
@@ -143,7 +144,8 @@ def keep_loose_edits(loop: Loop) -> None:
         loop.record(ev.Moved(version, "The files were edited after the last iteration."))
 
 
-def _undo(repo: Repository, run: Run, state: State) -> None:
+def undo(repo: Repository, run: Run, state: State) -> None:
+    """Leave no trace of a run in which no worker ran."""
     repo.git("update-ref", "-d", f"refs/heads/{state.place.branch}")
     remove(run.checkouts)
     remove(run.folder)

@@ -36,6 +36,11 @@ class Run:
     def worktree(self) -> Path:
         return self.checkouts / "work"
 
+    @property
+    def chat(self) -> Path:
+        """It exists while an editor's chat has the run; no process holds the lock in its turns."""
+        return self.folder / "chat.jsonl"
+
     def logs(self, iteration: int) -> Path:
         """Iteration 0 is what comes before the first worker."""
         return self.folder / "logs" / f"{iteration:04}"
@@ -45,7 +50,7 @@ class Run:
         return locks.held(self.folder / "lock", busy)
 
     def is_live(self) -> bool:
-        return locks.is_held(self.folder / "lock")
+        return locks.is_held(self.folder / "lock") or self.chat.exists()
 
     def first_event(self) -> Event | None:
         """None for a run that was killed before it had begun."""
