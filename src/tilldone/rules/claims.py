@@ -121,11 +121,16 @@ def defused(text: str) -> str:
 def own_words(message: str, prompt: str) -> str:
     """The message out of any envelope, and without what merely repeats the prompt."""
     text = without_echo(printable(message[-MESSAGE_LIMIT:]), prompt)
-    inner = "\n".join(  # an envelope that cannot be parsed still has escaped line breaks
-        line.replace("\\n", "\n") if _AFTER_ESCAPED_BREAK.search(line) else line
-        for line in unwrapped(text).split("\n")
-    )
-    return text if inner == text else without_echo(inner, prompt)
+    for opened in (unwrapped, _unescaped):
+        if (inner := opened(text)) != text:
+            text = without_echo(inner, prompt)
+    return text
+
+
+def _unescaped(text: str) -> str:
+    """An envelope that cannot be parsed still has its line breaks, escaped."""
+    lines = text.split("\n")
+    return "\n".join(x.replace("\\n", "\n") if _AFTER_ESCAPED_BREAK.search(x) else x for x in lines)
 
 
 def unwrapped(message: str) -> str:
