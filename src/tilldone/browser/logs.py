@@ -1,0 +1,105 @@
+"""An iteration's prompts, transcripts and verify output, a piece at a time from the end."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from tilldone.agents.registry import NAMES
+from tilldone.agents.transcript import replay
+from tilldone.rules.stream import Fault, Final, Text, ToolCall, ToolResult
+from tilldone.system.files import read_tail
+
+TEXT_BYTES = 64 * 1024
+STREAM_BYTES = 2**20  # most of an agent's stream is never shown
+_CALLS = re.compile(r"(worker|verifier|gate)(?:\.(\d+))?")
+_OF_A_CALL = {"transcript.log": "transcript", "transcript.err": "stderr", "prompt.md": "prompt"}
+_OF_VERIFY = {"verify.log": "Verify output", "verify-again.log": "Verify output, second run"}
+
+
+class Log(NamedTuple):
+    name: str  # its path in the iteration's folder
+    label: str
+    size: int
+
+
+@dataclass
+class Entry:
+    kind: str  # said, fault, or the kind of a tool call
+    text: str
+    failure: str | None = None
+
+
+class Piece(NamedTuple):
+    start: int  # how many bytes come before it
+    text: str = ""
+    entries: list[Entry] | None = None
+
+
+def logs_in(folder: Path) -> list[Log]:
+    """All that may be shown. The proof's logs hold the holdout's, so they are never among them."""
+    found = []
+    for name, label in _candidates(folder):
+        path = folder / name
+        # An agent may write in its folder, so a link there could point at any file of the user's.
+        direct = not (path.is_symlink() or path.parent.is_symlink())
+        if direct and path.is_file() and (size := path.stat().st_size):
+            found.append(Log(name, label, size))
+    return found
+
+
+def _candidates(folder: Path) -> Iterator[tuple[str, str]]:
+    calls = [call for path in folder.glob("*") if (call := _CALLS.fullmatch(path.name))]
+    for role in ("worker", "verifier", "gate"):
+        tries = sorted((c for c in calls if c[1] == role), key=lambda c: -float(c[2] or "inf"))
+        for call in tries[:5]:
+            earlier = f", earlier try {call[2]}" if call[2] else ""
+            for name, label in _OF_A_CALL.items():
+                yield f"{call[0]}/{name}", f"{role.title()}’s {label}{earlier}"
+        if role == "worker":
+            yield from _OF_VERIFY.items()
+
+
+def piece(path: Path, end: int) -> Piece:
+    """The whole lines that come just before byte `end`."""
+    agent = read_tail(path.with_name("agent"), 40) if path.name == "transcript.log" else ""
+    if agent in NAMES:
+        start, data = _window(path, end, STREAM_BYTES)
+        with tempfile.NamedTemporaryFile(prefix="tilldone-") as copy:
+            copy.write(data)
+            copy.flush()
+            if entries := _entries(agent, Path(copy.name)):
+                return Piece(start, entries=entries)
+        if data.startswith(b"{"):
+            return Piece(start, entries=[])
+    start, data = _window(path, end, TEXT_BYTES)
+    return Piece(start, data.decode(errors="replace"))
+
+
+def _window(path: Path, end: int, size: int) -> tuple[int, bytes]:
+    start = max(0, end - size)
+    with open(path, "rb") as file:
+        file.seek(start)
+        data = file.read(end - start)
+    skipped = data.find(b"\n", 0, -1) + 1 if start else 0
+    return start + skipped, data[skipped:]
+
+
+def _entries(agent: str, stream: Path) -> list[Entry]:
+    entries: list[Entry] = []
+    calls: dict[str, Entry] = {}
+    for event in replay(agent, stream):
+        match event:
+            case Text(text) | Final(text) if text.strip():
+                if Entry("said", text.strip()) not in entries[-1:]:
+                    entries.append(Entry("said", text.strip()))
+            case ToolCall():
+                calls[event.id] = Entry(event.kind, event.target)
+                entries.append(calls[event.id])
+            case ToolResult(failed=True) if event.id in calls:
+                calls[event.id].failure = event.text
+            case Fault():
+                entries.append(Entry("fault", event.message))
+    return entries

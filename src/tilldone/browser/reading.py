@@ -1,0 +1,93 @@
+"""Read runs again and again at little cost. All that is kept here can be dropped at any time."""
+
+import contextlib
+import functools
+import os
+import re
+from typing import NamedTuple
+
+from tilldone.errors import BadInput, BrokenEnvironment, TilldoneError
+from tilldone.journal.follow import AnyState, Follower
+from tilldone.journal.store import Run, Store
+from tilldone.rules.state import State
+from tilldone.rules.text import counted
+from tilldone.rules.usage import Usage
+from tilldone.views import either
+
+PAGE = 50
+TROUBLE = (TilldoneError, OSError)
+
+
+class Row(NamedTuple):
+    id: str
+    status: str
+    title: str
+    size: str = ""
+    began: float = 0
+    usage: Usage = Usage()
+    seconds: float = 0
+
+
+def state_of(run: Run) -> AnyState:
+    """For one thread at a time."""
+    first = run.first_event()
+    try:
+        return _follower(run, first and first.at).current()
+    except Exception as error:
+        _follower.cache_clear()  # or the next reading would go on after the fault
+        if isinstance(error, TROUBLE):
+            raise
+        raise BrokenEnvironment(f"Lines are missing from {run.journal}.") from error
+
+
+@functools.lru_cache(maxsize=16)
+def _follower(run: Run, began: float | None) -> Follower:
+    """`began` tells a run from an earlier one that had its number."""
+    return Follower(run)
+
+
+def stamp(run: Run) -> int:
+    """It changes whenever the run's page would."""
+    facts: list[object] = [run.id]
+    with contextlib.suppress(OSError):
+        for journal in (run.journal, *run.folder.glob("tasks/*/journal.jsonl")):
+            facts.append(((found := journal.stat()).st_size, found.st_mtime_ns))
+        facts.append(run.is_live())
+    return hash(tuple(facts))
+
+
+def status_of(state: AnyState, live: bool) -> str:
+    """For a run that stopped short, the reason."""
+    status = either.status(state, live=live)
+    return (state.stop.reason if state.stop else "interrupted") if status == "stopped" else status
+
+
+def names(store: Store) -> list[str]:
+    """Newest first. No journal is opened, so a page of the list costs the same among thousands."""
+    found = os.listdir(store.folder) if store.folder.is_dir() else []
+    runs = [name for name in found if re.fullmatch(r"RALPH-[0-9]{1,9}", name)]
+    return sorted(runs, key=lambda name: -int(name.removeprefix("RALPH-")))
+
+
+def rows(store: Store, page: int) -> list[Row]:
+    found = []
+    for name in names(store)[page * PAGE :][:PAGE]:
+        try:
+            run = store.find(name)
+            found.append(_row(run, stamp(run)))
+        except BadInput:  # it has not begun
+            continue
+        except TROUBLE as error:
+            found.append(Row(name, "unreadable", str(error)))
+    return found
+
+
+@functools.lru_cache(maxsize=4 * PAGE)
+def _row(run: Run, _stamp: int) -> Row:
+    live, state = run.is_live(), state_of(run)
+    if isinstance(state, State):
+        size = counted(len(state.iterations), "iteration")
+    else:
+        size = f"{state.landed} of {counted(len(state.tasks), 'task')}"
+    facts = (size, state.start.at, state.usage, state.seconds)
+    return Row(run.id, status_of(state, live), either.title(state), *facts)
