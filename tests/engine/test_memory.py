@@ -104,6 +104,7 @@ def test_the_five_files_are_true_and_only_the_guardrails_show_in_git(agent, repo
     assert "iteration 1 came 2 times" in repo.read(".ralph/failures.md")
     size = len(agent.prompt("worker-3").encode())
     assert f"the prompt: {size:,} bytes" in repo.read(".ralph/context-log.md")
+    repo.write({".ralph/.state.md.1.tilldone-tmp": "", ".ralph/runs/.a.1.tilldone-tmp": ""})
     assert repo.git("status", "--porcelain", "-uall") == f"?? {GUARDRAILS}"
 
 

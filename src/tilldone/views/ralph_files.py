@@ -24,7 +24,7 @@ from tilldone.views.record import record_of, status_of
 
 OURS = "Written by tilldone, which replaces this file as a run goes on."
 PAGES = ("state.md", "progress.md", "failures.md", "context-log.md")
-IGNORE = f"# {OURS}\n" + "".join(f"/{name}\n" for name in (".gitignore", *PAGES, "runs/RALPH-*"))
+HIDDEN = ("runs/RALPH-*", *PAGES)  # from git; the former has the notes of a run in place
 
 
 class RalphFiles:
@@ -59,8 +59,7 @@ def write_record(root: Path, settings: Settings, record: Mapping[str, object]) -
     with contextlib.suppress(OSError, BadInput):  # the journal has it all, and `status` shows it
         folder = records_folder(root, settings)
         folder.mkdir(parents=True, exist_ok=True)
-        if not (folder / ".gitignore").exists():
-            (folder / ".gitignore").write_text("/.gitignore\n/RALPH-*\n")
+        _hide(folder, "RALPH-*")
         data = msgspec.json.format(encode(record)) + b"\n"
         write_atomic(folder / f"{record['id']}.json", data, sync=False)
 
@@ -70,13 +69,13 @@ def write_pages(root: Path, pages: dict[str, Iterator[str]]) -> None:
     folder = root / ".ralph"
     with contextlib.suppress(OSError):
         folder.mkdir(exist_ok=True)
-        with contextlib.suppress(FileExistsError), open(folder / "guardrails.md", "x") as file:
-            file.write(HEADER)
+        guardrails = folder / "guardrails.md"
         if not all(_is_ours(folder / name) for name in (".gitignore", *PAGES)):
             folder /= "tilldone"
             folder.mkdir(exist_ok=True)
-        if not (folder / ".gitignore").exists():
-            write_atomic(folder / ".gitignore", IGNORE.encode(), sync=False)
+        _hide(folder, *HIDDEN)
+        if not os.path.lexists(guardrails):
+            write_atomic(guardrails, HEADER.encode(), sync=False)
         for name, lines in pages.items():
             text = printable("\n".join([f"<!-- {OURS} -->", *lines, ""]))
             write_atomic(folder / name, text.encode(), sync=False)
@@ -85,6 +84,13 @@ def write_pages(root: Path, pages: dict[str, Iterator[str]]) -> None:
 def pages_of(state: State) -> dict[str, Iterator[str]]:
     pages = (_state(state), _progress(state), _failures(state), _context(state))
     return dict(zip(PAGES, pages, strict=True))
+
+
+def _hide(folder: Path, *names: str) -> None:
+    """Keep these out of `git status`, along with what a kill in mid-write leaves."""
+    if not (folder / ".gitignore").exists():
+        lines = [f"# {OURS}", "/.gitignore", "/.*.tilldone-tmp", *(f"/{name}" for name in names)]
+        write_atomic(folder / ".gitignore", "\n".join([*lines, ""]).encode(), sync=False)
 
 
 def _is_ours(path: Path) -> bool:
