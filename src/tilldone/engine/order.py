@@ -15,7 +15,6 @@ from tilldone.agents.adapter import Adapter
 from tilldone.errors import AgentMissing, BadInput
 from tilldone.formats import settings as settings_format
 from tilldone.formats import source
-from tilldone.rules import quantities
 from tilldone.rules.commands import is_blank
 from tilldone.rules.settings import COMMAND_AGENT, Settings
 from tilldone.rules.task import Plan, Task
@@ -29,10 +28,6 @@ _FILE_NAME = re.compile(
     r"[^\s:]*\.[A-Za-z]\w{0,8}|[.~]{0,2}/\S*|[^\s:]*/[^\n]*\.(?:md|markdown|json|txt)", re.I
 )
 
-settings_format.READERS |= {
-    "jobs": quantities.parse_count,
-    "recheck_time": quantities.parse_duration,
-}
 
 Adapters = Callable[[str], type[Adapter]]
 
