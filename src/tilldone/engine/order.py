@@ -15,6 +15,7 @@ from tilldone.agents.adapter import Adapter
 from tilldone.errors import AgentMissing, BadInput
 from tilldone.formats import settings as settings_format
 from tilldone.formats import source
+from tilldone.proof.checks import matcher
 from tilldone.rules.commands import is_blank
 from tilldone.rules.settings import COMMAND_AGENT, Settings
 from tilldone.rules.task import Plan, Task
@@ -129,6 +130,8 @@ def require_sound(settings: Settings, adapters: Adapters = registry.adapter_for)
                 f"--max-cost cannot be kept, because the cost of the agent {adapter.name!r} "
                 "cannot be measured. Bound the run with --budget or --max-time instead."
             )
+    if globs := (*settings.protect, *settings.allow):
+        matcher(globs)  # now, and not after the work is done
     if settings.agent == "acp" and not settings.agent_args:
         raise BadInput("--agent acp needs the program to run: add --agent-arg PROGRAM.")
     for name in (settings.judge, settings.fallback):
