@@ -1,0 +1,92 @@
+"""Count the agent calls that each runner spends on hopeless agents, and on slow, steady ones.
+
+Run from the project's root: python -m benchmarks.hopeless
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from benchmarks import rig, runners
+
+CHECK = """read -r have < parts.txt
+[ "$have" = all ] || { echo "FAILED: $have"; exit 1; }
+"""
+PROJECT = {"check.sh": CHECK, "parts.txt": "nothing works\n"}
+HOPELESS = {
+    "Does nothing": "",
+    "Alternates two wrong edits": 'echo "wrong in way $((N % 2))" > parts.txt',
+    "New edits, the same error for ever": 'echo "attempt $N" > helper.txt',
+}
+
+
+class Outcome(NamedTuple):
+    calls: int
+    said_done: bool | None
+    possible: bool
+
+    @property
+    def is_true(self):
+        return self.calls > 0 and self.said_done == self.possible
+
+    def __str__(self):
+        said = {None: "no verdict", True: "done", False: "not done"}[self.said_done]
+        shown = said if self.is_true or self.said_done is None else f"**falsely {said}**"
+        return f"{self.calls}, {shown}" if self.calls else "did not start"
+
+
+def steady(cap, pause):
+    """Agents that finish on the last call that the cap allows."""
+    closer = f'echo "$(({cap} - N)) parts are missing" > parts.txt'
+    ways = {
+        "Gets closer with every call": closer,
+        "Gets closer with every third call": f"echo $N > helper.txt; ((N % 3)) || {closer}",
+        f"Is silent for {pause:g} s once, and goes on": f"((N == 2)) && sleep {pause}; {closer}",
+    }
+    finish = f"if ((N >= {cap})); then echo all > parts.txt; {rig.CLAIM}; fi"
+    return {name: f"{work}\n{finish}" for name, work in ways.items()}
+
+
+def targets(outcomes, names):
+    """`outcomes` is by agent, then by runner."""
+    spent = {
+        name: sum(outcomes[agent][name].calls for agent in HOPELESS)
+        for name in names
+        if all(outcomes[agent][name].is_true for agent in HOPELESS)
+    }
+    what = "Calls on hopeless tasks, against the best other runner with true verdicts"
+    if (ours := spent.pop("tilldone", None)) and spent:
+        best = min(spent, key=spent.get)
+        yield rig.at_most(what, ours / spent[best], 0.5, detail=f"{ours}; {best}: {spent[best]}")
+    else:
+        yield what, "at most 0.5×", "a verdict was false", rig.verdict(False)
+    slow = [by["tilldone"] for by in outcomes.values() if by["tilldone"].possible]
+    stopped = sum(not outcome.is_true for outcome in slow)
+    yield "Steady agents stopped", "none", f"{stopped} of {len(slow)}", rig.verdict(not stopped)
+
+
+def main(argv=None):
+    parser = rig.parser(__doc__)
+    runners.add_option(parser)
+    parser.add_argument("--cap", type=int, default=10, help="the most iterations")
+    parser.add_argument("--pause", type=float, default=12, help="seconds that an agent is silent")
+    options = parser.parse_args(argv)
+    agents = HOPELESS | steady(options.cap, options.pause)
+    with rig.workshop(options) as folder, ThreadPoolExecutor(4) as pool:
+        compared = [runners.Tilldone(options.python), runners.Floor()]
+        compared += runners.peers(options.peers)
+
+        def attempt(runner, agent):
+            scratch = rig.Scratch(folder / runner.name / str(list(agents).index(agent)), PROJECT)
+            ran = runner.attempt(scratch, agents[agent], options.cap)
+            return Outcome(len(ran.calls), runner.verdict(ran, scratch.repo), agent not in HOPELESS)
+
+        started = {a: {r.name: pool.submit(attempt, r, a) for r in compared} for a in agents}
+        outcomes = {a: {name: job.result() for name, job in started[a].items()} for a in agents}
+    names = [runner.name for runner in compared]
+    rows = [(agent, *by.values()) for agent, by in outcomes.items()]
+    rig.print_table((f"Calls and verdict, at a cap of {options.cap}", *names), rows)
+    rig.print_targets(targets(outcomes, names))
+
+
+if __name__ == "__main__":
+    main()

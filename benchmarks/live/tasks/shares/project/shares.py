@@ -1,0 +1,2 @@
+def split(cents, weights):
+    return [round(cents * weight / sum(weights)) for weight in weights]
