@@ -49,7 +49,7 @@ class Claude(JsonAdapter):
     programs = ("claude",)
     install = "Install it with `npm install -g @anthropic-ai/claude-code`."
     login = "Run `claude` and log in, or set ANTHROPIC_API_KEY"
-    rights = "It edits the worktree and runs any shell command, without asking."
+    rights = "It edits files and runs any shell command, without asking."
     state = (".claude", ".claude.json")
 
     def __init__(self, request: Request) -> None:

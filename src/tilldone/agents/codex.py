@@ -32,7 +32,7 @@ class Codex(JsonAdapter):
     programs = ("codex",)
     install = "Install it with `npm install -g @openai/codex`."
     login = "Run `codex login`, or set CODEX_API_KEY"
-    rights = "Its commands may use the network, and write the worktree, temp and build caches."
+    rights = "Its commands may use the network, and write there, in temp and in build caches."
     state = (".codex",)
 
     def __init__(self, request: Request) -> None:

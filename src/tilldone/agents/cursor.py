@@ -15,7 +15,7 @@ class Cursor(JsonAdapter):
     programs = ("cursor-agent",)  # it is also installed as `agent`, but so may anything be
     install = "Install it from https://cursor.com/cli."
     login = "Run `cursor-agent login`, or set CURSOR_API_KEY"
-    rights = "It edits the worktree and runs any shell command, without asking."
+    rights = "It edits files and runs any shell command, without asking."
     state = (".cursor", ".config/cursor")
 
     def launch(self) -> Launch:

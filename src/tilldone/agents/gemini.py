@@ -26,7 +26,7 @@ class Gemini(JsonAdapter):
     programs = ("gemini",)
     install = "Install it with `npm install -g @google/gemini-cli`."
     login = "Run `gemini` and log in, or set GEMINI_API_KEY"
-    rights = "It edits the worktree and runs any shell command, without asking."
+    rights = "It edits files and runs any shell command, without asking."
     state = (".gemini",)
 
     def __init__(self, request: Request) -> None:
