@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from tilldone.rules.task import Task
 from tilldone.system import toolchain
 from tilldone.system.repository import Repository
 from tilldone.views import either, evidence
-from tilldone.views.notifications import Notifier
+from tilldone.views.notifications import Notifier, by_name
 
 
 def ask_for_goal(given: dict[str, Any]) -> str | None:
@@ -74,8 +75,9 @@ def start(
             return runs.start(order, [narrator])
         from tilldone.fleet import client
 
+        named = replace(order, given=by_name(order.given), saved=by_name(order.saved))
         with Notifier() as notifier:
-            return client.submit(order, fleet, [narrator, notifier])
+            return client.submit(named, fleet, [narrator, notifier])
 
     return _attend(console, Store(order.repo), drive, accept)
 
@@ -89,7 +91,7 @@ def resume(
         from tilldone.fleet import client
 
         with Notifier() as notifier:
-            return client.resume(store, run, given, [narrator, notifier])
+            return client.resume(store, run, by_name(given), [narrator, notifier])
 
     return _attend(console, store, drive, accept)
 

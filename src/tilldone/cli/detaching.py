@@ -3,6 +3,7 @@
 That process keeps our output until the run is under way, so bad input is reported as usual.
 """
 
+import contextlib
 import os
 import signal
 import sys
@@ -62,17 +63,16 @@ class Detached:
             f"  tilldone watch {state.id}  # see it",
             f"  tilldone stop {state.id}   # end it after the current iteration",
         )
+        path = output_of(self._store.find(state.id))
+        if threading.current_thread() is self._timer:
+            self._console.say(f"It is still getting ready. If it cannot start, {path} says why.")
         if self._console.as_json:
             self._console.result(either.record(state, live=True))
-        path = output_of(self._store.find(state.id))
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as output:
             for number in (1, 2):
                 os.dup2(output.fileno(), number)
-        with open(self._pipe, "wb", buffering=0) as pipe:
-            try:
-                pipe.write(b".")
-            except BrokenPipeError:  # the terminal is closed already
-                return
+        with contextlib.suppress(BrokenPipeError):  # the terminal is closed already
+            os.write(self._pipe, b".")
 
 
 def _wait_for(child: int, pipe: int) -> int:

@@ -92,9 +92,8 @@ def resume(
     from tilldone.views import either
 
     console, given, store = _console(as_json, events, detach), options.given(values), store_here()
-    found = store.find(name)
+    found = store.find(name and name.partition(".")[0])  # a task goes on with its plan
     if not (given or accept or events) and steering.release(found):
-        store_here()  # passes it on, if the run is on a fleet
         console.say(f"{found.id} goes on where it runs. See it with `tilldone watch {found.id}`.")
         console.result(either.record(load(found), live=found.is_live()))
         return 0

@@ -1,7 +1,10 @@
 """Keep the live view at the foot of a terminal, with lines passing above it."""
 
+import contextlib
 import io
+import os
 import re
+import termios
 from typing import IO, TextIO, cast
 
 import rich.console
@@ -35,6 +38,7 @@ class _Forgiving(io.TextIOBase):
 
 class Screen:
     def __init__(self, stream: TextIO, state: AnyState) -> None:
+        self._stream, self._echoed = stream, True
         self._live = Live(
             Dashboard(state),
             console=rich.console.Console(
@@ -46,6 +50,7 @@ class Screen:
         )
 
     def open(self) -> None:
+        self._echoed = self._set_echo(False)  # a typed key, ^C too, would tear the panel
         self._live.start(refresh=True)
 
     def print(self, lines: str) -> None:
@@ -57,3 +62,15 @@ class Screen:
 
     def close(self) -> None:
         self._live.stop()
+        self._set_echo(self._echoed)
+
+    def _set_echo(self, on: bool) -> bool:
+        """Returns whether it was on. A background job must leave the terminal's modes alone."""
+        with contextlib.suppress(OSError, termios.error):
+            if os.tcgetpgrp(self._stream.fileno()) == os.getpgrp():
+                modes = termios.tcgetattr(self._stream)
+                was, modes[3] = modes[3] & termios.ECHO, modes[3] & ~termios.ECHO
+                modes[3] |= termios.ECHO * on
+                termios.tcsetattr(self._stream, termios.TCSANOW, modes)
+                return bool(was)
+        return True

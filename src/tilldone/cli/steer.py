@@ -29,7 +29,6 @@ def steer(text: str, name: str | None, now: bool) -> None:
         said = "Any worker that is running starts again, and is told."
     else:
         said = "The next worker will be told."
-    store_here()  # passes it on, if the run is on a fleet
     Console().say(f"Steered {run.id}. {said}")
 
 
@@ -75,7 +74,6 @@ def _ask(name: str | None, action: Literal["pause", "stop"]) -> None:
 
     run = store_here().find(name)
     if steering.ask(run, action):
-        store_here()  # passes it on, if the run is on a fleet
         said = f"will {action} after its current iteration. `tilldone resume` lets it go on"
     else:
         said = f"is not running, so there is nothing to {action}"

@@ -7,7 +7,7 @@ from tilldone.cli.console import Console
 from tilldone.cli.status import exit_status, show, store_here
 from tilldone.errors import Interrupted, TilldoneError
 
-POLL_SECONDS, FLEET_POLL_SECONDS = 0.2, 2
+POLL_SECONDS = 0.2
 LINES_OF_THE_PAST = 40
 
 
@@ -33,10 +33,7 @@ def watch(name: str | None) -> int:
         if live:
             console.go_live(state)
         while live and not state.stop:
-            on_fleet = bool(getattr(state.start, "fleet", None))
-            time.sleep(FLEET_POLL_SECONDS if on_fleet else POLL_SECONDS)
-            if on_fleet:
-                store_here()  # brings the mirror up to date
+            time.sleep(POLL_SECONDS)
             live = run.is_live()  # before reading, so that its last events are not missed
             console.say_all(line for news in follower.news() for line in either.narration(*news))
     except Interrupted as signalled:

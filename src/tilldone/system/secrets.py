@@ -73,6 +73,10 @@ class LogMasker:
         self._path, self._done = path, 0
         self._secrets = [secret.encode(errors="replace") for secret in known()]
 
+    def keep_up(self, end: int = 2**62) -> None:
+        """With a command that is running: so much at a time that its timeout is not held up."""
+        self.advance(min(end, self._done + 8 * CHUNK))
+
     def advance(self, end: int = 2**62) -> None:
         """Mask what is new, up to this offset."""
         if not self._secrets or self._path.is_symlink() or not self._path.is_file():

@@ -9,6 +9,7 @@ from tilldone.rules.plan_state import PlanState
 from tilldone.rules.state import State
 from tilldone.rules.text import one_line
 from tilldone.system.git import Git
+from tilldone.system.secrets import mask, masked
 from tilldone.views import advice, plans
 from tilldone.views import record as task_record
 from tilldone.views import summary as task_summary
@@ -19,7 +20,7 @@ DIFF_LINES = 120
 def title(state: AnyState) -> str:
     if isinstance(state, PlanState):
         return Path(state.place.task_file or "").name
-    return one_line(state.task.title or state.task.goal)
+    return one_line(mask(state.task.title or state.task.goal))
 
 
 def status(state: AnyState, *, live: bool) -> str:
@@ -30,8 +31,8 @@ def status(state: AnyState, *, live: bool) -> str:
 
 def record(state: AnyState, *, live: bool = False) -> Mapping[str, object]:
     if isinstance(state, PlanState):
-        return plans.plan_record(state, live=live)
-    return task_record.record_of(state, live=live)
+        return dict(masked(plans.plan_record(state, live=live)))
+    return dict(masked(task_record.record_of(state, live=live)))
 
 
 def headline(state: AnyState, *, live: bool = False) -> str:
@@ -51,6 +52,8 @@ def narration(state: AnyState, event: ev.Event) -> Iterator[str]:
     if isinstance(state, PlanState):
         return plans.narration(state, event)
     label = f"[{state.task.id}] " if state.task.id else ""
+    if label and isinstance(event, ev.StepStarted) and event.step == "rest":
+        return iter([f"{label}Paused. Go on with: tilldone resume {state.id.partition('.')[0]}"])
     return (label + line for line in task_summary.narration(state, event))
 
 

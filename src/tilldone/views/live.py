@@ -13,7 +13,6 @@ from rich.table import Table
 from rich.text import Text
 
 from tilldone.journal.follow import AnyState
-from tilldone.rules import events as ev
 from tilldone.rules.evidence import Check
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.quantities import show_duration, show_money, show_tokens
@@ -67,7 +66,12 @@ class Dashboard:
         rows += ["", _grid(gauges, width)]
         if isinstance(state, State) and state.iterations:
             rows.append(_history(state, width - 14))
-        if state.asked and status != "paused":
+        busy = (
+            [state.states.get(t) for t in {*state.running}]
+            if isinstance(state, PlanState)
+            else [state]
+        )
+        if state.asked and any(each and each.step != "rest" for each in busy):
             status = f"will {state.asked.action} after this iteration"
         for row in rows:
             if isinstance(row, Text):
@@ -96,7 +100,7 @@ def _mark(status: str) -> Text:
 
 def _doing(state: State) -> Text:
     if state.step == "rest":
-        return Text(f"Go on with: tilldone resume {state.id}", "yellow")
+        return Text(f"Go on with: tilldone resume {state.id.partition('.')[0]}", "yellow")
     if state.step == "wait" and (waiting := state.waiting):
         left = _clock(max(0.0, waiting.until - time.time()))
         return Text.assemble((f"{left} to wait  ", "bold yellow"), _text(waiting.reason))
@@ -118,7 +122,7 @@ def _gauges(state: AnyState) -> Iterator[Gauge]:
     if isinstance(state, PlanState):
         count = len(state.tasks)
         yield "Landed", state.landed / (count or 1), "green", f"{state.landed} of {count}"
-        resting = state.asked == ev.Asked("pause", at=state.asked.at) if state.asked else False
+        resting = state.asked is not None and state.asked.action == "pause"
     else:
         yield _against("Iteration", state.number, state.iteration_limit, lambda n: f"{n:g}")
         check, context = _last_check(state), state.context
@@ -185,7 +189,7 @@ def _tasks(plan: PlanState, width: int, most: int) -> Iterator[RenderableType]:
     tests = max((len(row[4]) for row in rows), default=0)
     titles = max((len(row[2]) for row in rows), default=0)
     room = width - 18 - names - tests
-    titles = min(titles, room * 2 // 5) if width >= 60 else 0
+    titles = min(titles, room // 2) if width >= 60 else 0
     table = Table.grid(padding=(0, 1))
     widths = (1, names, titles, 6, tests, room - titles + (not titles) + (not tests) + 2)
     for each in filter(None, widths):
