@@ -235,6 +235,13 @@ def test_work_left_in_the_agents_stash_is_pointed_out_and_kept_for_the_next(repo
     assert work_of(repo, repo.record("status")) == {"first", "done.txt"}
 
 
+def test_borrowed_files_that_the_agent_cleans_away_come_back(repo):
+    repo.commit({".gitignore": "local.ini\n", "tilldone.toml": 'copy = ["local.ini"]\n'})
+    repo.write({"local.ini": "x\n"})
+    record = undisturbed(repo, f"git clean -fdxq; {WORK}", "test -f local.ini -a -f done.txt")
+    assert (record["iterations"], work_of(repo, record)) == (1, {"done.txt"})
+
+
 def test_files_in_repositories_that_the_agent_makes_are_work(repo):
     script = f"""git init -q a; git init -q a/deep; git init -q b; touch a/x a/deep/y b/z
         git -C b add z; git -C b -c user.name=a -c user.email=a@b commit -qm z; {WORK}"""

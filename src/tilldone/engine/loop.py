@@ -92,6 +92,8 @@ class Loop:
         try:
             if state.prepared and not self.workspace.work.exists:
                 self._restore_worktree()
+            elif step in ("work", "verify"):
+                self.workspace.borrow_again()
             event = self._perform(step)
             require_space(self.run.folder)
             return event

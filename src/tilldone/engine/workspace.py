@@ -75,6 +75,13 @@ class Workspace:
         self.notes_file.write_text(notes, encoding="utf-8")
         return warnings + stayed
 
+    def borrow_again(self) -> None:
+        """A worker's `git clean -x` takes the dependencies too."""
+        root = self.work.root
+        gone = [p for p in self.borrowed if (root / p).parent.is_dir() and not (root / p).exists()]
+        if gone:
+            dependencies.bring(self.repo.root, root, gone, self.work.own / "borrowed")
+
     def work_site(self, readable: Sequence[Path] = ()) -> Site:
         return self._site(self.work, readable)
 
