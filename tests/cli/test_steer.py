@@ -26,8 +26,11 @@ def test_steering_reaches_the_next_worker_and_now_restarts_this_one(repo, tmp_pa
         assert "use the existing parser" in gate.prompt(2)
         ok(repo, "steer", "RALPH-001", "and $(no) shell", "--now")
         assert "and $(no) shell" in gate.prompt(3)
+        ok(repo, "steer", "one more thing")
         gate.let()
         assert run.wait() == 0
+        said = run.stdout.read()
+    assert said.count("No worker has been told") == said.count('told: "one more thing"') == 1
     assert repo.record("status")["iterations"] == 2
     assert "try 1, prompt" in ok(repo, "logs", "2")
     assert "has completed" in refused(repo, 1, "steer", "too late")
@@ -66,15 +69,17 @@ def test_a_plan_is_steered_paused_and_stopped_as_a_whole(repo, tmp_path):
     with running(repo, "run", "--agent-cmd", agent) as run:
         gate.prompt(1)
         ok(repo, "steer", "mind the tabs")
+        ok(repo, "steer", "mind the tabs", "--now")
+        assert gate.prompt(2).count("mind the tabs") == 1
         ok(repo, "pause")
         gate.let()
         until(lambda: repo.record("status")["tasks"][0]["completed"])
         assert repo.record("status")["status"] == "paused"
         ok(repo, "stop")
         assert run.wait() == 1
-    assert (tmp_path / "calls").read_text() == "a:1\n"
+    assert (tmp_path / "calls").read_text() == "a:1\na:1\n"
     assert repo.record("resume")["completed"]
-    assert "mind the tabs" in gate.prompt(2)
+    assert "mind the tabs" in gate.prompt(3)
 
 
 def test_rewind_goes_on_from_a_checkpoint_and_keeps_later_work_and_loose_edits(repo):

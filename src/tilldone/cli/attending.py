@@ -27,6 +27,7 @@ from tilldone.system import toolchain
 from tilldone.system.repository import Repository
 from tilldone.views import either, evidence
 from tilldone.views.notifications import Notifier, by_name
+from tilldone.views.ralph_files import records_folder
 
 
 def ask_for_goal(given: dict[str, Any]) -> str | None:
@@ -55,6 +56,7 @@ def rehearse(console: Console, order: Order) -> int:
         }
     require_sound(settings)
     read_texts(settings, Path.cwd())
+    records_folder(order.repo.root, settings)  # refuses one that cannot be used
     warnings = list(order.warnings)
     try:
         require_installed(settings)

@@ -15,6 +15,7 @@ from tilldone.rules.steps import casting
 from tilldone.rules.stream import AgentEvent, Context, Role, Spent, Text, ToolCall
 from tilldone.rules.text import encodable, one_line
 from tilldone.system.private_git import agent_environment
+from tilldone.system.secrets import LogMasker
 from tilldone.system.site import Site
 
 if TYPE_CHECKING:
@@ -69,14 +70,19 @@ def call(
     (folder / "agent").write_text(cast.agent, encoding="utf-8")  # to read the transcript by
     if site.root != loop.workspace.repo.root:
         site = replace(site, env={**site.env, **agent_environment(site.root)})
-    meter = _Meter(loop, role)
-    turn = attend(
-        loop.adapters(cast.agent)(request),
-        site,
-        folder / "transcript.log",
-        state.settings.timeout,
-        lambda events: any([meter.see(events), watch(events)]),
-    )
+    meter, adapter = _Meter(loop, role), loop.adapters(cast.agent)(request)
+    transcript = folder / "transcript.log"
+    masker = LogMasker(transcript)
+
+    def see(events: Sequence[AgentEvent]) -> bool:
+        masker.keep_up(adapter.size)  # behind the reader, so that no claim is read through a mask
+        return any([meter.see(events), watch(events)])
+
+    try:
+        turn = attend(adapter, site, transcript, state.settings.timeout, see)
+    finally:
+        for path in folder.glob("*"):
+            (masker if path == transcript else LogMasker(path)).advance()
     meter.see([Spent(turn.usage)], flush=True)
     return Call(cast.agent, turn, meter.over and not turn.finished)
 

@@ -4,9 +4,10 @@ import time
 from typing import Literal
 
 from tilldone.errors import BadInput, Refused
-from tilldone.journal.follow import AnyState, load
+from tilldone.journal.follow import AnyState, load, task_run
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
+from tilldone.rules.plan_state import PlanState
 from tilldone.rules.text import printable
 
 TEXT_LIMIT = 10_000
@@ -25,6 +26,10 @@ def steer(run: Run, text: str, *, now: bool = False) -> bool:
             f"{run.id} has completed, so no worker would hear this. "
             "Go back with `tilldone rewind N` first, or start a new run."
         )
+    if now and isinstance(state, PlanState):  # a plan passes on only what is new to a task
+        for task in state.running & state.states.keys():
+            if text in state.states[task].steering:
+                task_run(run, state.numbers[task]).send(ev.Steered(text, now))
     return deliver(run, ev.Steered(text, now))
 
 

@@ -20,6 +20,7 @@ from tilldone.rules.stream import AgentEvent, ToolCall
 from tilldone.rules.task import Sign
 from tilldone.rules.text import one_line, printable
 from tilldone.system.files import read_tail
+from tilldone.system.secrets import mask
 
 if TYPE_CHECKING:
     from tilldone.engine.loop import Loop
@@ -119,7 +120,7 @@ def _end(called: Call, ended_for: ev.WorkerEnd | None) -> ev.WorkerEnd:
 
 
 def _notes(workspace: Workspace) -> str:
-    return printable(read_tail(workspace.notes_file, prompts.NOTES_BYTES + 100))
+    return mask(printable(read_tail(workspace.notes_file, prompts.NOTES_BYTES + 100)))
 
 
 def _task_file(state: State) -> str:

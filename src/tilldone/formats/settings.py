@@ -70,7 +70,7 @@ READERS = {
     **_each(_text, "agent model judge judge_model escalate fallback"),
     **_each(_path, "runs_dir worker_persona judge_persona learnings progress_doc prompts"),
     **_each(_command, "agent_cmd verify holdout setup"),
-    **_each(_texts, "agent_args protect allow copy"),
+    **_each(_texts, "agent_args protect allow copy notify"),
     **_each(_switch, "fierce no_gate sandbox in_place"),
     **_each(quantities.parse_duration, "max_time timeout verify_timeout max_wait recheck_time"),
     **_each(quantities.parse_count, "max_iterations jobs"),

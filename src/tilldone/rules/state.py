@@ -74,6 +74,7 @@ class State:
         self.notes = ""
         self.signs: list[Sign] = []
         self.steering: list[str] = []
+        self.heard = 0  # how much of the steering was in a worker's prompt
         self.moved: ev.Moved | None = None
         self.files_changed: dict[str, None] = {}  # most recent last
         # What is going on.
@@ -154,7 +155,7 @@ class State:
                 self._settle_usage()
                 self.step, self.activity, self.restart = event.step, "", False
                 if event.step == "work":
-                    self.context, self.touched = None, True
+                    self.context, self.touched, self.heard = None, True, len(self.steering)
             case ev.Progress():
                 self.step_usage = event.usage or self.step_usage
                 self.context = event.context or self.context
@@ -206,7 +207,7 @@ class State:
     def _apply_course(self, event: ev.Event) -> None:
         match event:
             case ev.Steered():
-                self.steering.append(event.text)
+                self.steering += [] if event.text in self.steering else [event.text]
                 self.restart = self.restart or event.now
             case ev.Asked():
                 self.asked = None if event.action == "go_on" else event

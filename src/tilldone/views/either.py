@@ -43,8 +43,17 @@ def headline(state: AnyState, *, live: bool = False) -> str:
 
 def summary(state: AnyState, *, live: bool = False) -> Iterator[str]:
     if isinstance(state, PlanState):
-        return plans.plan_summary(state, live=live)
-    return task_summary.summary(state, live=live, diff=_changed_checks(state))
+        lines, tasks = plans.plan_summary(state, live=live), list(state.states.values())
+        said = [event.text for event in state.steering]
+    else:
+        lines = task_summary.summary(state, live=live, diff=_changed_checks(state))
+        tasks, said = [state], state.steering
+    heard = {text for task in tasks for text in task.steering[: task.heard]}
+    yield next(lines)
+    yield from (
+        f'No worker has been told: "{one_line(text)}"' for text in said if text not in heard
+    )
+    yield from lines
 
 
 def narration(state: AnyState, event: ev.Event) -> Iterator[str]:

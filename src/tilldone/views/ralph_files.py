@@ -19,6 +19,7 @@ from tilldone.rules.state import State
 from tilldone.rules.text import listed, one_line, printable
 from tilldone.rules.usage import estimate_tokens
 from tilldone.system.files import write_atomic
+from tilldone.system.secrets import mask, masked
 from tilldone.views import summary
 from tilldone.views.record import record_of, status_of
 
@@ -60,7 +61,7 @@ def write_record(root: Path, settings: Settings, record: Mapping[str, object]) -
         folder = records_folder(root, settings)
         folder.mkdir(parents=True, exist_ok=True)
         _hide(folder, "RALPH-*")
-        data = msgspec.json.format(encode(record)) + b"\n"
+        data = msgspec.json.format(encode(masked(dict(record)))) + b"\n"
         write_atomic(folder / f"{record['id']}.json", data, sync=False)
 
 
@@ -77,7 +78,7 @@ def write_pages(root: Path, pages: dict[str, Iterator[str]]) -> None:
         if not os.path.lexists(guardrails):
             write_atomic(guardrails, HEADER.encode(), sync=False)
         for name, lines in pages.items():
-            text = printable("\n".join([f"<!-- {OURS} -->", *lines, ""]))
+            text = mask(printable("\n".join([f"<!-- {OURS} -->", *lines, ""])))
             write_atomic(folder / name, text.encode(), sync=False)
 
 
