@@ -43,7 +43,7 @@ def test_only_its_own_pages_with_its_token_are_answered(repo, serve, first_run):
     for wish, status, said in [
         ({"action": "accept"}, 409, "did not complete"),
         ({"action": "stop"}, 409, "not running"),
-        ({"action": "steer", "text": " "}, 409, "Write"),
+        ({"action": "steer", "text": " "}, 409, "Say what"),
         ({"action": "steer", "text": "x" * 70_000}, 413, "bytes"),
         ({"action": "discard"}, 400, "cannot be read"),
     ]:

@@ -18,7 +18,7 @@ from tilldone.rules import quantities
 from tilldone.rules.state import State
 from tilldone.rules.text import counted, head, one_line, printable
 from tilldone.system.git import GitFailed
-from tilldone.system.secrets import mask
+from tilldone.system.secrets import known, mask
 from tilldone.views import advice, either, plans, summary
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -115,7 +115,10 @@ class Pages:
     def _about(self, run: Run, template: str) -> str:
         stamp, live, state = reading.stamp(run), run.is_live(), reading.state_of(run)
         is_plan = not isinstance(state, State)
-        return self._render(template, state=state, live=live, stamp=stamp, is_plan=is_plan)
+        # A worker has logs before it has an iteration, and keeps them if it never gets one.
+        begun = isinstance(state, State) and run.logs(len(state.iterations) + 1).exists()
+        facts = {"live": live, "stamp": stamp, "is_plan": is_plan, "next_begun": begun}
+        return self._render(template, state=state, **facts)
 
     def _diff(self, state: follow.AnyState, part: str, old: str, new: str) -> str:
         try:
@@ -143,15 +146,16 @@ class Pages:
         return f"{path}?{urlencode({**query, 'token': self._token})}"
 
     def _clean(self, text: str) -> str:
-        text = _masked(text) if len(text) < 200 else _masked.__wrapped__(text)
+        text = _masked(text, self._secrets) if len(text) < 200 else mask(printable(text))
         return text.replace(self._holdout, "[the holdout]") if self._holdout else text
 
     def _render(self, template: str, **values: object) -> str:
+        self._secrets = known()  # reading a journal may have taught us more
         return self._jinja.get_template(f"{template}.html").render(values)
 
 
 @functools.lru_cache(maxsize=4096)  # a long timeline says the same few words many times
-def _masked(text: str) -> str:
+def _masked(text: str, _secrets: tuple[str, ...]) -> str:
     return mask(printable(text))
 
 
