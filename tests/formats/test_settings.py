@@ -107,3 +107,8 @@ def test_any_value_is_taken_or_refused_and_no_limit_is_zero(name, value):
     except BadInput:
         return
     assert type(taken) not in (int, float) or 0 < taken < float("inf")
+
+
+def test_a_float_that_a_program_worked_out_is_taken():
+    given = {"max_cost": 0.075 / 3, "timeout": 0.1 + 0.2}
+    assert checked(given) == {"max_cost": 0.025, "timeout": 0.3}

@@ -126,11 +126,11 @@ class Workspace:
         return warnings
 
     def _set_up(self, checkout: Checkout, tree: str) -> None:
-        site = self._site(checkout)
+        site, origin = self._site(checkout), self.place.origin or self.place.base.tree
         if self.settings.setup:
             self._run_setup(site, self.settings.setup)
-        elif tree != self.place.base.tree and not checkout.is_users:
-            changed = [change.path for change in self.repo.changes(self.place.base.tree, tree)]
+        elif tree != origin and not checkout.is_users:
+            changed = [change.path for change in self.repo.changes(origin, tree)]
             for command in dependencies.install_commands(checkout.root, changed):
                 self._run_setup(replace(site, cwd=site.root), command)
 

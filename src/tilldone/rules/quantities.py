@@ -8,8 +8,13 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _TOKENS = {"": 1, "k": 1_000, "m": 1_000_000}
 
 
+def _written(value: object) -> str:
+    """A float that a program worked out has more digits than a person would type."""
+    return f"{value:.9f}" if isinstance(value, float) else str(value).strip()
+
+
 def parse_duration(value: object) -> float:
-    text = re.sub(r" (?=[smh])|(?<=[smh]) ", "", " ".join(str(value).lower().split()))
+    text = re.sub(r" (?=[smh])|(?<=[smh]) ", "", " ".join(_written(value).lower().split()))
     if re.fullmatch(rf"{_NUMBER}|(?:{_NUMBER}[smh]){{1,3}}", text):
         parts = re.findall(rf"{_NUMBER}([smh]?)", text)
         if seconds := sum(float(number) * _SECONDS[unit] for number, unit in parts):
@@ -26,7 +31,7 @@ def parse_tokens(value: object) -> int:
 
 
 def parse_money(value: object) -> float:
-    found = re.fullmatch(rf"\$?{_NUMBER}", str(value).strip())
+    found = re.fullmatch(rf"\$?{_NUMBER}", _written(value))
     if found and float(found[1]):
         return float(found[1])
     raise ValueError("US dollars above zero, such as 5 or 0.50")
