@@ -110,7 +110,8 @@ def _attend(
     except Interrupted as signalled:
         if narrator.run_id is None:
             raise
-        _sum_up(console, load(store.find(narrator.run_id)))
+        run = store.find(narrator.run_id)
+        _sum_up(console, load(run), live=run.is_live())  # a fleet's run goes on
         return explain(signalled)[1]
     run, status = store.find(state.id), exit_status(state)
     has_work = not isinstance(state, PlanState) or bool(state.tasks)
@@ -127,12 +128,12 @@ def _attend(
     return status
 
 
-def _sum_up(console: Console, state: AnyState) -> None:
+def _sum_up(console: Console, state: AnyState, *, live: bool = False) -> None:
     console.say("")
-    show(console, state)
+    show(console, state, live=live)
     if page := os.environ.get("GITHUB_STEP_SUMMARY"):
         with contextlib.suppress(OSError), open(page, "a", encoding="utf-8") as file:
-            file.write(f"{evidence.markdown(state)}\n")
+            file.write(f"{evidence.markdown(state, live=live)}\n")
 
 
 def _last_word(console: Console, store: Store, run: Run, state: AnyState) -> int:

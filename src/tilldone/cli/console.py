@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import sys
+import threading
 from collections.abc import Iterable, Mapping
 from types import FrameType
 from typing import TYPE_CHECKING, TextIO
@@ -127,13 +128,25 @@ def stop_on_signals() -> None:
             signal.signal(each, lambda *_: None)  # a second one must not break the tidying up
         raise Interrupted(number)
 
+    def swallowed(unraisable: "sys.UnraisableHookArgs") -> None:
+        """Python drops what is raised inside a `__del__`, so the signal is sent again."""
+        if isinstance(error := unraisable.exc_value, Interrupted):
+            stop_on_signals()
+            threading.Timer(0.05, os.kill, [os.getpid(), error.signal_number]).start()
+        else:
+            sys.__unraisablehook__(unraisable)
+
+    sys.unraisablehook = swallowed
     for number in numbers:
         signal.signal(number, interrupt)
 
 
-def report(error: BaseException, as_json: bool) -> int:
+def report(error: BaseException, as_json: bool, command: str = "") -> int:
     """Say what went wrong, and return the exit status."""
     message, status = explain(error)
+    if command == "accept":  # the work may be half moved in, and a second accept finishes that
+        message = message.replace("`tilldone resume`", "`tilldone accept`")
+        message += " Run `tilldone accept` again to finish." * (status > 128)
     put(sys.stderr, _harmless(f"Error: {message}\n"))
     extra = {"stop_reason": "agent_error"} if isinstance(error, AgentMissing) else {}
     Console(as_json).result({"error": message, **extra})

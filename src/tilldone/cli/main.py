@@ -68,5 +68,5 @@ def main() -> None:
     except SystemExit:
         raise
     except BaseException as error:
-        status = console.report(error, "--json" in arguments)
+        status = console.report(error, "--json" in arguments, arguments[0])
     sys.exit(status if isinstance(status, int) else 0)

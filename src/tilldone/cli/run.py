@@ -93,7 +93,8 @@ def resume(
 
     console, given, store = _console(as_json, events, detach), options.given(values), store_here()
     found = store.find(name and name.partition(".")[0])  # a task goes on with its plan
-    if not (given or accept or events) and steering.release(found):
+    on_fleet = getattr(found.first_event(), "fleet", None)
+    if not (given or accept or events or on_fleet) and steering.release(found):
         console.say(f"{found.id} goes on where it runs. See it with `tilldone watch {found.id}`.")
         console.result(either.record(load(found), live=found.is_live()))
         return 0

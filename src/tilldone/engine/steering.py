@@ -35,7 +35,7 @@ def steer(run: Run, text: str, *, now: bool = False) -> bool:
 
 def ask(run: Run, action: Literal["pause", "stop"]) -> bool:
     """False if it is not running."""
-    if action == "pause" and (run.folder / "chat.jsonl").exists():
+    if action == "pause" and run.chat.exists():
         raise Refused(f"{run.id} runs in a chat, which cannot be held. Use `tilldone stop`.")
     return run.is_live() and not load(run).stop and deliver(run, ev.Asked(action))
 

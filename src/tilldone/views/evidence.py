@@ -23,8 +23,8 @@ _PARTS = {
 }
 
 
-def markdown(state: AnyState) -> str:
-    pieces = [f"## {either.headline(state).partition(' It was ')[0]}"]
+def markdown(state: AnyState, *, live: bool = False) -> str:
+    pieces = [f"## {either.headline(state, live=live).partition(' It was ')[0]}"]
     pieces += [_block([state.stop.detail])] if state.stop and state.stop.detail else []
     pieces.append(f"Spent: {summary.spending(state.usage, state.seconds)}")
     size = 0
@@ -61,7 +61,7 @@ def _task(state: State) -> Iterator[str]:
         if verdict
         else [],
         "Blockers": advice.blockers(state),
-        "Iterations": list(map(summary.iteration_line, state.iterations[-50:])),
+        "Iterations": list(summary.iteration_lines(state)),
     }
     yield from (f"**{name}**\n\n{_block(lines)}" for name, lines in sections.items() if lines)
 

@@ -141,7 +141,19 @@ def headline(state: State, *, live: bool = False) -> str:
     return f"{state.id} is not done: {reason}{code} after {tries}.{fate}"
 
 
-def iteration_line(it: Iteration) -> str:
+def iteration_lines(state: State) -> Iterator[str]:
+    if hidden := len(state.iterations[:-MOST_ITERATIONS_SHOWN]):
+        yield f"      ({counted(hidden, 'earlier iteration')} in the record)"
+    results = [(it, _result(it)) for it in state.iterations[-MOST_ITERATIONS_SHOWN:]]
+    more = max([0, *(len(result) - 10 for _, result in results)])
+    for it, result in results:
+        files = counted(len(it.checkpoint.files_changed) if it.checkpoint else 0, "file")
+        ended = f"(the worker {WORKER_ENDS.get(it.worked.end, 'gave no summary')})"
+        said = one_line(it.worked.summary or ended, SAID_WIDTH - more)
+        yield f"{it.number:>4}  {result:<{10 + more}} {files:<9} {said}"
+
+
+def _result(it: Iteration) -> str:
     result = "-"
     if it.checks:
         check = it.checks[0]
@@ -149,9 +161,7 @@ def iteration_line(it: Iteration) -> str:
         result += f" {check.tests.passed}/{check.tests.total}" if check.tests else ""
     if (it.proof and not it.proof.holds) or (it.verdict and not it.verdict.approves):
         result = "refused" if it.decision and it.decision.loop_done else result
-    files = counted(len(it.checkpoint.files_changed) if it.checkpoint else 0, "file")
-    said = it.worked.summary or f"(the worker {WORKER_ENDS.get(it.worked.end, 'gave no summary')})"
-    return f"{it.number:>4}  {result:<10} {files:<9} {one_line(said, SAID_WIDTH)}"
+    return result
 
 
 def proof_lines(proof: Proof) -> Iterator[str]:
@@ -172,9 +182,7 @@ def summary(state: State, *, live: bool = False, diff: str = "") -> Iterator[str
         yield f'The last worker said: "{said}"'
     if state.iterations:
         yield ""
-    if hidden := len(state.iterations[:-MOST_ITERATIONS_SHOWN]):
-        yield f"      ({counted(hidden, 'earlier iteration')} in the record)"
-    yield from map(iteration_line, state.iterations[-MOST_ITERATIONS_SHOWN:])
+    yield from iteration_lines(state)
     yield ""
     if state.last and state.last.proof and not state.moved:
         yield from proof_lines(state.last.proof)
