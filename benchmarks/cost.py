@@ -1,10 +1,15 @@
 """What the runner itself costs, beside a shell loop and the other runners, with an instant agent.
 
 Run from the project's root: python -m benchmarks.cost
+
+An iteration is the median time from the start of one agent to that of the next, so it holds no
+start-up, checkout or proof. Only tilldone and the shell loop commit and check in every iteration;
+ralphify runs the check, and the other peers do neither.
 """
 
 import json
 import shlex
+import sys
 import time
 from collections import defaultdict
 from itertools import pairwise
@@ -34,9 +39,10 @@ def work_through(runner, scratch, calls, first="", watch=None):
     """The agent changes one file a call, and the check fails differently until the last."""
     work = f"{first}\necho $(({calls} - N)) > left.txt; if ((N >= {calls})); then {rig.CLAIM}; fi"
     ran = runner.attempt(scratch, work, calls, calls, watch)
-    if len(ran.calls) != calls or (ran.code and not runner.packages):
-        raise SystemExit(f"{runner.name} made {len(ran.calls)} of {calls} calls:\n{ran.output}")
-    return ran
+    if len(ran.calls) == calls and (runner.packages or ran.code == 0):
+        return ran
+    print(f"{runner.name} ended after {len(ran.calls)} of {calls} calls: {ran.output[-500:]}\n")
+    return None if runner.packages else sys.exit(1)  # a peer is only left out
 
 
 def gaps(calls):
@@ -91,7 +97,8 @@ class Cost:
             for turn in range(self.options.rounds):  # the peers have no target, so one run will do
                 for runner in (self.floor, self.ours, *([] if turn else self.peers)):
                     calls = self.options.iterations // (2 if runner.packages else 1)
-                    runs[runner.name].append(work_through(runner, scratch, calls))
+                    if ran := work_through(runner, scratch, calls):
+                        runs[runner.name].append(ran)
             each = {name: median(g for r in runs[name] for g in gaps(r.calls)) for name in runs}
             rows = [
                 (
@@ -125,8 +132,8 @@ class Cost:
         peaks = {}
         for runner in (self.ours, self.floor, *self.peers):
             memory = Memory()
-            ran = work_through(runner, self.small, 3, "sleep 0.3", memory)
-            peaks[runner.name] = memory.peak[memory.root], max(map(memory.between, ran.calls))
+            if ran := work_through(runner, self.small, 3, "sleep 0.3", memory):
+                peaks[runner.name] = memory.peak[memory.root], max(map(memory.between, ran.calls))
         rows = [(name, *(f"{size:.0f} MB" for size in sizes)) for name, sizes in peaks.items()]
         rig.print_table(("Peak memory", "The runner", "Between it and the agent"), rows)
         runner, guardian = peaks[self.ours.name]

@@ -1,6 +1,9 @@
 """Count the agent calls that each runner spends on hopeless agents, and on slow, steady ones.
 
 Run from the project's root: python -m benchmarks.hopeless
+
+A steady agent's failure changes now and then. One that leaves the very same failure six times
+cannot be told from a hopeless one without a verifier, and is stopped.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -22,11 +25,11 @@ HOPELESS = {
 class Outcome(NamedTuple):
     calls: int
     said_done: bool | None
-    possible: bool
+    is_done: bool
 
     @property
     def is_true(self):
-        return self.calls > 0 and self.said_done == self.possible
+        return self.calls > 0 and self.said_done == self.is_done
 
     def __str__(self):
         said = {None: "no verdict", True: "done", False: "not done"}[self.said_done]
@@ -59,8 +62,8 @@ def targets(outcomes, names):
         yield rig.at_most(what, ours / spent[best], 0.5, detail=f"{ours}; {best}: {spent[best]}")
     else:
         yield what, "at most 0.5×", "a verdict was false", rig.verdict(False)
-    slow = [by["tilldone"] for by in outcomes.values() if by["tilldone"].possible]
-    stopped = sum(not outcome.is_true for outcome in slow)
+    slow = [by["tilldone"] for agent, by in outcomes.items() if agent not in HOPELESS]
+    stopped = sum(not (outcome.is_done and outcome.said_done) for outcome in slow)
     yield "Steady agents stopped", "none", f"{stopped} of {len(slow)}", rig.verdict(not stopped)
 
 
@@ -78,7 +81,8 @@ def main(argv=None):
         def attempt(runner, agent):
             scratch = rig.Scratch(folder / runner.name / str(list(agents).index(agent)), PROJECT)
             ran = runner.attempt(scratch, agents[agent], options.cap)
-            return Outcome(len(ran.calls), runner.verdict(ran, scratch.repo), agent not in HOPELESS)
+            is_done = agent not in HOPELESS and len(ran.calls) >= options.cap
+            return Outcome(len(ran.calls), runner.verdict(ran, scratch.repo), is_done)
 
         started = {a: {r.name: pool.submit(attempt, r, a) for r in compared} for a in agents}
         outcomes = {a: {name: job.result() for name, job in started[a].items()} for a in agents}
