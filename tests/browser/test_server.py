@@ -2,6 +2,9 @@
 
 import html
 import re
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.browser import copy_run, stretch
 
@@ -53,6 +56,23 @@ def test_only_its_own_pages_with_its_token_are_answered(repo, serve, first_run):
         assert ui.ask(path).status == 404
     busy = repo.tilldone("ui", "--port", ui.port)
     assert busy.returncode == 3 and "Choose another" in busy.stderr
+
+
+def test_ctrl_c_lets_an_accept_finish(repo, serve, tmp_path):
+    hold, proving = tmp_path / "hold", tmp_path / "proving"
+    verify = f"while [ -e {hold} ]; do touch {proving}; sleep 0.05; done; cat made.txt"
+    assert run(repo, DONE, "--verify", verify)["completed"]
+    repo.commit({"other.txt": "The branch moves, so the work is proven again.\n"})
+    hold.touch()
+    ui = serve()
+    with ThreadPoolExecutor() as threads:
+        answer = threads.submit(ui.ask, RUN, {"action": "accept"})
+        while not (proving.exists() or answer.done()):
+            time.sleep(0.05)
+        ui.process.send_signal(signal.SIGINT)
+        hold.unlink()
+    assert proving.exists() and "Accepted" in answer.result().text
+    assert ui.process.wait(60) == 0 and repo.git("show", "HEAD:made.txt") == "made"
 
 
 def test_bad_arguments_are_named(repo, tmp_path):
