@@ -123,6 +123,8 @@ def test_a_live_run_is_rewound_only_while_it_is_paused(repo, tmp_path):
         ok(repo, "resume")
         assert run.wait() == 0
     assert "put the files back" in gate.prompt(2)
+    assert "    has: *.txt" in gate.prompt(2)  # what verify said of the base
+    assert "1.txt" not in gate.prompt(2)
     assert texts_in(repo, "tilldone/RALPH-001") == ["2.txt"]
     assert "+by hand" in repo.git("log", "-p", "tilldone/RALPH-001")
 

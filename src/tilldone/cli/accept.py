@@ -7,6 +7,7 @@ import click
 from tilldone.cli import options
 from tilldone.cli.console import Console
 from tilldone.cli.status import store_here
+from tilldone.errors import BadInput, Refused
 
 if TYPE_CHECKING:
     from tilldone.journal.follow import AnyState
@@ -17,14 +18,34 @@ if TYPE_CHECKING:
 @options.which_run
 @click.option("--no-commit", is_flag=True, help="Apply the work to your files, and commit nothing.")
 @click.option("--force", is_flag=True, help="Take the work of a run that did not complete.")
+@click.option("--branch", metavar="NAME", help="Commit to a new branch, not to your checkout.")
+@click.option("--pr", is_flag=True, help="Push a new branch, and open a pull request through gh.")
 @options.as_json
-def accept(name: str | None, no_commit: bool, force: bool, as_json: bool) -> None:
+def accept(
+    name: str | None, no_commit: bool, force: bool, branch: str | None, pr: bool, as_json: bool
+) -> None:
     """Commit a run's work to your branch, as one commit per task."""
+    from tilldone.engine import pull_request
+    from tilldone.journal.follow import load
     from tilldone.views import either
 
-    console = Console(as_json)
-    state = accept_run(console, store_here().find(name), no_commit=no_commit, force=force)
-    console.result(either.record(state))
+    elsewhere = pr or branch is not None
+    if no_commit and elsewhere:
+        raise BadInput("--branch and --pr make commits. Leave out --no-commit, or them.")
+    console, store = Console(as_json), store_here()
+    run, remote = store.find(name), pull_request.remote_for(store.repo) if pr else None
+    if elsewhere:
+        state = load(run)
+        earlier = state.accepted and state.accepted.branch
+        if state.accepted and not (earlier and branch in (None, earlier)):
+            raise Refused(f"{run.id} was accepted before: the work {_whereabouts(state)}.")
+        branch = (earlier or pull_request.branch_for(state)) if branch is None else branch
+    state = accept_run(console, run, no_commit=no_commit, force=force, branch=branch)
+    record = dict(either.record(state))
+    if remote and branch:
+        record["pull_request"] = pull_request.open_for(store.repo, run, state, branch, remote)
+        console.say(f"Opened a pull request: {record['pull_request']}")
+    console.result(record)
 
 
 @click.command()
@@ -35,15 +56,25 @@ def discard(name: str | None) -> None:
 
 
 def accept_run(
-    console: Console, run: "Run", *, no_commit: bool = False, force: bool = False
+    console: Console,
+    run: "Run",
+    *,
+    no_commit: bool = False,
+    force: bool = False,
+    branch: str | None = None,
 ) -> "AnyState":
     from tilldone.engine import runs
 
-    state, notes = runs.accept(run, no_commit=no_commit, force=force)
-    commit = state.accepted and state.accepted.commit
-    where = f"is committed as {commit[:7]}" if commit else "is in your files, uncommitted"
-    console.say(f"Accepted {run.id}: the work {where}.", *notes)
+    state, notes = runs.accept(run, no_commit=no_commit, force=force, branch=branch)
+    console.say(f"Accepted {run.id}: the work {_whereabouts(state)}.", *notes)
     return state
+
+
+def _whereabouts(state: "AnyState") -> str:
+    if not (state.accepted and state.accepted.commit):
+        return "is in your files, uncommitted"
+    on = f" on the branch {state.accepted.branch}" if state.accepted.branch else ""
+    return f"is committed as {state.accepted.commit[:7]}{on}"
 
 
 def discard_run(console: Console, run: "Run") -> None:

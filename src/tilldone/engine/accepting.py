@@ -17,6 +17,7 @@ from tilldone.rules import events as ev
 from tilldone.rules.state import State
 from tilldone.rules.text import counted, one_line
 from tilldone.system.files import remove, trim_logs
+from tilldone.system.secrets import mask
 from tilldone.views.ralph_files import RalphFiles
 
 
@@ -25,7 +26,9 @@ class Outcome(NamedTuple):
     notes: Sequence[str]  # for the user
 
 
-def accept(run: Run, *, no_commit: bool = False, force: bool = False) -> Outcome:
+def accept(
+    run: Run, *, no_commit: bool = False, force: bool = False, branch: str | None = None
+) -> Outcome:
     with taken_over(run, [RalphFiles()]) as loop, Store(loop.workspace.repo).checkout_lock():
         state, repo = loop.state, loop.workspace.repo
         if state.accepted:
@@ -41,18 +44,20 @@ def accept(run: Run, *, no_commit: bool = False, force: bool = False) -> Outcome
         done = state.completed
         handover = _handover(loop, state.head.tree if done else _unfinished_work(loop), prove=done)
         commit = state.accepting.commit if state.accepting else None
-        if not (commit and repo.is_ancestor(commit, "HEAD")):  # else only the record is missing
+        if branch is not None:
+            commit = handover.to_branch(branch, state.base.commit, commit)
+        elif not (commit and repo.is_ancestor(commit, "HEAD")):  # else only the record is missing
             commit = None if no_commit else handover.commit()
             if no_commit:
                 handover.apply_to_files()
-        notes = _write_back(state, done, commit)
+        notes = [] if branch else _write_back(state, done, commit)
         if done and _has_loose_edits(loop):
             later, _, _ = loop.workspace.checkpoint(state.head, f"{run.id}: edits after the proof")
             notes.append(
                 f"Later edits in the worktree are left out; they are commit {later.commit[:10]} "
                 f"on {state.place.branch}."
             )
-        loop.record(ev.Accepted(commit, done))
+        loop.record(ev.Accepted(commit, done, branch))
         run.chat.unlink(missing_ok=True)
         remove(run.checkouts)
         return Outcome(state, notes)
@@ -73,12 +78,14 @@ def discard(run: Run) -> State:
 
 
 def commit_message(state: State) -> str:
-    subject = one_line(state.task.title or state.task.goal, 72)
+    subject = one_line(mask(state.task.title or state.task.goal), 72)
     tries = counted(len(state.iterations), "iteration")
     if not state.completed:
         return f"{subject}\n\nUnfinished work from tilldone run {state.id}, after {tries}."
     verify = (
-        f"\nVerified by: {one_line(state.settings.verify, 500)}" if state.settings.verify else ""
+        f"\nVerified by: {one_line(mask(state.settings.verify), 500)}"
+        if state.settings.verify
+        else ""
     )
     return f"{subject}\n\nCompleted by tilldone run {state.id} in {tries}.{verify}"
 

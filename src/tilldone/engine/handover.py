@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from tilldone.errors import Refused
+from tilldone.errors import BadInput, Refused
 from tilldone.rules.text import listed
 from tilldone.system import apply
 from tilldone.system.checkout import snapshot
@@ -58,6 +58,33 @@ class Handover:
             set_entries(repo.git, [(change.path, change.new) for change in changes])
             repo.git("update-ref", "-m", f"tilldone: accept {self.run_id}", "HEAD", tip, head or "")
             repo.git.attempt("update-index", "-q", "--refresh")
+        return tip
+
+    def to_branch(self, name: str, start: str, announced: str | None) -> str:
+        """Commit to a new branch: on HEAD, or where that conflicts, on the run's `start`."""
+        repo, ref = self.repo, f"refs/heads/{name}"
+        if announced and repo.resolve(ref) == announced:  # only the record is missing
+            return announced
+        if repo.git.maybe("check-ref-format", "--branch", name) != name:
+            raise BadInput(f"{name!r} cannot be a branch's name. Choose another.")
+        for other in repo.git("for-each-ref", "--format=%(refname)", "refs/heads").split("\n"):
+            if f"{other}/".startswith(f"{ref}/") or ref.startswith(f"{other}/"):
+                taken = other.removeprefix("refs/heads/")
+                raise Refused(f"The branch {taken} exists already. Choose another name.")
+        if repo.git.maybe("symbolic-ref", "--quiet", "HEAD") == ref:  # and has no commit yet
+            raise Refused(f"You are on {name}. Leave out --branch, or choose another name.")
+        head = repo.resolve("HEAD")
+        moved_on = head is not None and repo.is_ancestor(start, head)
+        before, after = self.pieces[0].before, self.pieces[-1].after
+        if moved_on and repo.merge(before, repo.tree_of(head), after).conflicts:
+            head = start
+        old = repo.tree_of(head)
+        trees = self._merged(old, "what is committed")
+        self._prove(old, trees[-1], head)
+        if not (tip := self._commits(head, old, trees)) or tip == head:
+            raise Refused("The work changes nothing, so there is nothing for a branch to hold.")
+        self.announce(tip)
+        repo.git("update-ref", "-m", f"tilldone: accept {self.run_id}", ref, tip, "")
         return tip
 
     def apply_to_files(self) -> None:

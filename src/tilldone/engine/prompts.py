@@ -174,9 +174,11 @@ def _outcome(command: str, check: Check) -> str:
 
 
 def _failure(state: State) -> str:
-    checks = state.last.checks if state.last else [state.baseline]
+    checks: list[Check | None] = [*state.last.checks] if state.last else [state.baseline]
+    if state.moved:  # what was found out about another tree no longer holds
+        checks = [state.baseline] if state.head.tree == state.base.tree else []
     failed = next((check for check in checks if check and not check.passed), None)
-    return _outcome(state.settings.verify or "", failed) if failed and not state.moved else ""
+    return _outcome(state.settings.verify or "", failed) if failed else ""
 
 
 def _findings(state: State, now: Iteration) -> str:

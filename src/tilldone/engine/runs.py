@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from tilldone.agents.registry import adapter_for
 from tilldone.engine import accepting, plans, running, steering
 from tilldone.engine.order import Adapters, Order
+from tilldone.engine.plan_branch import accept_to_branch
 from tilldone.engine.plan_runner import Watcher
 from tilldone.journal.follow import AnyState, is_plan
 from tilldone.journal.store import Run, Store
@@ -36,12 +37,14 @@ def resume(
 
 
 def accept(
-    run: Run, *, no_commit: bool = False, force: bool = False
+    run: Run, *, no_commit: bool = False, force: bool = False, branch: str | None = None
 ) -> tuple[AnyState, Sequence[str]]:
     """The state, and notes for the user."""
+    if is_plan(run) and branch is not None:
+        return accept_to_branch(run, branch), ()
     if is_plan(run):
         return plans.accept(run, no_commit=no_commit), ()
-    return accepting.accept(run, no_commit=no_commit, force=force)
+    return accepting.accept(run, no_commit=no_commit, force=force, branch=branch)
 
 
 def discard(run: Run) -> AnyState:

@@ -265,6 +265,14 @@ class State:
         self.seen = {self.base.tree, self.head.tree}
         if moved.base:
             self.base, self.baseline = moved.base, None
+        trees = [
+            self.base.tree,
+            *(i.checkpoint and i.checkpoint.version.tree for i in self.iterations),
+        ]
+        if self.head.tree in trees:  # a rewind: later changes are undone
+            kept = self.iterations[: trees.index(self.head.tree)]
+            made = (it.checkpoint.files_changed for it in kept if it.checkpoint)
+            self.files_changed = {path: None for paths in made for path in paths}
         if now := self.undecided:  # its evidence is about another tree
             now.checks, now.proof, now.review, now.verdict = [], None, None, None
             now.reopened = True

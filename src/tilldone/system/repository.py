@@ -12,6 +12,7 @@ from typing import NamedTuple
 from tilldone.errors import BadInput, BrokenEnvironment, Refused
 from tilldone.rules.text import encodable, printable
 from tilldone.system.git import Git
+from tilldone.system.secrets import mask
 
 OLDEST_GIT = (2, 38)  # merge-tree --write-tree
 OUR_NAME, OUR_EMAIL = "tilldone", "tilldone@localhost"
@@ -161,4 +162,5 @@ def set_entries(git: Git, entries: Iterable[tuple[str, Entry]]) -> None:
 
 def _commit_tree(git: Git, tree: str, parents: Iterable[str | None], text: str, sign: str) -> str:
     options = [word for parent in parents if parent for word in ("-p", parent)]
-    return git("commit-tree", sign, *options, tree, stdin=f"{printable(text).strip()}\n".encode())
+    message = f"{mask(printable(text)).strip()}\n"
+    return git("commit-tree", sign, *options, tree, stdin=message.encode())

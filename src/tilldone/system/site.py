@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tilldone.system.process import Exit, Guardian, Watch
+from tilldone.system.secrets import LogMasker
 
 # Wraps a command line in a sandbox, given the further paths that it may write.
 Confine = Callable[[Sequence[str], Sequence[Path]], Sequence[str]]
@@ -32,23 +33,31 @@ class Site:
         writable: Sequence[Path] = (),
         watch: Watch = lambda: False,
     ) -> Exit:
-        """Run a command to its end. `env` adds to the site's; `stderr` defaults to `stdout`."""
+        """Run a command to its end. `env` adds to the site's; `stderr` defaults to `stdout`.
+
+        Secrets are masked in the output, except in a `stdout` of its own: that is for a reader.
+        """
+        masker = LogMasker(stderr or stdout)
 
         def on_tick() -> bool:
+            masker.keep_up()
             self.tick()
             return watch()
 
         self.cwd.mkdir(parents=True, exist_ok=True)  # git keeps no empty folder
-        return self.guardian.run(
-            self.confine(argv, writable) if self.confine else argv,
-            cwd=self.cwd,
-            env={**self.env, **(env or {})},
-            stdout=stdout,
-            stderr=stderr,
-            stdin=stdin,
-            timeout=timeout,
-            watch=on_tick,
-        )
+        try:
+            return self.guardian.run(
+                self.confine(argv, writable) if self.confine else argv,
+                cwd=self.cwd,
+                env={**self.env, **(env or {})},
+                stdout=stdout,
+                stderr=stderr,
+                stdin=stdin,
+                timeout=timeout,
+                watch=on_tick,
+            )
+        finally:
+            masker.advance()
 
 
 def shell(command: str) -> list[str]:
