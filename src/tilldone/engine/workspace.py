@@ -34,6 +34,7 @@ class Workspace:
         self.run, self.place, self.settings, self._tick = run, place, settings, tick
         self.repo = Repository.around(Path(place.root))
         self.guardian = Guardian(run.folder)
+        self._branch_at: str | None = None
 
     @cached_property
     def borrowed(self) -> list[str]:
@@ -109,15 +110,23 @@ class Workspace:
 
     def point_branch_at(self, commit: str) -> list[str]:
         """Returns a warning instead, where the user has checked the branch out or added to it."""
+        ref, common = f"refs/heads/{self.place.branch}", self.repo.common_dir
         try:
-            self.repo.require_own_branch(self.place.branch, self.place.base.commit)
+            if not self._branch_is_as_we_left_it(ref):  # which saves a git in every iteration
+                self.repo.require_own_branch(self.place.branch, self.place.base.commit)
         except Refused as theirs:
             return [f"The work is commit {commit[:10]}, and its branch was not moved. {theirs}"]
-        ref = f"refs/heads/{self.place.branch}"
         with contextlib.suppress(OSError):  # left by a git that was killed along with the runner
-            (self.repo.common_dir / f"{ref}.lock").unlink()
+            (common / f"{ref}.lock").unlink()
         self.repo.git("update-ref", ref, commit)
+        self._branch_at = commit
         return []
+
+    def _branch_is_as_we_left_it(self, ref: str) -> bool:
+        common = self.repo.common_dir
+        heads = (common / "HEAD", *common.glob("worktrees/*/HEAD"))
+        checked_out = any(ref in read_tail(head, 4096) for head in heads)
+        return read_tail(common / ref, 100).strip() == self._branch_at and not checked_out
 
     def _furnish(self, checkout: Checkout, version: Version) -> list[str]:
         warnings = checkout.reset(version.tree, version.commit, keep=self.borrowed)

@@ -54,6 +54,8 @@ class Checkout:
         own.mkdir(parents=True, exist_ok=True)
         (own / "index.lock").unlink(missing_ok=True)  # only the holder of the run's lock is here
         self.leftovers = Leftovers(root, own)
+        self.reclaimed = False  # by the last `tidy`, so the index is ahead of the checkpoint
+        self._lent: tuple[int, ...] | None = None
         self._users_excludes = _users_excludes(repo)
         self._write_excludes()
         # The user's settings describe their disk and their choice of files, not ours.
@@ -100,6 +102,7 @@ class Checkout:
     def renew_git(self, commit: str) -> None:
         if not self.is_users:
             private_git.renew(self.repo, self.root, self.own, commit)
+            self._lent = _stamp(self.root / ".git/index")
 
     def stage(self, before: str) -> Staged:
         """The tree that the files make now, and how it differs from the tree `before`."""
@@ -135,7 +138,9 @@ class Checkout:
         lines = self.git.split("ls-files", "-z", "-t", "-o", "-m", "--exclude-standard")
         self._restore([line[2:] for line in lines if line[0] != "?"])
         found = self._by_folder([line[2:] for line in lines if line[0] == "?"])
-        self._leave_behind({*found, *self.leftovers.paths}.difference(self.reclaim(since)))
+        reclaimed = self.reclaim(since)
+        self.reclaimed = bool(reclaimed)
+        self._leave_behind({*found, *self.leftovers.paths}.difference(reclaimed))
         self.leftovers.note_check(since)
 
     def undo_edits(self, aside: Path) -> list[str]:
@@ -176,6 +181,8 @@ class Checkout:
     def _add_forced(self) -> None:
         """An ignored file is work if the worker says so, with `git add --force`."""
         index = (self.repo.git_dir if self.is_users else self.root / ".git") / "index"
+        if _stamp(index) == self._lent:  # nobody has used it since we wrote it
+            return
         listed = self.git.using(GIT_INDEX_FILE=str(index)).maybe(
             "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"
         )
@@ -265,6 +272,13 @@ def _users_excludes(repo: Repository) -> bytes:
         return (repo.root / named if named else config / "git/ignore").read_bytes()
     except OSError:
         return b""
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    with contextlib.suppress(OSError):
+        facts = path.stat()
+        return facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+    return ()
 
 
 def _pattern(path: str) -> str:

@@ -4,6 +4,7 @@ A linked worktree would share their branches, stash, settings and hooks. This on
 objects. It is plain files, so renewing it after each worker is cheap.
 """
 
+import functools
 import os
 import shutil
 from pathlib import Path
@@ -73,6 +74,7 @@ def _config(*, sha256: bool) -> str:
     )
 
 
+@functools.cache
 def _conversions(repo: Repository) -> str:
     """Without the repository's filters, an agent's `git restore` would spoil the files."""
     found = repo.git.maybe("config", "--local", "--includes", "-z", "--get-regexp", _CONVERTING)
