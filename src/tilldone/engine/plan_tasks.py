@@ -32,7 +32,7 @@ def work_on(
             with contextlib.closing(log.Writer(run.journal)) as journal:
                 journal.append(_start_of(plan, task, run))
         else:
-            end_leftovers(run.folder)
+            end_leftovers(run.folder, run.checkouts)
 
         def inbox() -> Iterable[ev.Event]:
             yield from run.received()

@@ -144,7 +144,7 @@ def taken_over(
     with run.lock(), contextlib.closing(PlanRunner(run, watchers, adapters)) as runner:
         if runner.plan.start.fleet and not runner.plan.stop:
             raise Refused(f"{run.id} is going on, on its fleet. End it with `tilldone stop`.")
-        end_leftovers(run.folder)
+        end_leftovers(run.folder, run.checkouts)
         for task in runner.plan.running:
             if (folder := task_run(run, runner.plan.numbers[task]).folder).is_dir():
                 end_leftovers(folder)

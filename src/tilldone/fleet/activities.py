@@ -1,11 +1,8 @@
 """What a worker does for a run, in a clone of its own: survey it, work on a task, land one."""
 
 import contextlib
-import copy
 import threading
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,41 +11,20 @@ from tilldone.agents import registry
 from tilldone.engine.merge_queue import MergeQueue
 from tilldone.engine.order import require_installed, require_sound
 from tilldone.engine.plan_sharing import Sharing
-from tilldone.engine.plan_tasks import work_on
 from tilldone.engine.working import GUARDRAILS
 from tilldone.engine.workspace import Workspace
-from tilldone.fleet.mirror import PLAN, POLL_SECONDS, Mirror, Superseded, new_logs
+from tilldone.fleet.mirror import PLAN, POLL_SECONDS, Mirror, new_logs
 from tilldone.fleet.remote import Remote, Unreachable
-from tilldone.fleet.workflow import Board, Result, Ticket, board_of
+from tilldone.fleet.shift import Attempt, Paused, Shift
+from tilldone.fleet.workflow import Board, Result, board_of
 from tilldone.journal import log
-from tilldone.journal.follow import task_run
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
 from tilldone.rules.schedule import Outcome
 from tilldone.rules.settings import Settings
-from tilldone.rules.state import State
 from tilldone.system.files import remove
 from tilldone.system.git import Git
 from tilldone.system.repository import Repository
-
-PUSH_SECONDS = 5
-FAULTS_BEFORE_HALTING = 3  # each may have cost an iteration
-
-
-class Paused(Exception):
-    """The slot is given up, and Temporal offers the task again later."""
-
-
-@dataclass(frozen=True)
-class Attempt:
-    ticket: Ticket
-    turn: int  # when the server handed it out
-    number: int
-    given_up: threading.Event = field(default_factory=threading.Event)
-
-    def tick(self) -> None:
-        if self.given_up.is_set():
-            raise Superseded
 
 
 class Clone:
@@ -95,7 +71,7 @@ class Clone:
             raise Paused
         if over or plan.asked or plan.halt or task in plan.merged or task in plan.failed:
             return self._as_it_stands(task)
-        stop = _Shift(self, attempt, task).run()
+        stop = Shift(self, attempt, task).run()
         return Result({number: "failed"}, stop.halts) if stop else Result()
 
     def land(self, attempt: Attempt, number: str) -> Result:
@@ -161,105 +137,3 @@ class Clone:
             workspace = Workspace(run, self.here(plan.place, run), plan.settings, attempt.tick)
             with workspace.guardian:
                 yield MergeQueue(plan, workspace, record)
-
-
-class _Shift:
-    """One attempt at one task. Its journal differs from the shelf's only in the first line."""
-
-    def __init__(self, clone: Clone, attempt: Attempt, task: str) -> None:
-        self.clone, self.attempt, self.task = clone, attempt, task
-        self.mirror, self.plan, self.shelf = clone.mirror, clone.plan, clone.shelf_of(task)
-        self._first, self._pushed, self._sent = b"", 0.0, dict[str, int]()
-
-    def run(self) -> ev.TaskStopped | None:
-        clone, mirror, plan = self.clone, self.mirror, self.plan
-        settings = clone.settings()
-        mirror.extend(self.shelf, bytes, self.attempt.turn)
-        mirror.record(ev.TaskStarted(self.task), check=self._require_turn)
-        with clone.scratch_run(f"{plan.numbers[self.task]}-{self.attempt.turn}") as scratch:
-            self._run = run = task_run(scratch, plan.numbers[self.task])
-            with mirror.lock:
-                plan = copy.copy(self.plan)
-                self._bring_journal()
-            plan.place, plan.settings, plan.states = clone.here(plan.place, run), settings, {}
-            try:
-                result = work_on(plan, self.task, run, [self._observe], self._news)
-            except (Superseded, Paused):
-                raise
-            except Exception as fault:
-                if self.attempt.number < FAULTS_BEFORE_HALTING:
-                    raise
-                result = ev.TaskStopped(self.task, "interrupted", f"On a worker: {fault}", True)
-            if self.task in plan.states:
-                self._push_surely(plan.states[self.task])
-        if isinstance(result, State):
-            return None
-        mirror.record(result, check=self._require_turn)
-        return result
-
-    def _bring_journal(self) -> None:
-        self._first, _, rest = self.mirror.journal(self.shelf).read_bytes().partition(b"\n")
-        if self._first:
-            start = log.decode(self._first)
-            assert isinstance(start, ev.RunStarted)
-            start = replace(start, place=self.clone.here(start.place, self._run))
-            self._run.folder.mkdir(parents=True)
-            self._run.journal.write_bytes(log.encode(start) + b"\n" + rest)
-
-    def _require_turn(self) -> None:
-        self.attempt.tick()
-        ours = self.mirror.shelf(self.shelf).turn == self.attempt.turn
-        if not ours or self.plan.stop or self.plan.resumes != self.attempt.ticket.resumes:
-            raise Superseded
-
-    def _observe(self, state: State, event: ev.Event) -> None:
-        between = isinstance(event, ev.Decided) and not event.stop_reason
-        began = isinstance(event, ev.StepStarted) and event.step in ("work", "rest")
-        if between or began or isinstance(event, ev.Checkpointed | ev.Waiting | ev.FellBack):
-            self._push_surely(state)
-        if between:  # the next worker gets the latest steering, and the budget that is left
-            with contextlib.suppress(Unreachable):
-                self.mirror.pull()
-        if began and state.step == "rest":
-            raise Paused
-
-    def _news(self, state: State) -> list[ev.Event]:
-        self.attempt.tick()
-        if not self.mirror.lock.acquire(blocking=not state.step):  # keep watching the agent
-            return []
-        try:
-            with contextlib.suppress(Unreachable):
-                self.mirror.pull(unless_younger=POLL_SECONDS)
-                if state.step and time.time() - self._pushed > PUSH_SECONDS:
-                    self._push(state, whole=False)
-            self._require_turn()
-            return list(self.clone.sharing.news_for(state))
-        finally:
-            self.mirror.lock.release()
-
-    def _push_surely(self, state: State) -> None:
-        """What was paid for waits here for the remote, and nothing more is spent meanwhile."""
-        while True:
-            with contextlib.suppress(Unreachable):
-                return self._push(state, whole=True)
-            self.attempt.given_up.wait(POLL_SECONDS)
-
-    def _push(self, state: State, *, whole: bool) -> None:
-        self._require_turn()
-        self._pushed, sent = time.time(), dict(self._sent)
-        if state.undecided and not state.undecided.checkpoint:
-            return  # its claims would be judged on another machine, without its files
-        if not self._first:
-            theirs = self.plan.place
-            place = replace(theirs, base=state.place.base, origin=state.place.origin)
-            place = replace(place, branch=state.place.branch)
-            self._first = log.encode(replace(state.start, place=place))
-        journal = self._first + b"\n" + self._run.journal.read_bytes().partition(b"\n")[2]
-        logs = new_logs(self._run.folder, sent, whole=whole)
-
-        def piece() -> bytes:
-            return journal[self.mirror.shelf(self.shelf).size :]
-
-        if logs or piece():
-            self.mirror.extend(self.shelf, piece, self.attempt.turn, [state.head.commit], logs)
-        self._sent = sent

@@ -9,10 +9,11 @@ import time
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
-from tilldone.engine import plans
+from tilldone.engine import plans, steering
 from tilldone.engine.order import Order, changed, require_sound
 from tilldone.engine.plan_runner import Watcher
 from tilldone.errors import BadInput, BrokenEnvironment, Interrupted, Refused
@@ -52,11 +53,11 @@ def submit(order: Order, fleet: Mapping[str, str], watchers: Sequence[Watcher]) 
         try:
             (run.folder / "remote").touch(mode=0o600)  # the URL may hold a password
             (run.folder / "remote").write_text(remote.url, encoding="utf-8")
-            hand_in(mirror_of(order.repo, run))
             _expect_news(run)
+            hand_in(mirror_of(order.repo, run))
         except BaseException:  # no worker has heard of it
-            remove(run.checkouts)
-            remove(run.folder)
+            for made in (notice_of(run), run.checkouts, run.folder):
+                remove(made)
             raise
     return _follow(Store(order.repo), Follower(run), watchers)
 
@@ -64,20 +65,21 @@ def submit(order: Order, fleet: Mapping[str, str], watchers: Sequence[Watcher]) 
 def resume(
     store: Store, run: Run, options: Mapping[str, object], watchers: Sequence[Watcher]
 ) -> PlanState:
-    plan = load(run)
+    plan, options = load(run), _without_secrets(options)
     assert isinstance(plan, PlanState)
     if plan.stop:
         _wait_for_relay(run)
+        steering.forget_wishes(run)
         with plans.taken_over(run) as runner:
             if not plan.completed:
                 _reach(plan.start.fleet)
             if not plans.reopen(runner, options):
                 return plan
-            _expect_news(run)
     elif changed(plan.settings, options) != plan.settings:
         raise Refused(f"{run.id} is going on. To change it, `tilldone stop` it, then resume.")
     elif plan.asked:
         run.send(ev.Asked("go_on"))
+    _expect_news(run)
     follower = Follower(run)
     for watch in watchers:
         watch(follower.current(), ev.Progress())
@@ -103,8 +105,21 @@ def _for_workers(order: Order) -> Order:
     warnings = [text for text in order.warnings if not text.startswith("No --agent was given")]
     chosen_here = len(warnings) < len(order.warnings)
     saved = {k: v for k, v in order.saved.items() if not (chosen_here and k == "agent")}
-    warnings.append("This runs on a fleet, and goes on without this command. `stop` ends it.")
-    return dataclasses.replace(order, saved=saved, warnings=tuple(warnings))
+    if not {"agent", "agent_cmd"} & {*saved, *order.given}:
+        warnings.append("No agent was named, so each worker uses its own.")
+    warnings.append("The fleet goes on without this command. `tilldone stop` ends the run.")
+    saved, given = _without_secrets(saved), _without_secrets(order.given)
+    return dataclasses.replace(order, saved=saved, given=given, warnings=tuple(warnings))
+
+
+def _without_secrets(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The journal goes to the remote, so it only names variables that hold notification URLs."""
+    names = []
+    for number, url in enumerate(values.get("notify", ())):
+        if not url.startswith("$"):
+            os.environ[f"TILLDONE_NOTIFY_{number}"], url = url, f"$TILLDONE_NOTIFY_{number}"
+        names.append(url)
+    return {**values, "notify": tuple(names)} if names else dict(values)
 
 
 def _reach(fleet: Mapping[str, str]) -> dict[str, str]:
@@ -142,7 +157,7 @@ def _follow(store: Store, follower: Follower, watchers: Sequence[Watcher]) -> Pl
 
 def _expect_news(run: Run) -> None:
     notice_of(run).parent.mkdir(exist_ok=True)
-    notice_of(run).write_bytes(b"")
+    notice_of(run).touch()
 
 
 def _start_relay(store: Store, run: Run) -> None:

@@ -22,6 +22,7 @@ from tilldone.journal.follow import Follower
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
+from tilldone.system import secrets
 from tilldone.system.files import write_atomic
 from tilldone.system.repository import OUR_EMAIL, OUR_NAME, Repository
 
@@ -51,7 +52,7 @@ class Mirror:
         self.repo, self.remote, self.run, self.refs = repo, remote, run, f"refs/tilldone/{key}"
         self.follower, self.lock = Follower(run), threading.RLock()
         self.watchers: list[Watcher] = []
-        self._for_people, self._pulled = for_people, 0.0
+        self._for_people, self.pulled = for_people, 0.0
         self._shelves: dict[str, Shelf] = {}
 
     @property
@@ -67,7 +68,7 @@ class Mirror:
 
     def pull(self, unless_younger: float = 0) -> None:
         with self.lock:
-            if time.time() - self._pulled < unless_younger:
+            if time.time() - self.pulled < unless_younger:
                 return
             flags = ["--no-write-fetch-head", "--recurse-submodules=no", "--refmap="]
             flags += ["--no-tags"] * self._for_people  # a worker's builds may need them
@@ -75,7 +76,7 @@ class Mirror:
             try:
                 self.remote.git(self.repo.root, "fetch", "-q", *flags, self.remote.url, wanted)
             finally:
-                self._pulled = time.time()
+                self.pulled = time.time()
             self._read_fetched()
 
     def extend(
@@ -199,7 +200,10 @@ def new_logs(folder: Path, sent: dict[str, int], *, whole: bool) -> dict[str, by
                     if (cut := size - 2 * LOG_END_BYTES) > 0:
                         data += b"\n[tilldone cut %d bytes here]\n" % cut
                         file.seek(size - LOG_END_BYTES)
-                    found[name], sent[name] = data + file.read(max(0, size - file.tell())), size
+                    data += file.read(max(0, size - file.tell()))
+                for secret in (each.encode(errors="replace") for each in secrets.known()):
+                    data = data.replace(secret, b"*" * len(secret))
+                found[name], sent[name] = data, size
     return found
 
 

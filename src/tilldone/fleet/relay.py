@@ -17,8 +17,10 @@ from tilldone.errors import Refused, TilldoneError
 from tilldone.fleet.mirror import PLAN, POLL_SECONDS, Mirror, Superseded
 from tilldone.fleet.remote import Remote
 from tilldone.formats.guardrails import read_people_text
+from tilldone.journal.follow import task_run
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
+from tilldone.rules.plan_state import ONE_TASK
 from tilldone.system.files import write_atomic
 from tilldone.system.repository import Repository
 from tilldone.views.plans import PlanFiles
@@ -61,6 +63,7 @@ class Relay:
         self._marks, self._files = Marks(plan), PlanFiles(plan)
         self.mirror.watchers += [self._marks, self._files]
         self._head, self._note, self._idle = "", "", 0
+        self._live: dict[str, contextlib.ExitStack] = {}
 
     def attend(self) -> None:
         self._marks.catch_up()
@@ -72,12 +75,12 @@ class Relay:
                     if not self.plan.stop and time.time() - asked > ASK_SECONDS:
                         asked = time.time()
                         self._ask_server()
-                if self.plan.stop:
-                    self._finish()
-                    return
                 well = time.time()
             except (TilldoneError, OSError) as trouble:
                 self._note, asked = f"{trouble}\nThis is the last known state.", 0
+            if self.plan.stop:
+                self._finish()
+                return
             write_atomic(notice_of(run), self._note.encode(errors="replace"), sync=False)
             for _ in range(10 * POLL_SECONDS):
                 time.sleep(0.1)
@@ -87,11 +90,25 @@ class Relay:
     def _exchange(self) -> None:
         hand_in(self.mirror)
         for event in self.run.received():
-            if not self.plan.stop:
-                self.mirror.record(event)
+            self.mirror.record(event)
+        for inbox in self.run.folder.glob("tasks/*/inbox"):
+            number = int(inbox.parent.name)
+            for event in task_run(self.run, number).received():
+                if isinstance(event, ev.Steered):
+                    text = ONE_TASK.format(self.plan.start.tasks[number - 1].id) + event.text
+                    self.mirror.record(ev.Steered(text, event.now))
+        self._hold_tasks()
         self._files(self.plan, ev.Progress())
         if self._head != self.plan.head.commit:
             self._head = self._point(self.plan.place, self.plan.head)
+
+    def _hold_tasks(self) -> None:
+        """A task whose lock is held shows as running."""
+        for task in self._live.keys() - self.plan.running:
+            self._live.pop(task).close()
+        for task in self.plan.running - self._live.keys():
+            self._live[task] = contextlib.ExitStack()
+            self._live[task].enter_context(task_run(self.run, self.plan.numbers[task]).lock())
 
     def _ask_server(self) -> None:
         from tilldone.fleet import server, workflow
@@ -112,6 +129,7 @@ class Relay:
 
     def _finish(self) -> None:
         plan = self.plan
+        self._hold_tasks()
         self._point(plan.place, plan.head)
         for task in plan.states.keys() - plan.merged.keys():
             self._point(plan.states[task].place, plan.states[task].head)

@@ -1,18 +1,13 @@
 """The git remote that a fleet works through, and how it is named without its credentials."""
 
-import contextlib
 import hashlib
 import os
 import re
-import signal
-import subprocess
-import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from tilldone.errors import BadInput, BrokenEnvironment
-from tilldone.system.git import Git
+from tilldone.system.git import Git, GitFailed
 
 TRANSFER_SECONDS = 30 * 60
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
@@ -46,29 +41,11 @@ class Remote:
         return hashlib.sha256(os.fsencode(place.rstrip("/").removesuffix(".git"))).hexdigest()[:32]
 
     def git(self, folder: Path, *args: str, seconds: float = TRANSFER_SECONDS) -> None:
-        git = _Stoppable(folder, settings=("http.lowSpeedLimit=1", "http.lowSpeedTime=60"))
-        timer = threading.Timer(seconds, git.stop)
-        timer.start()
+        patience = ("http.lowSpeedLimit=1", "http.lowSpeedTime=60")
         try:
-            done = git.attempt(*args)
-        finally:
-            timer.cancel()
+            done = Git(folder, settings=patience, timeout=seconds).attempt(*args)
+        except GitFailed:
+            raise Unreachable(f"{self} gave no answer in time.") from None
         if done.returncode:
             said = _CREDENTIALS.sub("", done.stderr.decode(errors="replace")).strip()[-600:]
-            raise Unreachable(f"git {args[0]} with {self} failed: {said or 'no answer in time'}")
-
-
-@dataclass(frozen=True)
-class _Stoppable(Git):
-    """Git itself would wait for ever on a host that stays silent."""
-
-    started: "list[subprocess.Popen[bytes]]" = field(default_factory=list)
-
-    def _start(self, args: tuple[str, ...], stdin: IO[bytes]) -> "subprocess.Popen[bytes]":
-        self.started.append(super()._start(args, stdin))
-        return self.started[-1]
-
-    def stop(self) -> None:
-        for process in self.started:
-            with contextlib.suppress(OSError):
-                os.killpg(process.pid, signal.SIGTERM)
+            raise Unreachable(f"git {args[0]} with {self} failed: {said}")

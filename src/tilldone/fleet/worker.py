@@ -16,23 +16,25 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
 from tilldone.errors import AgentMissing, BadInput, Refused
 from tilldone.fleet import server
-from tilldone.fleet.activities import Attempt, Clone, Paused
+from tilldone.fleet.activities import Clone
 from tilldone.fleet.mirror import Superseded
 from tilldone.fleet.remote import Remote, Unreachable
+from tilldone.fleet.shift import Attempt, Paused
 from tilldone.fleet.workflow import Board, PlanWorkflow, Result, Ticket, merge_queue_of
 from tilldone.journal.store import state_home
-from tilldone.system import locks
+from tilldone.system import locks, secrets
 from tilldone.system.files import remove
 
 BEAT = timedelta(seconds=2)
 MERGE_SLOTS = 4  # each run uses one at a time
 SURVEY_TRIES = 8
 KEEP_CLONE_SECONDS, PARTING_SECONDS = 3600, 15
+EXPLAINED = ApplicationErrorCategory.BENIGN  # so that Temporal prints no traceback
 T = TypeVar("T")
 
 
@@ -83,14 +85,18 @@ class Activities:
             except (Paused, Superseded) as reason:
                 if isinstance(reason, Superseded):
                     self.say(f"{name}: given up")
-                raise ApplicationError(type(reason).__name__) from None
+                raise ApplicationError(type(reason).__name__, category=EXPLAINED) from None
             except Exception as fault:
                 trouble = next(text for kind, text in TROUBLES.items() if isinstance(fault, kind))
                 self.say(f"{name}: {fault or trouble} ({type(fault).__name__})")
                 last = info.activity_type == "survey" and info.attempt >= SURVEY_TRIES
                 soon = timedelta(seconds=1) if info.attempt < SURVEY_TRIES else None
                 raise ApplicationError(
-                    trouble, type="Trouble", non_retryable=last, next_retry_delay=soon
+                    trouble,
+                    type="Trouble",
+                    non_retryable=last,
+                    next_retry_delay=soon,
+                    category=EXPLAINED,
                 ) from None
             self.say(f"{name}: done")
             return result
@@ -131,6 +137,7 @@ async def serve(
 ) -> None:
     """Until a signal comes. Its tasks then go to other workers."""
     client, queue = await server.connect(fleet), fleet.get("task_queue", server.TASK_QUEUE)
+    secrets.learn(secrets.known())  # they stay masked, though they leave the environment
     for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
         del os.environ[name]  # agents inherit the rest
     loop, ending = asyncio.get_running_loop(), asyncio.Event()

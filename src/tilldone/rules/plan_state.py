@@ -14,6 +14,7 @@ from tilldone.rules.text import listed
 from tilldone.rules.usage import Usage
 
 TaskStatus = Literal["waiting", "running", "merged", "landed", "failed", "blocked"]
+ONE_TASK = "For task {} only: "  # begins steering that the other tasks do not hear
 
 
 class PlanState:
@@ -149,7 +150,11 @@ class PlanState:
 
     def news_for(self, state: State) -> Iterator[ev.Event]:
         """What the user said to the plan and a task has not heard yet."""
-        yield from (event for event in self.steering[:] if event.text not in state.steering)
+        for event in self.steering[:]:
+            named = event.text.removeprefix("For task ").partition(" only: ")[0]
+            for_one = named in self.tasks and event.text.startswith(ONE_TASK.format(named))
+            if event.text not in state.steering and (named == state.task.id or not for_one):
+                yield event
         wish = self.asked.action if self.asked else "go_on"
         if wish != (state.asked.action if state.asked else "go_on"):
             yield ev.Asked(wish)
@@ -172,13 +177,14 @@ class PlanState:
         found |= dict.fromkeys(set(self.running), ("running", ""))
         for index, task in enumerate(list(self.merged)):
             found[task] = ("landed" if index < self.landed else "merged", "")
-        for task, stop in list(self.failed.items()):
+        failed = {t: stop for t, stop in list(self.failed.items()) if stop.reason != "interrupted"}
+        for task, stop in failed.items():
             found[task] = ("failed", f"{stop.reason}: {stop.detail}".removesuffix(": "))
         needed_by: dict[str, list[str]] = {}
         for each in self.start.tasks:
             for name in each.depends:
                 needed_by.setdefault(name, []).append(each.id)
-        causes = [name for name in needed_by if name in self.failed or name not in self.tasks]
+        causes = [name for name in needed_by if name in failed or name not in self.tasks]
         for cause in causes:
             fate = found[cause][0] if cause in found else "is left alone"
             for task in needed_by.get(cause, ()):
