@@ -154,6 +154,7 @@ def test_a_plans_task_is_rewound_unless_it_is_merged(repo, tmp_path):
     second = "if [ $I = 1 ]; then touch wrong.txt; else touch b.txt; fi"
     repo.record("run", "--agent-cmd", plans.scripted_agent(tmp_path / "calls", b=second))
     assert "RALPH-001.1" in refused(repo, 2, "rewind", "0")
+    assert "Name RALPH-001." in refused(repo, 2, "stop", "RALPH-001.2")
     assert "is merged" in refused(repo, 1, "rewind", "0", "RALPH-001.1")
     ok(repo, "rewind", "0", "RALPH-001.2")
     record = repo.record("resume", "--max-iter", "2")

@@ -118,6 +118,9 @@ class Store:
         found = re.fullmatch(r"(?:ralph-?)?(\d{1,9})", name, re.I)
         if found and (run := self._numbered(int(found[1]))).has_begun():
             return run
+        if of_plan := re.fullmatch(r"([^.]+)\.\d{1,9}", name):
+            plan = self.find(of_plan[1]).id
+            raise BadInput(f"This acts on a whole run, not on one of its tasks. Name {plan}.")
         latest = next(self.runs(), None)
         known = f"The latest is {latest.id}." if latest else "It has no runs yet."
         raise BadInput(f"This repository has no run called {name!r}. {known}")
