@@ -1,6 +1,5 @@
 """The steps that run the user's own checks: the baseline, verify and the proof."""
 
-import time
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -85,7 +84,7 @@ def prove_commit(
 
 
 def _verify_work(workspace: Workspace, log: Path) -> Check:
-    settings, began = workspace.settings, time.time()
+    settings, began = workspace.settings, workspace.work.leftovers.now()
     check = run_verify(workspace.work_site(), settings.verify or "", log, settings.verify_timeout)
     workspace.work.tidy(began)
     return check

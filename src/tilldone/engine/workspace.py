@@ -3,7 +3,6 @@
 import contextlib
 import json
 import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -69,7 +68,7 @@ class Workspace:
             warnings = self.work.stage(head.tree).warnings
         else:
             warnings = self._furnish(self.work, head)
-        began = time.time()
+        began = self.work.leftovers.now()
         self._set_up(self.work, head.tree)
         self.work.tidy(began)
         self.notes_file.parent.mkdir(parents=True, exist_ok=True)

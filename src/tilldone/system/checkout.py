@@ -131,7 +131,7 @@ class Checkout:
         changed = [change.path for change in changes if change not in unwanted]
         return Staged(self.git("write-tree") if changed else before, changed, warnings)
 
-    def tidy(self, since: float) -> None:
+    def tidy(self, since: int) -> None:
         """After verify or setup: keep what it left behind out of the work, from now on."""
         if not self.exists:
             return

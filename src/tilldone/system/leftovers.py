@@ -7,8 +7,6 @@ from pathlib import Path
 
 from tilldone.system.files import write_atomic
 
-CLOCK_LAG = 0.02  # seconds by which a file's times may trail the real clock
-
 
 class Leftovers:
     def __init__(self, root: Path, own: Path) -> None:
@@ -22,7 +20,7 @@ class Leftovers:
         return [
             path
             for path, earlier in self.paths.items()
-            if path[-1] != "/" and earlier < self._changed_at(path) < (before - CLOCK_LAG) * 1e9
+            if path[-1] != "/" and earlier < self._changed_at(path) < before
         ]
 
     def update(self, found: Iterable[str] = (), without: Iterable[str] = ()) -> None:
@@ -34,11 +32,14 @@ class Leftovers:
             write_atomic(self._file, json.dumps(paths).encode(), sync=False)
             self.paths = paths
 
-    def note_check(self, since: float) -> None:
-        """The end is by the file system's clock, so that nothing written later falls inside."""
+    def now(self) -> int:
+        """By the file system's clock, which trails the real one."""
         self._runs.touch()
+        return self._runs.stat().st_ctime_ns
+
+    def note_check(self, since: int) -> None:
         with open(self._runs, "a") as file:
-            file.write(f"\n{int((since - CLOCK_LAG) * 1e9)} {self._runs.stat().st_ctime_ns}")
+            file.write(f"\n{since} {self.now()}")
 
     def written_by_checks(self, paths: Iterable[str]) -> list[str]:
         """For files that git ignored when they were written, and so were never listed."""
