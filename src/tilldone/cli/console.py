@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import json
 import os
 import re
 import signal
@@ -68,6 +67,8 @@ class Console:
 
     def result(self, value: Mapping[str, object]) -> None:
         if self.as_json:
+            import json
+
             from tilldone.system.secrets import masked
 
             put(sys.stdout, json.dumps(masked(dict(value)), indent=2) + "\n")

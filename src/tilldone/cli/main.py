@@ -2,7 +2,6 @@
 
 import importlib
 import sys
-from importlib.util import find_spec
 
 import click
 
@@ -43,7 +42,7 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS or not find_spec(f"tilldone.cli.{COMMANDS[cmd_name]}"):
+        if cmd_name not in COMMANDS:
             return None
         module = importlib.import_module(f"tilldone.cli.{COMMANDS[cmd_name]}")
         found = (item for item in vars(module).values() if isinstance(item, click.Command))
@@ -60,7 +59,7 @@ def tilldone() -> None:
     """
 
 
-def main() -> None:
+def run_command() -> None:
     arguments = sys.argv[1:] or ["--help"]
     try:
         console.stop_on_signals()

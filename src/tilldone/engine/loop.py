@@ -113,7 +113,8 @@ class Loop:
         if state.resumes and work.undo_edits(aside):
             self.record(ev.Prepared((f"Edits since the checkpoint were moved to {aside}.",)))
         verified = checking.verify(state, self.workspace)
-        if work.exists and work.git("write-tree") != state.head.tree:
+        may_differ = work.reclaimed or state.resumes
+        if may_differ and work.exists and work.git("write-tree") != state.head.tree:
             # A file that verify once left behind has turned out to be this worker's work.
             now = state.iterations[-1]
             message = f"{state.id}, iteration {now.number}\n\n{now.worked.summary}"

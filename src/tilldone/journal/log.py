@@ -11,7 +11,7 @@ import msgspec
 
 from tilldone.errors import BrokenEnvironment
 from tilldone.rules import events as ev
-from tilldone.rules.events import FORMAT, Event, Progress, RunEvent, StepStarted
+from tilldone.rules.events import FORMAT, Event, RunEvent
 from tilldone.rules.settings import notify_urls
 from tilldone.rules.text import encodable
 from tilldone.system import secrets
@@ -23,6 +23,9 @@ _MASKED = {
     "instruction", "warnings", "excerpt", "failing", "objections", "evidence", "next", "blockers",
     "why", "message", "reason", "remarks", "remark",
 }  # fmt: skip
+
+# These cost no tokens to do again, and reach the disk with the next event that is synced.
+_REDONE_IF_LOST = (ev.StepStarted, ev.Progress, ev.Checkpointed, ev.Verified)
 
 E = TypeVar("E", bound=Event)
 _decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(RunEvent)
@@ -79,7 +82,7 @@ class Writer:
         except OSError:
             os.ftruncate(self._file, length)  # a full disk takes part of a line
             raise
-        if not isinstance(event, StepStarted | Progress):
+        if not isinstance(event, _REDONE_IF_LOST):
             os.fsync(self._file)
         return event
 

@@ -61,7 +61,7 @@ class Run:
     def has_begun(self) -> bool:
         try:
             return self.first_event() is not None
-        except BrokenEnvironment:  # it is damaged, which `state` reports to whoever needs this run
+        except (BrokenEnvironment, OSError):  # `state` reports it to whoever needs this run
             return True
 
     def state(self, reader: log.Reader | None = None) -> State:

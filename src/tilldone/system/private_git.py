@@ -14,7 +14,7 @@ from tilldone.system.repository import OUR_EMAIL, OUR_NAME, Repository
 
 BRANCH = "refs/heads/tilldone-work"
 # The agent's objects and refs stay, since it may have put work on a branch or in the stash.
-_KEPT = {"objects", "refs", "logs", "lfs", "packed-refs"}
+_KEPT = {"objects", "refs", "logs", "lfs", "packed-refs", "info", "hooks"}
 _CONVERTING = r"^(filter\.|core\.(autocrlf|eol|ignorecase|precomposeunicode|symlinks)$)"
 
 
@@ -24,9 +24,6 @@ def renew(repo: Repository, root: Path, own: Path, commit: str) -> None:
     if folder.is_symlink() or not folder.is_dir():
         remove(folder)
         folder.mkdir()
-    for name in os.listdir(folder):
-        if name not in _KEPT or (folder / name).is_symlink():
-            remove(folder / name)
     files = {
         "HEAD": f"ref: {BRANCH}\n",
         BRANCH: f"{commit}\n",
@@ -38,14 +35,23 @@ def renew(repo: Repository, root: Path, own: Path, commit: str) -> None:
         form = "--format=%(objectname) %(refname)"
         refs = repo.git("for-each-ref", form, "refs/remotes", "refs/tags")
         files["packed-refs"] = refs and f"{refs}\n"
+    for path in folder.iterdir():
+        if path.is_symlink() or not (path.name in _KEPT or path.name in files):
+            remove(path)
+    for path in (*folder.glob("info/*"), *folder.glob("hooks/*")):
+        remove(path)
     for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        remove(folder / name)
-        (folder / name).write_bytes(os.fsencode(text))
+        path, data = folder / name, os.fsencode(text)
+        if path.is_symlink() or not path.is_file() or path.read_bytes() != data:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            remove(path)
+            path.write_bytes(data)
     for lock in (*(folder / "refs").rglob("*.lock"), *(folder / "logs").rglob("*.lock")):
         lock.unlink()
-    (folder / "info").mkdir()
-    (folder / "hooks").mkdir()
+    for path in (folder / "info", folder / "hooks"):
+        if not path.is_dir():
+            remove(path)
+            path.mkdir()
     borrowed = {
         "index": own / "index",
         "info/exclude": own / "excludes",
