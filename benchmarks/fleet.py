@@ -44,10 +44,10 @@ def run_plan(server, folder, workers, tasks, seconds):
         started = [fleet.worker() for _ in range(workers)]
         wait_for(lambda: all("Ready" in each.said.read_text() for each in started))
         began = time.monotonic()
-        flags = ["--agent-cmd", agent, "--verify", "test -f README.md", "--no-gate"]
+        flags = ["--agent-cmd", agent, "--verify", "test -f Plans.md", "--no-gate"]
         record = repo.record("run", *fleet.flags, *flags)
         took = time.monotonic() - began
-        assert record.get("completed"), record
+        assert record.get("completed"), record.get("error") or record["detail"]
         assert int(repo.git("rev-list", "--count", f"main..{record['branch']}")) == tasks
         return took, fleet.workflow_id()
 

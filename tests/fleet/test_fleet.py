@@ -182,8 +182,7 @@ def test_steer_pause_and_stop_reach_the_workers(fleet, repo, calls, tmp_path):
 
     assert repo.tilldone("steer", "use plum", "RALPH-001.2").returncode == 0
     assert repo.tilldone("steer", "For task c1 only: use lime").returncode == 0
-    assert repo.tilldone("resume").returncode == 0
-    fleet.processes.append(attached := repo.start("watch"))
+    fleet.processes.append(attached := repo.start("resume"))
     heard = re.findall("use (teal|plum|lime)", text_of(tmp_path / "b2"))
     assert set(heard) == {"teal", "plum"}
     assert repo.tilldone("stop").returncode == 0
