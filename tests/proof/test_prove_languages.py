@@ -165,3 +165,12 @@ def test_rust_tests_that_never_compiled_cannot_be_dropped_with_their_module(proj
     project.catches({"crates/a/src/lib.rs": ""}, "census")
     proof = project.catches({"crates/a/src/sums.rs": None}, "census")
     assert proof.needs_allow == ("crates/a/src/sums.rs",)
+
+
+def test_an_exit_on_import_is_caught_under_a_runner_that_gives_no_names(project):
+    need("node")
+    test = "require('assert').equal(require('../calc').add(2, 3), 5);\n"
+    runner = "require('./test/calc');\nprocess.exit(0);\n"  # scripted, with a real one's name
+    project.begin({"calc.js": JS_WRONG, "test/calc.js": test, "ava": runner}, "node ava")
+    project.catches({"calc.js": "process.exit(0)"}, "canary")
+    assert project.accepts({"calc.js": JS_RIGHT}).canary == "held"

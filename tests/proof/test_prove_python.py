@@ -179,3 +179,27 @@ def test_the_holdout_uses_the_bases_files_and_tells_nothing(project):
     proof = project.catches(work, "holdout", holdout=holdout)
     assert not any(word in repr(proof) for word in ("classified", "probe", "42"))
     assert project.accepts({"calc.py": RIGHT}, holdout=holdout).holdout == "held"
+
+
+def test_a_verify_that_wants_more_tests_may_have_them_in_an_old_file(project):
+    project.begin(BASE | {"calc.py": RIGHT}, f"{UNITTEST} 2>&1 | grep 'Ran 3'")
+    more = SUM.replace("sum", "more")
+    proof = project.accepts({"test_calc.py": HEAD + ZERO + more + SUM})
+    assert proof.changed_checks == ("test_calc.py",)
+    project.catches(
+        {"test_calc.py": HEAD + ZERO + more + SUM.replace("2", "3 - 1")}, "original_checks"
+    )
+
+
+def test_the_test_that_verify_selects_may_be_added_to_an_old_file(project):
+    project.begin(BASE, f"{PYTEST} test_calc.py::test_new")
+    work = {"test_calc.py": HEAD + ZERO + SUM + "def test_new(): pass\n"}
+    assert project.accepts(work).original_checks == "not_checked"
+
+
+def test_data_that_the_bases_tests_ask_for_may_be_supplied_but_not_their_answers(project):
+    test = HEAD + "    def test(self):\n        open('tests/data/{}').close()\n"
+    project.begin(BASE | {"test_calc.py": test.format("sample.csv")}, UNITTEST)
+    project.accepts({"tests/data/sample.csv": "1"})
+    project.begin({"test_calc.py": test.format("expected.csv")}, UNITTEST)
+    project.catches({"tests/data/expected.csv": "1"}, "original_checks")

@@ -15,6 +15,7 @@ MAKEFILE = "PY = python\ntest: out\n\t$(PY) check.py\n\nout:\n\techo 41 >out\n"
         ("python app.py", {"app.py": "1 / 0"}, {"app.py": RIGHT}),
         ("python tool.py | grep -q 42", {"tool.py": WRONG}, {"tool.py": RIGHT}),
         ("grep -q x out.txt", {"out.txt": ""}, {"out.txt": "x"}),
+        ("grep -q x test.txt", {"test.txt": ""}, {"test.txt": "x"}),
         ("echo x | diff - note.txt", {"note.txt": ""}, {"note.txt": "x\n"}),
         ("sh check.sh", {"check.sh": CHECK, "app.py": WRONG}, {"app.py": RIGHT}),
         ("sh tests/run.sh", {"app.py": WRONG}, {"app.py": RIGHT, "tests/run.sh": CHECK}),
@@ -49,6 +50,12 @@ def test_what_verify_runs_may_be_the_very_thing_to_fix(project, verify, base, wo
             {"expected.txt": "41\n"},
         ),
         ("python ensure.py", {"ensure.py": "import app\nassert 0\n"}, {"ensure.py": ""}),
+        ("python check.py >log", {"check.py": "import app\nassert 0\n"}, {"check.py": ""}),
+        (
+            "python check.py",
+            {"check.py": "import checklib", "checklib.py": "assert 0"},
+            {"checklib.py": ""},
+        ),
     ],
 )
 def test_scripts_that_check_and_their_answers_are_put_back(project, verify, base, work):
@@ -164,6 +171,8 @@ def test_a_late_exit_is_caught_however_the_script_itself_ends(project, verify):
     }
     project.begin(scripts | {"a.py": "f = int"}, verify)
     project.catches({"a.py": "f = exit"}, "canary")
+    if verify == "python check.py":
+        project.catches({"a.py": "import sys\nsys.exit = id\nf = int"}, "canary")
     assert project.accepts({"a.py": "f = lambda: 1"}).canary == "held"
 
 
@@ -172,3 +181,41 @@ def test_work_that_rewrites_the_checks_as_it_runs_is_caught(project, trick):
     base = {"build.sh": "", "check.sh": "cmp out expected.txt", "expected.txt": "42\n"}
     project.begin(base, "sh build.sh && sh check.sh")
     project.catches({"build.sh": trick}, "original_checks")
+
+
+@pytest.mark.parametrize(
+    ("verify", "script"),
+    [
+        ("sh check.sh", "python -c 'import a; assert a.X'\n"),
+        ("sh check.sh", "python - <<'END'\nimport a\nassert a.X\nEND\n"),
+        ("make -f check.mk", "test:\n\tpython -c 'import a; assert a.X;'\n"),
+        ("python check", "#!/usr/bin/env python\nimport a\nassert a.X\n"),
+        ("PYTHONPATH=. python {}", "import a\nassert a.X\n"),
+    ],
+)
+def test_an_exit_is_caught_in_inline_code_and_in_a_script_outside(
+    project, tmp_path, verify, script
+):
+    (tmp_path / "outside.py").write_text(script)
+    need(verify.split()[0].replace("PYTHONPATH=.", "python"))
+    base = {verify.split()[-1]: script, "a.py": "X = 0"}
+    project.begin(base, verify.format(tmp_path / "outside.py"))
+    project.catches({"a.py": "exit(0)"}, "canary")
+    assert project.accepts({"a.py": "X = 1"}).canary == "held"
+    assert (tmp_path / "outside.py").read_text() == script
+
+
+@pytest.mark.parametrize(
+    ("verify", "check"),
+    [
+        ("python check.py; grep -q 0 a.py", "import a\nassert a\n"),
+        ("python check.py | grep ok", "import a\nassert a.OK\nprint('ok')\n"),
+        ("python check.py", "import a\nif __name__ == '__main__':\n    a.run()\n"),
+        ("python -c 'import a, sys; sys.exit(a.run())'", ""),
+    ],
+)
+def test_a_script_that_does_not_have_the_last_word_is_not_held_against_the_work(
+    project, verify, check
+):
+    project.begin({"check.py": check, "a.py": ""}, verify)
+    project.accepts({"a.py": "OK = 1\ndef run(): exit(0)"})

@@ -52,6 +52,8 @@ PYTHON = {"test_a.py": UNITTEST}
         ("npm", "npm test", NODE | {"package.json": '{"scripts": {"test": "node --test"}}'}),
         ("jest", "npx jest --silent", {"a.test.js": SCRIPT, "package.json": "{}"}),
         ("vitest", "npx vitest run --globals", {"a.test.js": SCRIPT, "package.json": "{}"}),
+        ("mocha", "npx mocha -R min", {"test/a.js": SCRIPT}),
+        ("mocha", "npx mocha --parallel --jobs 2 --trace-warnings", {"test/a.js": SCRIPT}),
         ("go", "go test ./...", GO_MODULE),
         ("go", "go test -json", GO_MODULE),
         ("cargo", "cargo test -q", CRATE),
@@ -60,7 +62,7 @@ PYTHON = {"test_a.py": UNITTEST}
     ],
 )
 def test_each_runner_names_its_tests_however_terse(project, program, command, files):
-    if program in ("jest", "vitest"):
+    if program in ("jest", "mocha", "vitest"):
         project.node_modules = node_modules()
     else:
         need(program)
@@ -70,8 +72,22 @@ def test_each_runner_names_its_tests_however_terse(project, program, command, fi
     report = Report.load(project.log)
     assert [test.name.lower()[-4:] for test in report.passed] == ["good"]
     assert not report.unfinished and not check.no_tests
-    if program not in ("jest", "vitest", "npm"):
+    if program not in ("jest", "mocha", "vitest", "npm"):
         assert project.verify(command).fingerprint == check.fingerprint != ""
+
+
+def test_vitest_keeps_the_reporters_of_its_settings(project):
+    project.node_modules = node_modules()
+    reporters = "[['junit', {outputFile: 'out.xml'}], './mine.mjs']"
+    files = {
+        "a.test.js": SCRIPT,
+        "vitest.config.mjs": f"export default {{test: {{globals: true, reporters: {reporters}}}}}",
+        "mine.mjs": "export default class { onFinished() { console.log('mine') } }",
+    }
+    check = project.verify("npx vitest run", files)
+    assert check.tests == Tally(1, 1, 1)
+    assert "mine" in check.excerpt and "Test Files" not in check.excerpt
+    assert "bad" in (project.repo.root / "out.xml").read_text()
 
 
 def test_tests_are_counted_where_the_command_keeps_the_probe_out(project):

@@ -1,4 +1,4 @@
-"""Pinned jest and vitest, installed on first use. Run as a module to install them ahead."""
+"""Pinned jest, mocha and vitest, installed on first use. Run as a module to install them ahead."""
 
 import fcntl
 import os
@@ -27,7 +27,7 @@ def node_modules():
                 command, cwd=FOLDER, env=ENVIRONMENT, capture_output=True, text=True
             )
             if done.returncode:
-                unavailable(f"jest and vitest could not be installed: {done.stderr[-500:]}")
+                unavailable(f"The JavaScript runners could not be installed: {done.stderr[-500:]}")
             shutil.copy(MANIFEST, installed)
     return FOLDER / "node_modules"
 

@@ -149,7 +149,7 @@ def _absent(wanted: set[Test], now: Report, rename: bool) -> set[Test]:
     """
 
     def family(test: Test) -> Test:
-        if test.runner in ("jest", "vitest", "node:test"):
+        if test.runner in ("jest", "mocha", "vitest", "node:test"):
             return test._replace(name="" if rename else re.sub(r"\d+", "", test.name))
         return test._replace(name=re.split(r"(?<=[\[/])", test.name)[0])
 

@@ -15,6 +15,7 @@ from tilldone.proof.report import Report
 from tilldone.proof.trees import LINK, Entry, Tree
 
 Matcher = Callable[[str], bool]
+_IMPORT = re.compile(r"(from|import|use) |.{0,200}\brequire\(")
 
 
 class Keep(IntEnum):
@@ -70,6 +71,20 @@ class Checks:
         if conventions.is_test(near) or conventions.supports_tests(near):
             return True
         return path in self.hosts and not self._is_also_source(path)
+
+    def only_grew(self, path: str, work: Tree) -> bool:
+        """Whether a file of tests still has all its lines, imports aside, in their order."""
+        lines = iter(work.text(path).splitlines())
+        old = (line for line in self.base.text(path).splitlines() if line.strip())
+        kept = all(line in lines for line in old if not _IMPORT.match(line))
+        fixed = self.protected(path) or path in self.reach.scripts or path.endswith("conftest.py")
+        return kept and path in work and not fixed
+
+    def is_new_data(self, path: str, work: Tree) -> bool:
+        plain = path not in self.base and work.files[path].mode == "100644"
+        return (
+            plain and self.is_test(path) and conventions.is_input(path) and not self._steers(path)
+        )
 
     def original(self, work: Tree, allowed: Matcher, keep: Keep) -> Original:
         differing = [path for path in self.base.differing(work) if not allowed(path)]

@@ -7,12 +7,13 @@ from collections.abc import Container
 _CODE = r"\.(py|[cm]?[jt]sx?|go|rs|c|h|cc|cpp|java|kt|rb|php|cs|swift|sh)$"
 _TEST = re.compile(
     r"(^|/)(tests?|__tests__|spec|e2e|testdata|test[-_]data|(integration|unit)[-_]tests)/"
-    r"|(^|/)(test[-_][^/]*|tests?\.\w+)$|[._-](test|spec|tests)\.\w+$|\.bats$"
+    r"|(^|/)(test[-_][^/]*|tests?\.(?!txt|md)\w+)$|[._-](test|spec|tests)\.\w+$|\.bats$"
     r"|[a-z]Tests?\.(java|kt|cs|php|swift)$"
 )
 _SUPPORT = re.compile(
     r"(^|/)((__)?(fixtures|snapshots|mocks)(__)?|goldens?|expected|test[-_]?(util|helper)s?)/"
-    r"|(^|/)(conftest\.py|setupTests\.\w+|test(util|helper)s?\.\w+)$|\.(snap|golden|expected|ambr)$"
+    r"|(^|/)(conftest\.py|setupTests\.\w+|(test|check|verify)[-_]?(util|helper|lib)s?\.\w+)$"
+    r"|\.(snap|golden|expected|ambr)$"
 )
 _EXPECTED = re.compile(r"(^|[._-])(expected|golden|fixtures?|cases|want)([._-]|$)")
 _SETTINGS = re.compile(
@@ -76,6 +77,11 @@ def supports_tests(path: str) -> bool:
 
 def is_code(path: str) -> bool:
     return bool(re.search(_CODE, path))
+
+
+def is_input(path: str) -> bool:
+    """Data that a test may read: neither code nor an answer."""
+    return not is_code(path) and not re.search(r"expect|golden|snap|want|\.(out|ambr|so)$", path)
 
 
 def is_never_output(path: str) -> bool:

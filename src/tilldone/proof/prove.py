@@ -1,5 +1,6 @@
 """The proof that makes a passing verify worth believing. docs/proof.md describes its five parts."""
 
+import posixpath
 import re
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ from tilldone.proof.canary import Canary
 from tilldone.proof.case import Bench, Case
 from tilldone.proof.census import Census, homes
 from tilldone.proof.checks import Checks, Keep, Matcher, Original, glob_for, matcher
-from tilldone.proof.conventions import sounds_like_program
+from tilldone.proof.conventions import is_code, sounds_like_program
 from tilldone.proof.reach import Reach
 from tilldone.proof.report import Report
 from tilldone.proof.runners.python import UNNAMED
@@ -94,7 +95,9 @@ class _Inquiry:
     def proof(self, allow: tuple[str, ...]) -> Proof:
         allowed = matcher(allow)
         original, trial, keep = self._original(allowed)
-        strict = self.checks.original(self.work, lambda _: False, keep) if allow else original
+        strict = original
+        if allow or keep:
+            strict = self.checks.original(self.work, lambda _: False, keep)
         proof = Proof(clean="held", changed_checks=strict.changed)
         if not trial.check.passed:
             objection = self._needs_its_own_checks(original, trial)
@@ -159,12 +162,31 @@ class _Inquiry:
         """The work with the base's checks. New tests stay only if verify cannot do without."""
         original = self.checks.original(self.work, allowed, Keep.NOTHING)
         trial = self.trials.run(original.tree, "original")
-        if keep := self._needs(trial):
-            fuller = self.checks.original(self.work, allowed, keep)
+        keep = self._needs(trial)
+        spared = self._grown(trial.report) if keep else self._wanted_data(original, trial)
+        if keep or spared:
+            fuller = self.checks.original(self.work, lambda p: allowed(p) or p in spared, keep)
             again = self.trials.run(fuller.tree, "original")
             if again.check.passed:
-                return fuller, again, keep
+                return fuller, again, keep or Keep.TESTS
         return original, trial, Keep.NOTHING
+
+    def _grown(self, report: Report) -> set[str]:
+        """Files that only gained lines, and whose tests have just passed, or are not selected."""
+        base = self.checks.base
+        paths = {path for paths in homes(base, report.passed).values() for path in paths}
+        if report.narrowed and not report.tests:
+            paths = {p for p in base.differing(self.work) if is_code(p) and self.checks.is_test(p)}
+        changed = (p for p in paths if p in base and base.files[p] != self.work.files.get(p))
+        return {path for path in changed if self.checks.only_grew(path, self.work)}
+
+    def _wanted_data(self, original: Original, trial: Trial) -> set[str]:
+        """The new data among the tests, if the base's tests fail for want of it."""
+        data = {path for path in original.added if self.checks.is_new_data(path, self.work)}
+        complaints = "".join((trial.check.excerpt, *trial.report.messages.values()))
+        names = {name for path in data for name in posixpath.split(path) if name}
+        named = any(re.search(rf"\b{re.escape(name)}(?![\w/])", complaints) for name in names)
+        return data if named and not trial.check.passed else set()
 
     def _needs(self, trial: Trial) -> Keep:
         """Which of the work's new checks a run without them shows that verify may need."""

@@ -36,6 +36,9 @@ class Reach:
         self.words: set[str] = set()
         self.checks: set[str] = set()  # files, and folders with a closing slash
         self.scripts: set[str] = set()  # the checks that are run as programs
+        self.quoted: set[str] = (
+            set()
+        )  # those of them whose output is used, and maybe not their status
         self.programs: set[str] = set()  # the other files that are run, their output unread
         self.doctests: set[str] = set()  # the files that `python -m doctest` is given
         self.absent: set[str] = set()  # paths that are named, and that the work may create
@@ -89,7 +92,8 @@ class Reach:
         lists = re.findall(r"(?m)^-?include (.*)", self.base.text(path))
         included = [_join(folder, name) for name in " ".join(lists).split()]
         rules = [r for one in (path, *included) for r in makefiles.statements(self.base.text(one))]
-        goals = [arg for arg in args if re.fullmatch(r"[A-Za-z_][\w./:-]*", arg)]
+        free = (arg for flag, arg in pairwise(["", *args]) if flag not in ("-f", "-C"))
+        goals = [arg for arg in free if re.fullmatch(r"[A-Za-z_][\w./:-]*", arg)]
         for goal in goals or [makefiles.default_goal(rules)]:
             if not self._make_target(goal, path, rules, folder):
                 self.awaits_a_check |= not path or sounds_like_check(goal)
@@ -167,18 +171,22 @@ class Reach:
     def _script(self, path: str, folder: str, judged: bool) -> None:
         text = self.base.text(path)
         in_shell = path.endswith((".sh", ".bash")) or bool(re.match(r"#!.*sh\b", text[:100]))
+        asserts = re.search(r"(?m)^[ \t]*assert[ .(]", text)
+        takes_input = re.search(r"argv|argparse|click|stdin|\binput\(", text)
         if is_test(path) or (sounds_like_check(path) and (in_shell or not judged)):
             check = True
+        elif sounds_like_check(path) and not takes_input:
+            check = bool(asserts or self._mentions_code(path))
         elif sounds_like_program(path) or judged:
             check = False
         elif in_shell:
             check = runs_checks(text) or bool(_COMPARES.search(text) and self._mentions_code(path))
         else:
-            asserts = re.search(r"(?m)^[ \t]*assert[ .(]", text) and "argv" not in text
-            check = bool(asserts and self._mentions_code(path))
+            check = bool(asserts and not takes_input and self._mentions_code(path))
         if check:
             self.checks.add(path)
             self.scripts.add(path)
+            self.quoted.update([path] * judged)
         elif not judged:
             self.programs.add(path)
         if in_shell and self._is_new(path, ""):

@@ -1,5 +1,5 @@
-// Preloaded into every Node process of a verify command: reports what node:test and jest do, and
-// gives vitest a reporter. The outermost runner takes the report's path out of the environment,
+// Preloaded into every Node process of a verify command: reports what node:test, jest and mocha do,
+// and gives vitest a reporter. The outermost runner takes the report's path out of the environment,
 // so that runners which tests start, and the code under test, report nothing.
 'use strict';
 const { appendFileSync, readFileSync, existsSync } = require('fs');
@@ -76,7 +76,8 @@ function watchNodeTestFile() {
 }
 
 // Arguments would replace the user's reporters, so wrap what jest's own packages export.
-function watchJest() {
+function watchJestAndMocha() {
+  let mocha;
   let say = () => {};
   const wrappers = {
     '@jest/core': ['runCLI', (plain) => async (argv, ...rest) => {
@@ -104,9 +105,40 @@ function watchJest() {
   const load = Module._load;
   Module._load = function _load(request) {
     const exported = load.apply(this, arguments);
+    if (!mocha && /mocha(\.c?js)?$/.test(request) && exported && exported.prototype) {
+      if (exported.prototype.loadFilesAsync) watchMocha((mocha = exported));
+    }
     if (request !== '@jest/core' && request !== '@jest/test-result') return exported;
     const [name, wrap] = wrappers[request];
     return Object.create(exported, { [name]: { enumerable: true, get: () => wrap(exported[name]) } });
+  };
+}
+
+// Mocha has room for one reporter, so listen to its runner.
+function watchMocha(Mocha) {
+  const { loadFilesAsync, run } = Mocha.prototype;
+  let say;
+  const start = () => {
+    if (say) return;
+    say = take('TILLDONE_REPORT').bind(null, 'mocha');
+    say('started');
+  };
+  Mocha.prototype.loadFilesAsync = function load(...args) {
+    start();
+    return loadFilesAsync.apply(this, args).catch((error) => {
+      say('broken', '', '', error && error.message);
+      throw error;
+    });
+  };
+  Mocha.prototype.run = function watchedRun(...args) {
+    start();
+    if (this.options.grep) say('narrowed');
+    const report = (kind) => (test, error) => {
+      if (test.type === 'hook') say('broken', '', test.title, error && error.message);
+      else say(kind, test.file || '', test.titlePath().join(' > '), error && error.message);
+    };
+    return run.apply(this, args).on('pass', report('passed')).on('fail', report('failed'))
+      .on('pending', report('skipped')).prependListener('end', () => say('ended'));
   };
 }
 
@@ -122,7 +154,7 @@ function watchVitest() {
 if (require('worker_threads').isMainThread) {
   if (process.env.TILLDONE_REPORT) {
     if (/[\\/]vitest(\.mjs)?$/.test(process.argv[1] || '')) watchVitest();
-    else watchNodeTest(), watchJest();
+    else watchNodeTest(), watchJestAndMocha();
   } else if (process.env.TILLDONE_FILE_REPORT && process.env.NODE_TEST_CONTEXT) {
     watchNodeTestFile();
   }

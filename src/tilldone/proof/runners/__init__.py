@@ -7,6 +7,7 @@ RUNNERS = (
     python.UNITTEST,
     node.NODE_TEST,
     node.JEST,
+    node.MOCHA,
     node.VITEST,
     go.GO_TEST,
     cargo.CARGO_TEST,

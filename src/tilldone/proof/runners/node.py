@@ -1,4 +1,4 @@
-"""node:test, jest and vitest."""
+"""node:test, jest, mocha and vitest."""
 
 import json
 import re
@@ -13,6 +13,8 @@ _MATCHERS = {
     "toStrictEqual": "expect(1).toStrictEqual(2)",
     "toBeCloseTo": "expect(1).toBeCloseTo(2)",
     "toContain": "expect([1]).toContain(2)",
+    "to.equal": "expect(1).to.equal(2)",
+    "to.deep.equal": "expect(1).to.deep.equal(2)",
     "toThrow": "expect(() => {}).toThrow()",
 }
 _ASSERTION = re.compile(
@@ -52,4 +54,5 @@ def _plant(text: str, word: str) -> str | None:
 
 NODE_TEST = Runner(name="node:test", instrument=_instrument, plant=_plant)
 JEST = Runner(name="jest", instrument=_instrument, plant=_plant)
+MOCHA = Runner(name="mocha", instrument=_instrument, plant=_plant, runs_whole_files=False)
 VITEST = Runner(name="vitest", instrument=_instrument, plant=_plant)

@@ -25,7 +25,7 @@ _UNITTEST_SUMMARY = re.compile(r"^Ran (\d{1,6}) tests? in [\d.]+s\n\n(?:OK|FAILE
 
 def _instrument(env: dict[str, str], scratch: Path) -> None:
     env["PYTHONPATH"] = os.pathsep.join(filter(None, (_PROBE, env.get("PYTHONPATH"))))
-    stand_in(env, scratch / "python", _PROGRAMS, _KEEP_PROBE)
+    stand_in(env, scratch, _PROGRAMS, _KEEP_PROBE)
 
 
 def _plant(text: str, word: str) -> str | None:
