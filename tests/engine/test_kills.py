@@ -5,21 +5,23 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.kills import VICTIMS, Trial, guardians_of
+from tests.support.kills import VICTIMS, PlanTrial, Trial, guardians_of
 from tests.support.watching import Strays, journal_path, scripted, wait_until, work_of
 
 WORK = "echo done > done.txt"
 
 
+@pytest.mark.parametrize("kind", [Trial, PlanTrial])
 @pytest.mark.parametrize("seed", range(len(VICTIMS)))
-def test_a_killed_run_and_accept_end_as_undisturbed_ones_do(tmp_path, seed):
-    trial = Trial(tmp_path, seed).play()
+def test_a_killed_run_and_accept_end_as_undisturbed_ones_do(tmp_path, seed, kind):
+    trial = kind(tmp_path, seed).play()
     assert trial.kills
     assert trial.faults == []
 
 
-def test_an_undisturbed_run_gives_what_the_trials_expect(tmp_path):
-    assert Trial(tmp_path, 0).play(most_kills=0).faults == []
+@pytest.mark.parametrize("kind", [Trial, PlanTrial])
+def test_an_undisturbed_run_gives_what_the_trials_expect(tmp_path, kind):
+    assert kind(tmp_path, 0).play(most_kills=0).faults == []
 
 
 def test_processes_end_with_a_killed_runner_even_if_nobody_resumes(repo):

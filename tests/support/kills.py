@@ -1,26 +1,24 @@
-"""Kill a run and its accept at seeded instants, take them up again, and say what was lost.
-
-    python -m tests.support.kills TRIALS [FIRST_SEED]
+"""Kill a run or a plan, and its accept, at seeded instants, resume, and say what was lost.
 
 The agent is scripted. An instant is a line of the journal plus a delay, so that every step is hit
 however fast the machine is.
 """
 
 import contextlib
+import json
 import os
 import random
+import re
 import signal
 import subprocess
-import sys
-import tempfile
 import time
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
 
 from tests.support import watching
+from tests.support.plans import row, table
 from tests.support.repos import TILLDONE, Repo
 
 VICTIMS = ("runner", "group", "runner and guardian")
@@ -43,6 +41,21 @@ HISTORY = [["part1", "step1"], ["part2", "step2"], ["README.md", "part3", "step3
 ACCEPTED = {f"{name}{n}": f"{n}" for name in ("part", "step") for n in (1, 2, 3)}
 ACCEPTED |= {"staged.txt": "old", "edited.txt": "old"}
 
+BRANCH = "tilldone/RALPH-001"
+PLAN = table(row("a1"), row("b1"), row("c1", depends="a1, b1"))
+PLAN_AGENT = """
+step="$TILLDONE_TASK_ID $TILLDONE_ITERATION"
+echo "$step" >> {ledger}; {strays}; sleep 0.1
+case $step in
+  "a1 1") echo half > half;;
+  "c1 1") cat a1.txt b1.txt > c1.txt;;
+  *) echo "$step" > $TILLDONE_TASK_ID.txt;;
+esac
+echo "<promise>$TILLDONE_PROMISE</promise>"
+"""
+PLAN_ACCEPTED = {"a1.txt": "a1 2", "b1.txt": "b1 1", "c1.txt": "a1 2\nb1 1", "half": "half"}
+PLAN_ACCEPTED |= {"README.md": "A project.", "staged.txt": "old", "edited.txt": "old"}
+
 
 @dataclass
 class Trial:
@@ -52,6 +65,7 @@ class Trial:
     seed: int
     faults: list = field(default_factory=list)
     kills: list = field(default_factory=list)
+    commits, accepted = "1", ACCEPTED
 
     def play(self, most_kills=2):
         self.random, self.victim = random.Random(self.seed), VICTIMS[self.seed % len(VICTIMS)]
@@ -97,9 +111,11 @@ class Trial:
             early = self.random.random() < 0.3  # while the work is proven again
             self._kill(["accept"], lines=0 if early else 1, delay=0.8 if early else 0.03)
         self._expect("accept", self._record("accept").get("status"), "accepted")
-        self._expect("commits", repo.git("rev-list", "--count", f"{head}..HEAD"), "1")
+        self._expect("commits", repo.git("rev-list", "--count", f"{head}..HEAD"), self.commits)
         names = repo.git("ls-tree", "--name-only", "HEAD").split()
-        self._expect("files", {name: repo.git("show", f"HEAD:{name}") for name in names}, ACCEPTED)
+        self._expect(
+            "files", {name: repo.git("show", f"HEAD:{name}") for name in names}, self.accepted
+        )
         self._expect("status", watching.status(repo), status)
         now = [repo.git("diff"), repo.git("diff", "--cached"), repo.git("stash", "list")]
         self._expect("the user's edits", now, mine)
@@ -147,28 +163,57 @@ class Trial:
         return self.ledger.read_text().splitlines()
 
 
+class PlanTrial(Trial):
+    """Two tasks run side by side, one for two iterations, and a third needs both."""
+
+    commits, accepted = "3", PLAN_ACCEPTED
+
+    def _run(self, kills):
+        repo = self.repo
+        repo.write({"Plans.md": PLAN})
+        agent = PLAN_AGENT.format(ledger=self.ledger, strays=self.strays.mild)
+        first, mine, finished = ["run", "--jobs", "2", "--agent-cmd", agent], self._belongings(), []
+        for _ in range(kills):
+            self._kill(["resume"] if self._events() else first, lines=self.random.randint(1, 45))
+            self._expect("the user's things", self._belongings(), mine)
+            tasks = self._record("status").get("tasks", ())
+            done = {f"{t['task_id']} {it['iteration']}" for t in tasks for it in t["history"]}
+            finished.append((done, len(self._ledger())))
+        record = self._record(*(["resume"] if self._events() else first))
+        self._expect("the user's things", self._belongings(), mine)
+        self._expect("stop", record.get("stop_reason") or record, "completed")
+        self._expect("iterations", [t["iterations"] for t in record.get("tasks", ())], [2, 1, 1])
+        self._expect("branches", repo.git("branch", "--list", "tilldone/*").split(), [BRANCH])
+        self._expect("marks", self._marks(), self._last_commits(BRANCH))
+        for done, at in finished:
+            self._expect("repeated iterations", done.intersection(self._ledger()[at:]), set())
+        return not self.faults
+
+    def _accept(self, kills):
+        super()._accept(kills)
+        self._expect("marks", self._marks(), self._last_commits("HEAD"))
+
+    def _belongings(self):
+        files, in_git = watching.belongings(self.repo)
+        mode, plan = files["Plans.md"]
+        return {**files, "Plans.md": (mode, re.sub(rb"cc:[^|]*", b"", plan))}, in_git
+
+    def _marks(self):
+        return set(re.findall(r"cc:done \[(\w+)\]", self.repo.read("Plans.md")))
+
+    def _last_commits(self, name):
+        return {commit[:7] for commit in self.repo.git("rev-list", "-3", name).split()}
+
+    def _events(self):
+        own = super()._events()
+        paths = self.state.glob("runs/*/RALPH-001/tasks/*/journal.jsonl") if own else ()
+        lines = (line for path in paths for line in path.read_bytes().split(b"\n")[:-1])
+        return sorted([*own, *map(json.loads, lines)], key=lambda event: event["at"])
+
+
 def guardians_of(runner):
     found = []
     for child in psutil.Process(runner).children():
         with contextlib.suppress(psutil.Error):
             found += [child] if any(w.endswith("guardian.py") for w in child.cmdline()) else []
     return found
-
-
-def main(trials, first=0):
-    kills, failed = Counter(), 0
-    for seed in range(first, first + trials):
-        with tempfile.TemporaryDirectory() as folder:
-            trial = Trial(Path(folder).resolve(), seed).play()
-        kills.update(trial.kills)
-        failed += bool(trial.faults)
-        for fault in trial.faults:
-            print(fault, flush=True)
-    print(
-        f"{trials - failed} of {trials} trials lost nothing; {kills.total()} kills: {dict(kills)}"
-    )
-    return bool(failed)
-
-
-if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
