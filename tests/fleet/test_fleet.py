@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.fleet import Fleet, Server, free_port, temporal_program, wait_for, words_of
@@ -199,6 +200,31 @@ def test_steer_pause_and_stop_reach_the_workers(fleet, repo, calls, tmp_path):
 
 def journals():
     return Path(os.environ["TILLDONE_STATE_DIR"]).glob("runs/*/RALPH-001/journal.jsonl")
+
+
+def test_a_failed_batch_is_put_right_with_the_submitter_away(fleet, repo, calls, tmp_path):
+    """A checklist's order holds too, and a worker that is told to end hands its task back."""
+    steps = (f"- [ ] T{n} step\n  Verify: test -f T{n}.txt -a ! -f no{n}\n" for n in range(1, 6))
+    repo.commit({"fix_plan.md": "".join(steps)})
+    hangs = f"if mkdir {tmp_path}/once; then echo $$ > {tmp_path}/pid; sleep 240; fi; touch T1.txt"
+    spoils = "touch T4.txt no2; [ $I = 1 ] || rm no2"
+    agent = scripted_agent(calls, T1=hangs, T4=spoils)
+    first = fleet.worker(slots=3)
+    submitter = fleet.submit("fix_plan.md", "--agent-cmd", agent, "--recheck-time", "0.000001")
+    pid = int(text_of(tmp_path / "pid"))
+    for process in (submitter, *fleet.relays()):
+        process.kill()
+    first.terminate()
+    assert first.wait(60) == 0 and not psutil.pid_exists(pid)
+    second = fleet.worker(slots=3)
+    latest = f"refs/tilldone/{fleet.workflow_id().split('-')[1]}/plan:journal"
+    wait_for(lambda: '"stopped"' in repo.git("-C", str(fleet.remote), "show", latest))
+    assert repo.tilldone("accept").returncode == 0, second.said.read_text()
+    assert calls.read_text().split() == ["T1:1", "T1:1", "T2:1", "T3:1", "T4:1", "T5:1", "T4:2"]
+    assert '"rolled_back"' in next(journals()).read_text()
+    assert repo.read("fix_plan.md").count("[x]") == 5 and not (repo.root / "no2").exists()
+    assert "no2" in repo.tilldone("diff", "1", "RALPH-001.4").stdout
+    assert "COMPLETE" in repo.tilldone("logs", "RALPH-001.4").stdout
 
 
 def test_one_budget_covers_all_workers(fleet, repo, calls, tmp_path):

@@ -43,6 +43,8 @@ def submit(order: Order, fleet: Mapping[str, str], watchers: Sequence[Watcher]) 
         raise BadInput("A fleet runs plans. Give a plan, or leave out --temporal and --remote.")
     order = _for_workers(order)
     routing, settings = plans.arrange(order, work)
+    if not routing.tasks:  # no worker is needed to say so
+        return plans.start(order, work, watchers)
     if "jobs" not in {**order.saved, **order.given}:
         settings = replace(settings, jobs=ALL_SLOTS)
     require_sound(settings)
@@ -90,8 +92,10 @@ def catch_up(store: Store) -> None:
     """See that each unfinished run has its relay, and pass on what the relays have to say."""
     going = {path.name for path in (store.folder / "fleet").glob("RALPH-*")}
     for run in (run for run in store.runs() if run.id in going) if going else ():
-        if not run.is_live():
-            _start_relay(store, run)
+        try:
+            _ensure_relay(store, run)
+        except BrokenEnvironment as trouble:  # other runs must stay usable
+            _note(str(trouble))
         if not notice_of(run).exists():
             _wait_for_relay(run)
         elif time.time() - _heard(run) > STALE_SECONDS:
@@ -142,8 +146,7 @@ def _follow(store: Store, follower: Follower, watchers: Sequence[Watcher]) -> Pl
                     watch(state, event)
             if not going:
                 break
-            if not run.is_live():
-                _start_relay(store, run)
+            _ensure_relay(store, run)
             if (text := read_tail(notice_of(run), 2000)) and text != told:
                 _note(told := text)
             time.sleep(0.1)
@@ -160,8 +163,10 @@ def _expect_news(run: Run) -> None:
     notice_of(run).touch()
 
 
-def _start_relay(store: Store, run: Run) -> None:
-    """Returns once it has looked at the remote, or has had its time."""
+def _ensure_relay(store: Store, run: Run) -> None:
+    """Waits until a new one has looked at the remote, or has had its time."""
+    if run.is_live() or not notice_of(run).exists():
+        return
     before, said = _heard(run), run.folder / "relay.log"
     with open(said, "wb") as output:
         process = subprocess.Popen(

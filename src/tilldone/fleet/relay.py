@@ -14,7 +14,7 @@ from tilldone.engine.plan_marks import Marks
 from tilldone.engine.working import GUARDRAILS
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import Refused, TilldoneError
-from tilldone.fleet.mirror import PLAN, POLL_SECONDS, Mirror, Superseded
+from tilldone.fleet.mirror import PLAN, Mirror, Superseded
 from tilldone.fleet.remote import Remote
 from tilldone.formats.guardrails import read_people_text
 from tilldone.journal.follow import task_run
@@ -82,7 +82,7 @@ class Relay:
                 self._finish()
                 return
             write_atomic(notice_of(run), self._note.encode(errors="replace"), sync=False)
-            for _ in range(10 * POLL_SECONDS):
+            for _ in range(10):
                 time.sleep(0.1)
                 if not self._note and any((run.folder / "inbox").glob("*.json")):
                     break
