@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tilldone.editor import json_text, wiring
+from tilldone.editor import wiring
+from tilldone.errors import BadInput
+from tilldone.formats import json_text
 from tilldone.system.repository import Repository
 
 THEIRS = {"hooks": [{"type": "command", "command": "say é"}], "command": "x"}
@@ -75,6 +77,26 @@ VALUES = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text("ab"), inner, max_size=3),
     max_leaves=6,
 )
+
+
+HOOKS = st.dictionaries(
+    st.sampled_from(["Stop", "stop", "Other"]), VALUES | st.lists(VALUES | st.just(THEIRS))
+)
+
+
+@given(data=st.data())
+def test_any_settings_are_given_back_or_refused_untouched(place, data):
+    repo, editor, path = place
+    settings = data.draw(VALUES | st.fixed_dictionaries({"a": VALUES, "hooks": HOOKS}))
+    text = json.dumps(settings, indent=data.draw(st.sampled_from([None, 2, "\t"]))).encode()
+    cut = data.draw(st.integers(0, len(text)))
+    before = text[:cut] + data.draw(st.just(b"") | st.binary(max_size=1)) + text[cut:]
+    path.write_bytes(before)
+    try:
+        assert wiring.install(repo, editor) and wiring.uninstall(repo, editor)
+    except BadInput as error:
+        assert path.name in str(error)
+    assert path.read_bytes() == before
 
 
 @given(st.lists(VALUES, min_size=1, max_size=3), VALUES, st.sampled_from([None, 0, 2, "\t"]))

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tilldone.editor import json_text
 from tilldone.editor.hook import EVENTS
 from tilldone.errors import BadInput
-from tilldone.formats import source
+from tilldone.formats import json_text, source
 from tilldone.system.files import write_atomic
 from tilldone.system.repository import Repository
 
@@ -97,9 +96,12 @@ def _ours(settings: dict[str, Any]) -> Iterator[json_text.Path]:
             inner = inner if isinstance(inner, list) else [entry]
             for place, hook in enumerate(inner):
                 if isinstance(hook, dict) and f" -m {MODULE} " in str(hook.get("command")):
-                    sizes = ((len(inner), 5), (len(entries), 3), (len(events), 2))
-                    depth = next((depth for size, depth in sizes if size > 1), 1)
-                    yield ["hooks", event, index, "hooks", place][:depth]
+                    if len(inner) > 1:
+                        yield ["hooks", event, index, "hooks", place]
+                    elif len(entries) > 1:
+                        yield ["hooks", event, index]
+                    else:
+                        yield ["hooks", event] if len(events) > 1 else ["hooks"]
 
 
 def _original(repo: Repository, editor: str) -> Path:
@@ -107,7 +109,7 @@ def _original(repo: Repository, editor: str) -> Path:
 
 
 def _load(path: Path) -> source.Source:
-    file = source.load(path) if path.exists() else source.decode(b"", str(path))
+    file = source.load_or_empty(path)
     try:
         settings = json.loads(file.raw) if file.raw.strip() else {}
     except (ValueError, RecursionError) as error:
@@ -125,8 +127,6 @@ def _load(path: Path) -> source.Source:
 
 
 def _save(path: Path, file: source.Source, text: str) -> None:
-    try:
+    with source.writing(path):
         path.parent.mkdir(exist_ok=True)
         write_atomic(path, file.bom + text.encode(file.encoding, "surrogateescape"))
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}. Make it writable.") from None

@@ -5,6 +5,7 @@ import re
 OURS = "[tilldone]"  # Cursor submits our follow-ups as if the user had typed them
 MOST_SCANNED = 100_000  # characters, from the end, for a request that comes last
 
+# The courtesies that may come before a request.
 _LEAD = (
     r"(?:(?:please|ok|okay|yes|no|now|then|and|so|hi|hey|just|let['’]?s|go ahead and"
     r"|(?:can|could|would|will) you|i(?: want| need|['’]d like)(?: you)? to)[,!.]?\s{1,9}){0,4}"
@@ -15,6 +16,7 @@ _VERBS = {
     "stop": "stop|cancel|end|abort",
 }
 _VERB = "|".join(f"(?P<{action}>{words})" for action, words in _VERBS.items())
+# "Start a Ralph loop", then either a word that leads to what it is for, or the sentence is `over`.
 _REQUEST = re.compile(
     r"(?P<mention>@\S{1,500}\s{1,9})?"
     rf"{_LEAD}(?:{_VERB})\s{{1,9}}(?:(?:a|the|this|that|my|our)\s{{1,9}})?(?:new )?"
@@ -30,17 +32,21 @@ _BARE_STOP = re.compile(
     re.I,
 )
 _SENTENCE_END = re.compile(r"[.!]\s++|(?<=\w)\n\s*+")
+# "this task" as the whole object, unlike "the task queue". After ":" or "in" it is `named`.
 _THIS_TASK = re.compile(
     r"(?:(?:this|the|my|that)(?: current)? task(?: file)?|this(?: one)?|it)"
     r"(?:(?P<named>:| in )|[.!?,;]|\r?\n|\Z|(?<=this task) "
     r"| (?=please|and |until |now|with |@))",
     re.I,
 )
+# The name of a task file. In "README.md to fix typos" it is part of a goal.
 _FILE = re.compile(
     r"""(?:the file )?[@`"']{0,2}([^\s`"']{1,500}\.(?:md|markdown|txt|json))[`"']?"""
     r"(?:[.!?,;]?(?!\S))(?! to )",
     re.I,
 )
+
+_QUOTED = re.compile(r"""@?[`"']([^`"']*+)[`"']\.?""")
 
 
 class Wish:
@@ -75,5 +81,5 @@ def _start(before: str, rest: str, *, names_it: bool) -> Wish:
     if not names_it or rest.lower() in ("", "please", "please."):
         others = f"{before}{rest if not names_it else ''}".strip()
         return Wish("start", file[1] if (file := _FILE.fullmatch(others)) else None, others)
-    named = _FILE.match(rest) or re.fullmatch(r"""@?[`"']([^`"']*+)[`"']\.?""", rest)
+    named = _FILE.match(rest) or _QUOTED.fullmatch(rest)
     return Wish("start", named[1] if named else rest)

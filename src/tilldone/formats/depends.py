@@ -16,6 +16,10 @@ PHASE = re.compile(
 )
 _NOTHING = {"", "none", "na", "no", "nil", "nothing", "なし", "無し"}
 _REMARK = re.compile(r"[(（][^()（）]*+[)）]")
+_MARKUP = re.compile(r"[`*#\[\]]|<br ?/?>")
+# Every way to write "from ... to", where an id with a number follows.
+_THROUGH = re.compile(r"(?<=\w) ?(?:[–—〜～~]|\.{2,3}| - | to | through ) ?(?=\w{0,12}[-.]?\d)")
+_SEPARATOR = re.compile(r"(?<![nN])/|/(?![aA]\b)|[,;、，・+&]")  # not the slash of N/A
 _TOKEN = re.compile(
     r"(?P<phase>(?:phases?|フェーズ) ?)?(?P<name>[a-z\d][a-z\d_.~-]*+)", re.I | re.ASCII
 )
@@ -43,11 +47,8 @@ class Resolver:
         if fields.key(cell) in _NOTHING:
             return ()
         found: list[str] = []
-        text = " ".join(re.sub(r"[`*#\[\]]|<br ?/?>", " ", _REMARK.sub(" ", cell)).split())
-        text = re.sub(
-            r"(?<=\w) ?(?:[–—〜～~]|\.{2,3}| - | to | through ) ?(?=\w{0,12}[-.]?\d)", "~", text
-        )
-        for part in re.split(r"(?<![nN])/|/(?![aA]\b)|[,;、，・+&]", text):
+        text = " ".join(_MARKUP.sub(" ", _REMARK.sub(" ", cell)).split())
+        for part in _SEPARATOR.split(_THROUGH.sub("~", text)):
             if fields.key(part) in _NOTHING:
                 continue
             names = self._part(part.strip(), own)
@@ -70,17 +71,20 @@ class Resolver:
         for (is_phase, name), token in tokens.items():
             if is_phase:
                 names = self._phase(name.casefold())
-            elif not (names := self._named(name) or self._range(name)) and (
-                token[0] == part
-                or _shape(name) in self._shapes
-                or (token.start() == 0 and re.search(r"\d", name))
-            ):
-                names = [name]
+            else:
+                names = self._named(name) or self._range(name)
+                if not names and self._is_meant_as_id(name, token):
+                    names = [name]
             found |= dict.fromkeys(names)
             self._links += len(names) - 1
             if self._links > MAX_LINKS:
                 break
         return [name for name in found if name != own]  # a range or a remark may name its own row
+
+    def _is_meant_as_id(self, name: str, token: re.Match[str]) -> bool:
+        """It stands alone, looks like the plan's ids, or comes first and has a number."""
+        leads = token.start() == 0 and bool(re.search(r"\d", name))
+        return token[0] == token.string or _shape(name) in self._shapes or leads
 
     def _named(self, name: str) -> list[str]:
         known = self._ids.get(name.casefold())

@@ -1,5 +1,6 @@
 """Values that every format holds: keys, commands, limits, titles and ids."""
 
+import functools
 import hashlib
 import re
 from collections import Counter
@@ -15,6 +16,12 @@ from tilldone.rules.commands import is_blank
 from tilldone.rules.task import Task
 from tilldone.rules.text import one_line
 
+MAX_TASKS = 100_000
+
+# What would reach past the command's own end, if it stood bare between two &&.
+_NOT_SELF_CONTAINED = re.compile(r"[;|&]|\b(?:cd|exit|exec)\b")
+_WHOLE_NUMBER = re.compile(r"(\d{1,9})(?:\.0+)?(?:\s++[#(].*)?")  # 5, 5.0, 5 (a remark)
+
 
 class Entry(Struct, frozen=True):
     """A task, and how to write a status and a note into its place in the file."""
@@ -23,6 +30,13 @@ class Entry(Struct, frozen=True):
     edits: Callable[[Mark, str], list[Edit]]
 
 
+def require_room(count: int, line: int) -> None:
+    """Refuse a plan as soon as it has too many tasks: each costs far more than its few bytes."""
+    if count > MAX_TASKS:
+        raise BadInput(f"line {line}: over {MAX_TASKS:,} tasks. Split the plan.")
+
+
+@functools.lru_cache(maxsize=256)  # every story repeats the same few keys
 def key(name: str) -> str:
     """A key or a column name, without its letter case, punctuation and spacing."""
     return re.sub(r"[\W_]+", "", name).casefold()
@@ -44,7 +58,7 @@ def all_of(commands: Sequence[str]) -> str | None:
 def _enclosed(command: str) -> str:
     if "#" in command or "\n" in command:
         return f"( {command}\n)"
-    return f"( {command} )" if re.search(r"[;|&]|\b(?:cd|exit|exec)\b", command) else command
+    return f"( {command} )" if _NOT_SELF_CONTAINED.search(command) else command
 
 
 def without_backticks(command: str) -> str:
@@ -53,7 +67,7 @@ def without_backticks(command: str) -> str:
 
 
 def iterations(value: str, line: int) -> int:
-    found = re.fullmatch(r"(\d{1,9})(?:\.0+)?(?:\s++[#(].*)?", without_backticks(value))
+    found = _WHOLE_NUMBER.fullmatch(without_backticks(value))
     if not found or int(found[1]) < 1:
         raise BadInput(
             f"line {line}: the iteration limit is {one_line(value, 40)!r}. "

@@ -25,7 +25,12 @@ _KEYS = {
 }
 _FENCE = re.compile(r"\s*+(?:-{3,}+|\.\.\.)\s*+")
 _PAIR = re.compile(r"""(\s*+["']?([\w -]{1,40}+)["']?:\s*+)(.*)""")
-_ITEM = re.compile(r"(\s*+-\s++)()(.*)")
+_ITEM = re.compile(r"(\s*+-\s++)()(.*)")  # with the groups of _PAIR: head, no key, value
+_LIKE_A_KEY = re.compile("test|verif|command|criteri|iter")
+# Starts that YAML reserves, but that here begin Markdown or shell: **a**, [x] a, [ -f a ], { a; }
+_SPECIAL_START = re.compile(r"[`@%!]|\*\*|\[[ xX]\] |\[\[? [-!$]|\{ .*; *+\}")
+_MAPPING = re.compile(r":\s|:$")
+_MAPPING_OR_COMMENT = re.compile(r":\s|:$|\s#\S")  # in a criterion, #12 is a reference
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -55,7 +60,7 @@ def read(text: str, warnings: list[str]) -> FrontMatter:
         if known in (None, "criteria"):
             matter.rest.append(written)
         if known is None:
-            if re.search("test|verif|command|criteri|iter", fields.key(str(name.value))):
+            if _LIKE_A_KEY.search(fields.key(str(name.value))):
                 warnings.append(
                     f"line {line}: the key {name.value} is not used. The keys are task, "
                     "test_command, completion_criteria and max_iterations."
@@ -113,7 +118,8 @@ def _closes(line: str, opener: str) -> bool:
 
 def _quoted(block: str) -> str:
     """Quote one-line values that people mean as text and YAML would reject or change."""
-    lines, name = block.expandtabs(2).split("\n") if "\n\t" in block else block.split("\n"), None
+    lines = (block.expandtabs(2) if "\n\t" in block else block).split("\n")
+    name = None  # of the key that the line belongs to
     for index, line in enumerate(lines):
         if (found := _PAIR.match(line)) and line[0] not in " -":
             name = _KEYS.get(fields.key(found[2]), "other")
@@ -124,9 +130,8 @@ def _quoted(block: str) -> str:
         below = lines[index + 1] if index + 1 < len(lines) else ""
         continued = len(below) - len(below.lstrip()) > len(line) - len(line.lstrip())
         plain = value[:1] not in "\"'[{|>&*#"
-        odd = re.match(r"[`@%!]|\*\*|\[[ xX]\] |\[\[? [-!$]|\{ .*; *+\}", value) or (
-            plain and re.search(r":\s|:$" if name != "criteria" else r":\s|:$|\s#\S", value)
-        )
+        trap = _MAPPING_OR_COMMENT if name == "criteria" else _MAPPING
+        odd = _SPECIAL_START.match(value) or (plain and trap.search(value))
         if odd and not value.startswith("!!") and not (continued and below.strip()):
             value = json.dumps(value, ensure_ascii=False)
         lines[index] = f"{head.rstrip()} {value}"

@@ -4,27 +4,29 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from tilldone.errors import BadInput
 from tilldone.formats import markdown, source
-from tilldone.rules.signs import same_sign
+from tilldone.rules.signs import unknown
 from tilldone.rules.task import Sign
 from tilldone.rules.text import one_line
 
 HEADER = "# Guardrails\nLessons that every worker reads. Edit them freely.\n"
 MAX_FIELD = 2000
 
+# "Sign: name", perhaps numbered or after an emoji.
 _NAME = re.compile(r"[\W_]{0,8}sign(?:[ -]#?\d{1,6})?[*_ ]{0,3}[:：](.*)", re.I)
+# "- **Trigger**: text", with or without the bullet and the emphasis.
 _FIELD = re.compile(
     rf"\s*+(?:{markdown.BULLET}\s++)?"
     r"[*_]{0,2}(\w[\w ]{0,30}?)[*_]{0,2} ?[:：](?:\*\*|__)?(.*)"
 )
 _FIELDS = {"trigger": "trigger", "instruction": "instruction", "added after": "added_after"}
 _FIELDS |= {"when": "trigger", "do": "instruction", "added": "added_after"}
+# What a template has where text is wanted: [Name], <when>, {what}, (why), dots, or nothing.
 _PLACEHOLDER = re.compile(r"\[[^\[\]]*+\]|<[^<>]*+>|\{[^{}]*+\}|\([^()]*+\)|\.\.\.|…|")
 
 
 def read_people_text(path: Path) -> str:
-    return source.load(path).text if path.exists() else ""
+    return source.load_or_empty(path).text
 
 
 def parse_signs(text: str) -> tuple[Sign, ...]:
@@ -79,21 +81,19 @@ def render_sign(sign: Sign) -> str:
 
 def append_signs(path: Path, signs: Iterable[Sign]) -> tuple[Sign, ...]:
     """Add the signs that the file lacks, and return them."""
-    file = source.load(path) if path.exists() else source.decode(b"", str(path))
+    file = source.load_or_empty(path)
     known, added = list(parse_signs(file.text)), []
     for sign in signs:
         for stored in parse_signs(render_sign(sign)):  # compare it as it would be read back
-            if not any(same_sign(stored, other) for other in known):
+            if unknown([stored], known):
                 known.append(stored)
                 added.append(sign)
     if not added:
         return ()
     lead = HEADER if not file.raw else "" if file.text.endswith("\n") else "\n"
     text = lead + markdown.closer(file.text) + "".join(f"\n{render_sign(sign)}" for sign in added)
-    try:
+    with source.writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab") as out:
             out.write(file.encode(text))
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}. Make it writable.") from None
     return tuple(added)

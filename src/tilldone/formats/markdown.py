@@ -17,12 +17,16 @@ Status = Literal["open", "wip", "done", "skip"]
 Mark = Literal["open", "wip", "done", "blocked"]
 
 BULLET = r"(?:[-*+•–]|\d{1,9}[.)])"
+# Three or more backticks or tildes that the same line does not close.
 _FENCE = re.compile(rf"[\s>]*+(?:{BULLET}\s++)?(`{{3,}}+(?!.*`)|~{{3,}}+(?!.*~~))")
+_BACKTICKS = re.compile("`+")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s++(.*)")
+# Short text in brackets, perhaps bold or escaped, after up to three bullets or heading marks.
 _BOX = re.compile(
     rf"[\s>]*+(?P<bullet>(?:(?:{BULLET}|#{{1,6}})\s*+){{0,3}})"
     r"(?:\*\*)?\\?\[(?P<mark>[^\[\]\\]{0,14})\\?\](?:\*\*(?!\S))?"
 )
+_LINK_TARGET = re.compile(r"\(|\[[a-z\d]|: *+(?:https?:|[./#])")  # [x](a), [x][a], [x]: ./a
 _BOX_STATUS: dict[str, Status] = {
     **dict.fromkeys(("", "todo", "to do", "pending", "-", "?", "!"), "open"),
     **dict.fromkeys(("in progress", "wip", "doing", "~", "/", ">"), "wip"),
@@ -69,7 +73,9 @@ class Box(Struct, frozen=True, gc=False):
 def scan(text: str, warnings: list[str]) -> list[Line]:
     """Every line that is not blank, with what fences and comments hide taken out."""
     lines, unclosed, opened = _scan(text)
-    rest = [Line(line.number, line.text, line.text) for line in lines[opened + 1 :] if unclosed]
+    if not unclosed:
+        return lines
+    rest = (Line(line.number, line.text, line.text) for line in lines[opened + 1 :])
     if hidden := sum(bool(box(line)) or line.text.lstrip().startswith("|") for line in rest):
         warnings.append(
             f"line {lines[opened].number}: this {'comment' if unclosed == '-->' else 'code fence'} "
@@ -129,18 +135,14 @@ def mask_code(text: str) -> str:
     """The text at the same length, with each code span filled with backticks."""
     if "`" not in text:
         return text
-    runs = [found.span() for found in re.finditer("`+", text)]
-    closers: dict[int, int] = {}
-    latest: dict[int, tuple[int, int]] = {}
-    for start, end in runs:
-        if end - start in latest:
-            closers[latest[end - start][0]] = end
-        latest[end - start] = (start, end)
-    parts, position = [], 0
-    for start, _ in runs:
-        if start >= position and start in closers:
-            parts += [text[position:start], "`" * (closers[start] - start)]
-            position = closers[start]
+    last = {run[0]: run.start() for run in _BACKTICKS.finditer(text)}
+    parts, position, opener = [], 0, None
+    for run in _BACKTICKS.finditer(text):
+        if not opener:
+            opener = run if run.start() < last[run[0]] else None  # else nothing would close it
+        elif run[0] == opener[0]:
+            parts += [text[position : opener.start()], "`" * (run.end() - opener.start())]
+            position, opener = run.end(), None
     return "".join([*parts, text[position:]])
 
 
@@ -153,9 +155,10 @@ def box(line: Line) -> Box | None:
     found = _BOX.match(line.shown) if "[" in line.shown else None
     if not found:
         return None
-    word = re.sub("[-_ ]+(?=pro)", " ", found["mark"].strip().strip("\ufe0f").lower())
+    word = found["mark"].strip().strip("\ufe0f").lower()  # an emoji may bring that selector
+    word = re.sub("[-_ ]+(?=pro)", " ", word)  # in-progress, in_progress
     rest = line.shown[found.end() :]
-    is_link = word and re.match(r"\(|\[[a-z\d]|: *+(?:https?:|[./#])", rest)
+    is_link = word and _LINK_TARGET.match(rest)
     if word not in _BOX_STATUS or is_link:
         return None
     if not found["bullet"] and (word not in ("", "x") or not found["mark"] or rest[:1].strip()):

@@ -9,11 +9,13 @@ from tilldone.rules.task import Criterion
 from tilldone.rules.text import one_line
 
 _GROUP = re.compile(r"<!--\s*+group\s*+:\s*+(\d{1,9})\s*+-->", re.I)
+# "Verify: ..." or "MaxIter: ...". Its dress is a bullet or emphasis, which prose may have too.
 _SETTING = re.compile(
     r"[\s>|]*+(?P<dress>(?:[-*+]\s++)?[*_]{0,2})(?P<name>verify|max[ _-]?iter(?:ations)?)"
     r"[*_]{0,2}\s*+[:：](?:\*\*(?!\S))?(?P<value>.*)",
     re.I,
 )
+# T001, #7, 1.2 or US-3: at the start of an item. The last needs its colon: UTF-8 is no id.
 _ID = re.compile(
     r"[*`\[]*+(?:Task )?(T-?\d{1,9}[a-z]?|#\d{1,9}|\d{1,9}(?:\.\d{1,9}){1,4}[a-z]?"
     r"|[A-Z]{1,12}-\d{1,9}(?:[-.]\w{1,9}){0,3}(?=[*`\]:]))[*`\].:]*+\s++(?=\S)",
@@ -21,6 +23,7 @@ _ID = re.compile(
 )
 _LEAD = re.compile(rf"\s*+(?:#++|{markdown.BULLET})\s++")
 _STATUS_LINE = re.compile(r"\W{0,8}(?:status|状態|ステータス)\W{1,8}(?:cc|pm):", re.I)
+_BOLD_ROW = re.compile(r"[\s|]*+\*\*")
 _LEGEND = re.compile("legend|markers|凡例|マーカー", re.I)
 
 
@@ -97,6 +100,7 @@ class Reader:
     def _close_section(self, level: int) -> None:
         if self._pending and level <= max(self._claims):
             self.drafts.append(self._pending)
+            fields.require_room(len(self.drafts), self._pending.line.number)
             self._pending = None
 
     def _add(self, draft: Draft) -> None:
@@ -106,6 +110,7 @@ class Reader:
                 self._warn(draft.line, f"this task and the marker on line {number} disagree.")
                 del self._claims[level]
         self.drafts.append(draft)
+        fields.require_room(len(self.drafts), draft.line.number)
         self._current, self._pending = draft, None
 
     def _drop_summaries(self) -> None:
@@ -182,7 +187,7 @@ class Reader:
 
     def _row(self, line: Line, row: table.Row) -> None:
         values = row.values
-        if sum(map(bool, values.values())) <= 1 and re.match(r"[\s|]*+\*\*", line.shown):
+        if sum(map(bool, values.values())) <= 1 and _BOLD_ROW.match(line.shown):
             self._warn(line, "this row is read as a heading, not a task.")
             return
         status = markers.in_cell(values.get("status", "")).status

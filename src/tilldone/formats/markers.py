@@ -17,10 +17,16 @@ _WORD = "(?:" + "|".join(f"(?P<{name}>{words})" for name, words in _MEANINGS.ite
 _PREFIX = r"(?<![a-z])(?:cc|pm|cursor)[:：] ?"
 MARKER = re.compile(_PREFIX + _WORD, re.I)
 _BARE = re.compile(_WORD, re.I)
+# A marker, known or not, or the word "blocked" at the start of the cell.
 _FIRST = re.compile(rf"{_PREFIX}(?:{_WORD}|\w+)|^[\W_]{{0,20}}?(?P<bare>blocked(?![a-z]))", re.I)
 _NEXT = re.compile(rf"[`*\s]*+(?:→|->|=>)[`*\s]*+(?={_PREFIX})", re.I)
 _NOTES = {"done": re.compile(r" ?\[[^\[\]]*+\](?!\()"), "skip": re.compile(r" ?\([^()]*+\)")}
+# What may follow the marker that ends an item: markup, remarks in brackets, depends:ID.
 _ITEM_END = re.compile(r"[\s`*\])]*+(?:[(（\[][^()（）\[\]]*+[)）\]][\s`*]*+|depends:\S++\s*+)*+")
+
+_TEXT_FOLLOWS = re.compile(
+    r"[`*]*+ ++[^-–—:：=→/]"
+)  # a dash or a colon would make it a legend's entry
 
 
 class Marker(Struct, frozen=True, gc=False):
@@ -60,7 +66,7 @@ def in_item(line: str, text_start: int) -> Marker | None:
         return marker(line, *found[-1].span(), meaning(found[-1]))
     if found and not line[text_start : found[0].start()].strip("`*"):
         first = marker(line, *found[0].span(), meaning(found[0]))
-        return first if re.match(r"[`*]*+ ++[^-–—:：=→/]", line[first.end :]) else None
+        return first if _TEXT_FOLLOWS.match(line, first.end) else None
     return None
 
 

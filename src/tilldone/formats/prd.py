@@ -3,13 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from msgspec import Struct
 
 from tilldone.errors import BadInput
-from tilldone.formats import fields, markers
+from tilldone.formats import fields, json_text, markers
 from tilldone.formats.fields import Entry
 from tilldone.formats.markdown import Mark, Status, mask_code
 from tilldone.formats.source import Edit
@@ -25,47 +24,36 @@ _VERIFY = ("verificationcommand", "verificationcommands", "verifycommand", "veri
 _READ = {"id", "title", "description", "priority", "status", "maxiterations"}
 _READ |= {*_DONE, *_CRITERIA, *_DEPENDS, *_VERIFY}
 _RANKS = {"critical": 0, "high": 1, "medium": 2, "low": 3}
-_GAP = re.compile(r"[ \t\n,:]*+")
+_LIKE_VERIFY = re.compile("^verify$|(?:test|verif|check).{0,9}command")
 # Numbers stay as written: the ids 1.1 and 1.10 differ.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
 
 
-class Member(Struct, frozen=True, gc=False):
-    name: str  # "" in an array
-    value: Any
-    name_start: int
-    start: int
-    end: int
-
-
 def read(text: str, name: str, warnings: list[str]) -> tuple[Plan, list[Entry]]:
-    root, items = _stories(text)
-    stories, lines, line, position = [], [], 1, 0
-    for item in items:
-        line, position = line + text.count("\n", position, item.start), item.start
-        story = _by_key(item.value) if isinstance(item.value, dict) else {}
-        if not _texts(story, _TITLE + _CRITERIA):
-            raise BadInput(f"line {line}: this is not a story. Give it a title or a description.")
-        stories.append(story)
-        lines.append(line)
-    titles = [_texts(story, _TITLE + _CRITERIA)[0] for story in stories]
-    derived = fields.derived_ids(titles, [""] * len(titles))
-    ids = [_text(story.get("id")) or made for story, made in zip(stories, derived, strict=True)]
-    # A dependency may name a story by its issue number or its title. An id comes first.
-    aliases = {_alias(_text(s.get("githubissue"))): i for s, i in zip(stories, ids, strict=True)}
-    aliases |= {_alias(text): i for text, i in zip(titles + ids, ids + ids, strict=True)}
-    aliases |= {name: name for name in ids}
+    try:
+        return _read(text, name, warnings)
+    except json.JSONDecodeError as error:
+        raise BadInput(f"line {error.lineno}: not valid JSON ({error.msg}). Correct it.") from None
+    except RecursionError:
+        raise BadInput("the JSON is nested too deeply to be a plan. Flatten it.") from None
+
+
+def _read(text: str, name: str, warnings: list[str]) -> tuple[Plan, list[Entry]]:
+    """Stories are decoded one at a time, twice: holding them all makes a long plan slow."""
+    root, starts = _outline(text)
+    ids, aliases = _names(text, starts)
     about = one_line(": ".join(_texts(root, ("project", "name", "description"))), 1000)
     closing = f"This is one story of a plan ({name}). Do this story only. {about}".strip()
-    entries = []
-    for item, story, task_id, line in zip(items, stories, ids, lines, strict=True):
+    ranked = []
+    for (start, line, written), task_id in zip(_stories(text, starts), ids, strict=True):
+        story = _by_key(written)
         needs = [
             aliases.get(need) or aliases.get(_alias(need), need) for need in _texts(story, _DEPENDS)
         ]
         limit = _text(story.get("maxiterations"))
         title = _texts(story, _TITLE + _CRITERIA)[0]
         task = Task(
-            goal=_goal(item.value, story, closing),
+            goal=_goal(written, story, closing),
             title=fields.title(title),
             id=task_id,
             criteria=tuple(map(Criterion, dict.fromkeys(_texts(story, _CRITERIA)))),
@@ -76,53 +64,64 @@ def read(text: str, name: str, warnings: list[str]) -> tuple[Plan, list[Entry]]:
             status=_status(story, line, warnings),
             line=line,
         )
-        entries.append((_priority(story), Entry(task, partial(_edits, text, item))))
-    ordered = [entry for _, entry in sorted(entries, key=lambda pair: pair[0])]
-    plan = Plan(tasks=tuple(entry.task for entry in ordered), verify=_verify(root, 1, warnings))
-    return plan, ordered
+        ranked.append((_priority(story), Entry(task, _Place(text, start))))
+    entries = [entry for _, entry in sorted(ranked, key=lambda pair: pair[0])]
+    plan = Plan(tasks=tuple(entry.task for entry in entries), verify=_verify(root, 1, warnings))
+    return plan, entries
 
 
-def _alias(name: str) -> str:
-    return name.casefold().lstrip("#").removesuffix(".0")
-
-
-def _stories(text: str) -> tuple[dict[str, Any], list[Member]]:
-    try:
-        root = _DECODER.decode(text)
-    except json.JSONDecodeError as error:
-        raise BadInput(f"line {error.lineno}: not valid JSON ({error.msg}). Correct it.") from None
-    except RecursionError:
-        raise BadInput("the JSON is nested too deeply to be a plan. Flatten it.") from None
-    start = len(text) - len(text.lstrip())
-    if isinstance(root, list):
-        return {}, list(_members(text, start))
-    members = list(_members(text, start)) if isinstance(root, dict) else []
-    lists = [m for m in members if fields.key(m.name) in _LISTS and isinstance(m.value, list)]
+def _outline(text: str) -> tuple[dict[str, Any], list[int]]:
+    """The plan's own values, and where each story starts."""
+    json_text.validate(text)
+    if text.lstrip().startswith("["):
+        return {}, [item.start for item in json_text.members(text)]
+    members = list(json_text.members(text)) if text.lstrip().startswith("{") else []
+    lists = [m for m in members if fields.key(m.name) in _LISTS and text[m.start] == "["]
     if not lists:
         found = one_line(", ".join(member.name for member in members), 200) or "none"
         raise BadInput(
             f"unknown JSON shape (its keys: {found}). "
             "Put the tasks in a list named userStories or stories, or in a top-level array."
         )
-    return _by_key(root), [item for found in lists for item in _members(text, found.start)]
+    root = {m.name: _value(text, m.start) for m in members if fields.key(m.name) not in _LISTS}
+    starts = [item.start for found in lists for item in json_text.members_at(text, found.start)]
+    return _by_key(root), starts
 
 
-def _members(text: str, start: int) -> Iterator[Member]:
-    """The members of the object or array at `start`, in text known to be valid JSON."""
-    position = _skip(text, start + 1)
-    while text[position] not in "]}":
-        name, value_start = "", position
-        if text[start] == "{":
-            name, after = _DECODER.raw_decode(text, position)
-            value_start = _skip(text, after)
-        value, end = _DECODER.raw_decode(text, value_start)
-        yield Member(name, value, position, value_start, end)
-        position = _skip(text, end)
+def _stories(text: str, starts: list[int]) -> Iterator[tuple[int, int, dict[str, Any]]]:
+    """Each story's start, its line, and what it says."""
+    line, position = 1, 0
+    for start in starts:
+        line, position = line + text.count("\n", position, start), start
+        yield start, line, _value(text, start) if text[start] == "{" else {}
 
 
-def _skip(text: str, position: int) -> int:
-    gap = _GAP.match(text, position)
-    return gap.end() if gap else position
+def _names(text: str, starts: list[int]) -> tuple[list[str], dict[str, str]]:
+    """The stories' ids, and the id for each name by which a dependency may call a story."""
+    titles, given, issues = [], [], []
+    for _, line, written in _stories(text, starts):
+        story = _by_key(written)
+        if not (words := _texts(story, _TITLE + _CRITERIA)):
+            raise BadInput(f"line {line}: this is not a story. Give it a title or a description.")
+        titles.append(words[0])
+        given.append(_text(story.get("id")))
+        issues.append(_text(story.get("githubissue")))
+        fields.require_room(len(titles), line)
+    derived = fields.derived_ids(titles, [""] * len(titles))
+    ids = [own or made for own, made in zip(given, derived, strict=True)]
+    aliases: dict[str, str] = {}
+    for names in (issues, titles, ids):  # the last wins
+        aliases.update(zip(map(_alias, names), ids, strict=True))
+    aliases.update(zip(ids, ids, strict=True))
+    return ids, aliases
+
+
+def _alias(name: str) -> str:
+    return name.casefold().lstrip("#").removesuffix(".0")
+
+
+def _value(text: str, start: int) -> Any:
+    return _DECODER.raw_decode(text, start)[0]
 
 
 def _by_key(values: dict[str, Any]) -> dict[str, Any]:
@@ -166,11 +165,7 @@ def _goal(written: dict[str, Any], story: dict[str, Any], closing: str) -> str:
 
 def _verify(story: dict[str, Any], line: int, warnings: list[str]) -> str | None:
     for name, value in story.items():
-        if (
-            value
-            and name not in _VERIFY
-            and re.search("^verify$|(?:test|verif|check).{0,9}command", name)
-        ):
+        if value and name not in _VERIFY and _LIKE_VERIFY.search(name):
             warnings.append(f"line {line}: {name} is not run. Name it verificationCommand.")
     return fields.all_of(_listed(story, _VERIFY))
 
@@ -195,23 +190,29 @@ def _priority(story: dict[str, Any]) -> float:
     return float(found[1]) if found else _RANKS.get(text, float("inf"))
 
 
-def _edits(text: str, story: Member, status: Mark, note: str) -> list[Edit]:
-    if status not in ("done", "open"):
-        return []
-    members = list(_members(text, story.start))
-    flags = [member for member in members if fields.key(member.name) in _DONE]
-    if flags:
-        value = json.dumps(status == "done")
-        return [
-            _edit(text, flag.start, flag.end, value)
-            for flag in flags
-            if flag.value or status == "done"
-        ]
-    if status == "open":
-        return []
-    last = members[-1]
-    before = text[: last.name_start]
-    return [_edit(text, last.end, last.end, f',{before[len(before.rstrip()) :]}"passes": true')]
+class _Place(Struct, frozen=True, gc=False):
+    """Where a story starts. Call it for the edits that give the story a status."""
+
+    text: str
+    start: int
+
+    def __call__(self, status: Mark, note: str) -> list[Edit]:
+        if status not in ("done", "open"):
+            return []
+        text = self.text
+        members = list(json_text.members_at(text, self.start))
+        if flags := [member for member in members if fields.key(member.name) in _DONE]:
+            return [
+                _edit(text, flag.start, flag.end, json.dumps(status == "done"))
+                for flag in flags
+                if status == "done" or _value(text, flag.start)
+            ]
+        if status == "open":
+            return []
+        last = members[-1]
+        before = text[: last.name_start]
+        indent = before[len(before.rstrip()) :]
+        return [_edit(text, last.end, last.end, f',{indent}"passes": true')]
 
 
 def _edit(text: str, start: int, end: int, new: str) -> Edit:

@@ -37,6 +37,10 @@ _SIGNS_NAME = re.compile(r"(?i)(?:ralph.)?guardrails\.")
 _SIGNS_TITLE = re.compile(r"(?i)\s*+#++ (?:(?:ralph )?guardrails|signs?\b)")
 _SIGN = re.compile(r"(?i)# sign:")
 _JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
+_HOME = re.compile(r"^\$\{?HOME\}?")
+_ABSOLUTE = re.compile(r"/|~|\$\{?HOME\b|[A-Za-z]:[\\/]")
+_STARTS_WITH_CD = re.compile(r"[\s(]*+cd\s")
+# The folder that cd or pushd names: in double quotes, in single quotes, or bare.
 _CD = re.compile(
     r"""\b(?:cd|pushd)\s++(?:--\s++)?(?:"([^"]++)"|'([^']++)'|((?:\\.|[^\s;&|)])++))"""
 )
@@ -71,12 +75,8 @@ def mark(path: Path, task: Task, status: Mark, note: str = "") -> bool:
         if not edits:
             return edits is not None
         if source.load(path) == file:  # else the user saved it while it was being parsed
-            try:
+            with source.writing(path):
                 write_atomic(path, file.edited(edits))
-            except OSError as error:
-                raise BadInput(
-                    f"Cannot write {path}: {error.strerror}. Make it writable."
-                ) from None
             return True
     raise BadInput(f"{path} keeps changing, so it was not marked. Stop what is writing to it.")
 
@@ -213,13 +213,13 @@ def _command_warnings(command: str | None, place: str, path: Path) -> list[str]:
         f"{place}the verify command has cd to the absolute path {one_line(target, 200)}, "
         "so it would test that folder and not the run's worktree. Use a relative path."
         for index, target in enumerate(targets[:20])
-        if re.match(r"/|~|\$\{?HOME\b|[A-Za-z]:[\\/]", target)
-        and ((index == 0 and re.match(r"[\s(]*+cd\s", command)) or _in_checkout(target, path))
+        if _ABSOLUTE.match(target)
+        and ((index == 0 and _STARTS_WITH_CD.match(command)) or _in_checkout(target, path))
     ]
 
 
 def _in_checkout(target: str, path: Path) -> bool:
     folders = path.absolute().parents
     root = next((folder for folder in folders if os.path.exists(folder / ".git")), folders[0])
-    target = os.path.expanduser(re.sub(r"^\$\{?HOME\}?", "~", target.replace("\0", "")))
+    target = os.path.expanduser(_HOME.sub("~", target.replace("\0", "")))
     return Path(os.path.realpath(target[:4096])).is_relative_to(os.path.realpath(root))

@@ -1,9 +1,10 @@
 """A user's file as lines of text, and edits to it that leave every other byte alone."""
 
 import codecs
+import contextlib
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from msgspec import Struct
 from tilldone.errors import BadInput
 
 MAX_BYTES = 5_000_000
+MAX_LINES = 500_000  # a line costs far more memory than its bytes
 
 _BOMS = (  # UTF-32 first: its mark starts like that of UTF-16
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -20,6 +22,8 @@ _BOMS = (  # UTF-32 first: its mark starts like that of UTF-16
     (codecs.BOM_UTF8, "utf-8"),
 )
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_KANA = re.compile("[ぁ-ヶ]{2}")  # Western text that is read as Shift JIS seldom gives these
+_CONTROL = re.compile("[\1-\6\16-\31]")
 # Bytes that are not UTF-8 decode to these surrogates. Most come from a Windows editor.
 _STRAY_BYTES = {0xDC00 + b: bytes([b]).decode("cp1252", "replace") for b in range(128, 256)}
 
@@ -73,6 +77,18 @@ def load(path: Path) -> Source:
         raise BadInput(f"Cannot read {path}: {error.strerror}. Check its path and mode.") from None
 
 
+def load_or_empty(path: Path) -> Source:
+    return load(path) if path.exists() else decode(b"", str(path))
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}. Make it writable.") from None
+
+
 def decode(data: bytes, name: str) -> Source:
     if len(data) > MAX_BYTES:
         raise BadInput(f"{name} is over 5 MB. Split it, or move the bulk to another file.")
@@ -84,12 +100,14 @@ def decode(data: bytes, name: str) -> Source:
         if encoding != "utf-8":
             raise BadInput(f"{name} is not valid {encoding} text. Save it as UTF-8.") from None
         raw, guessed = data.decode("cp932", "replace"), "cp932"
-        if re.search("[ぁ-ヶ]{2}", raw) and raw.encode("cp932", "replace") == data and not bom:
+        if _KANA.search(raw) and raw.encode("cp932", "replace") == data and not bom:
             encoding = "cp932"
         else:
             raw, guessed = data.decode("utf-8", "surrogateescape"), "cp1252"
-    if "\0" in raw or len(re.findall("[\1-\6\16-\31]", raw[:4096])) > len(raw[:4096]) / 20 + 2:
+    if "\0" in raw or len(_CONTROL.findall(raw[:4096])) > len(raw[:4096]) / 20 + 2:
         raise BadInput(f"{name} is a binary file, not text. Name a Markdown or JSON file.")
+    if max(raw.count("\n"), raw.count("\r")) > MAX_LINES:
+        raise BadInput(f"{name} has over {MAX_LINES:,} lines. Split it.")
     return Source(bom, encoding, raw, guessed)
 
 

@@ -1,13 +1,16 @@
 """Task tables: which column is which, and the cells of a row."""
 
 import re
-from itertools import pairwise
+from collections import deque
+from itertools import islice, pairwise
 
 from msgspec import Struct
 
 from tilldone.formats import fields, markers
 from tilldone.formats.markdown import Line, Mark, mask_code
 from tilldone.formats.source import Edit
+
+MAX_PIPES = 1000  # of a row with more, those in the middle are text
 
 _ROLES = {
     "id": "id taskid no 番号 タスクid タスク番号",
@@ -24,6 +27,8 @@ _ROLE_OF = {name: role for role, names in _ROLES.items() for name in names.split
 _RULE = re.compile(r"[\s|:]*+[-–—][-–—\s|:]*+")
 _PIPE = re.compile(r"(?<!\\)\|")
 _ID = re.compile(r"#?[\w.\-]{1,40}")
+# "2.1 Add the form", "**Task T-3:** Add the form"
+_ID_AND_TEXT = re.compile(r"[*`]*+(?:Task )?([A-Za-z-]{0,12}\d[\w.-]{0,20}?)[.:*`]*+\s++(.*)")
 
 Span = tuple[int, int]
 
@@ -142,13 +147,14 @@ def _name(values: dict[str, str]) -> None:
     if "id" in values or (_ID.fullmatch(name) and (values.get("text") or re.search(r"\d", name))):
         values["id"] = name if fields.key(name) else ""
         return
-    found = re.match(r"[*`]*+(?:Task )?([A-Za-z-]{0,12}\d[\w.-]{0,20}?)[.:*`]*+\s++(.*)", task)
+    found = _ID_AND_TEXT.match(task)
     values["id"], task = found.groups() if found else ("", task)
     values["text"] = ": ".join(filter(None, [task, values.get("text")]))
 
 
 def _cells(text: str) -> list[Span]:
-    pipes = [-1, *(found.start() for found in _PIPE.finditer(text)), len(text)]
+    places = map(re.Match.start, _PIPE.finditer(text))
+    pipes = [-1, *islice(places, MAX_PIPES // 2), *deque(places, MAX_PIPES // 2), len(text)]
     spans = [(left + 1, right) for left, right in pairwise(pipes)]
     if len(spans) > 1 and not text[slice(*spans[-1])].strip():
         spans.pop()

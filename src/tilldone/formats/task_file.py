@@ -13,6 +13,7 @@ from tilldone.rules.text import one_line
 _STRAY_KEY = re.compile(
     r"\W{0,8}(test[_ ]command|max_iterations|completion_criteria)\W{0,4}:", re.I
 )
+_TITLE_LEAD = re.compile(r"(?i)^\s*+#++\s*+(?:task:)?")
 _BOX_IN_CELL = re.compile(r"\|\s*+\[[ xX]\]\s")
 _MATTER_OF_TASTE = re.compile(
     r"\b(?:(?:looks?|feels?) (?:good|great|nice|right|better|modern)|beautiful|elegant|intuitive"
@@ -43,7 +44,7 @@ def read(matter: FrontMatter, lines: list[Line], warnings: list[str]) -> Task:
     first = next((line.shown for line in lines if fields.key(line.shown)), goal)
     return Task(
         goal=goal,
-        title=fields.title(matter.task or re.sub(r"(?i)^\s*+#++\s*+(?:task:)?", "", first)),
+        title=fields.title(matter.task or _TITLE_LEAD.sub("", first)),
         criteria=criteria,
         verify=matter.verify,
         max_iterations=matter.max_iterations,
