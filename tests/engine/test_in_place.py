@@ -52,3 +52,20 @@ def test_two_runs_cannot_share_the_checkout(repo, tmp_path):
         first.communicate()
     assert (first.returncode, second.returncode) == (0, 1)
     assert "changing this checkout" in second.stderr
+
+
+def test_what_the_user_edits_between_a_stop_and_a_resume_is_not_committed(repo):
+    agent = f'touch step$TILLDONE_ITERATION; [ "$TILLDONE_ITERATION" = 1 ] || {WORK}'
+    repo.record(*scripted(agent, "test -f done.txt", "--in-place", "--max-iter", "1"))
+    repo.write({"README.md": "Mine.\n", "private": "Mine too.\n"})
+    assert repo.record("resume", "--max-iter", "2", "--accept")["status"] == "accepted"
+    assert repo.git("show", "--format=", "--name-only").split() == ["done.txt", "step1", "step2"]
+    assert status(repo) == [" M README.md", "?? private"]
+
+
+def test_a_file_that_the_user_removed_after_the_run_is_not_brought_back(repo):
+    complete(repo, WORK, VERIFY, "--in-place")
+    repo.write({"done.txt": None})
+    assert repo.tilldone("accept").returncode == 1
+    assert repo.record("accept", "--no-commit")["status"] == "accepted"
+    assert not (repo.root / "done.txt").exists()

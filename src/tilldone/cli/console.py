@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from types import FrameType
 from typing import TYPE_CHECKING, TextIO
 
-from tilldone.errors import AgentMissing, Interrupted, TilldoneError
+from tilldone.errors import AgentMissing, BrokenEnvironment, Interrupted, TilldoneError
 
 if TYPE_CHECKING:
     from tilldone.cli.detaching import Detached
@@ -34,7 +34,7 @@ class Console:
 
     @property
     def can_ask(self) -> bool:
-        at_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+        at_terminal = sys.stdin.isatty() and sys.stdout.isatty()
         return at_terminal and self.at_terminal and not (self.as_json or self.events)
 
     def go_live(self, state: "AnyState") -> None:
@@ -71,20 +71,34 @@ class Console:
 
             from tilldone.system.secrets import masked
 
-            put(sys.stdout, json.dumps(masked(dict(value)), indent=2) + "\n")
+            lost = put(sys.stdout, json.dumps(masked(dict(value)), indent=2) + "\n")
+            if lost and lost.errno == errno.ENOSPC and "error" not in value:
+                raise BrokenEnvironment(
+                    "The record could not be written, because the disk is full. "
+                    "Free some space; `tilldone status --json` prints it again."
+                )
 
 
-def put(stream: TextIO, text: str | bytes) -> None:
-    """Write it as it is. A closed terminal or pipe must not fail a run."""
+def put(stream: TextIO, text: str | bytes) -> OSError | None:
+    """Write it as it is. A closed terminal or pipe must not fail a run, so it is only returned."""
     try:
         stream.flush()
         stream.buffer.write(
             text.encode(stream.encoding, "replace") if isinstance(text, str) else text
         )
         stream.buffer.flush()
-    except OSError:
+    except OSError as error:
         with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
+        return error
+    return None
+
+
+def fill_closed_streams() -> None:
+    """Else the next file opened, a journal say, would take the place of one."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
 
 
 def _harmless(text: str) -> str:

@@ -62,6 +62,7 @@ def tilldone() -> None:
 def run_command() -> None:
     arguments = sys.argv[1:] or ["--help"]
     try:
+        console.fill_closed_streams()
         console.stop_on_signals()
         status = tilldone.main(arguments, "tilldone", standalone_mode=False)
     except SystemExit:

@@ -1,5 +1,6 @@
 """The user's last word on a run: accept its work, or discard it."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,8 +16,9 @@ from tilldone.formats.reader import mark
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
 from tilldone.rules.state import State
-from tilldone.rules.text import counted, one_line
+from tilldone.rules.text import counted, listed, one_line
 from tilldone.system.files import remove, trim_logs
+from tilldone.system.repository import ABSENT
 from tilldone.system.secrets import mask
 from tilldone.views.ralph_files import RalphFiles
 
@@ -47,9 +49,11 @@ def accept(
         if branch is not None:
             commit = handover.to_branch(branch, state.base.commit, commit)
         elif not (commit and repo.is_ancestor(commit, "HEAD")):  # else only the record is missing
-            commit = None if no_commit else handover.commit()
-            if no_commit:
+            if not no_commit:
+                _require_untouched(loop)
+            elif not state.settings.in_place:  # else the files have the work already
                 handover.apply_to_files()
+            commit = None if no_commit else handover.commit()
         notes = [] if branch else _write_back(state, done, commit)
         if done and _has_loose_edits(loop):
             later, _, _ = loop.workspace.checkpoint(state.head, f"{run.id}: edits after the proof")
@@ -88,6 +92,18 @@ def commit_message(state: State) -> str:
         else ""
     )
     return f"{subject}\n\nCompleted by tilldone run {state.id} in {tries}.{verify}"
+
+
+def _require_untouched(loop: Loop) -> None:
+    """In place, a file of the work that the user has since removed would look unchanged."""
+    state, repo = loop.state, loop.workspace.repo
+    changes = repo.changes(state.base.tree, state.head.tree) if state.settings.in_place else ()
+    added = (change.path for change in changes if change.old.mode == ABSENT)
+    if gone := [path for path in added if not os.path.lexists(repo.root / path)]:
+        raise Refused(
+            f"You removed {listed(gone)}, which the work added. Nothing was changed. "
+            f"`tilldone accept {state.id} --no-commit` keeps your files as they are."
+        )
 
 
 def _has_loose_edits(loop: Loop) -> bool:

@@ -24,7 +24,7 @@ class Piece(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Handover:
     repo: Repository
     run_id: str
@@ -35,6 +35,7 @@ class Handover:
     # what is wrong with it.
     objections: Callable[[str, str], Sequence[str]]
     announce: Callable[[str], None]  # records the commit, before anything of the user's moves
+    to_files: bool = False  # the user has asked for --no-commit
 
     def commit(self) -> str | None:
         """Returns the new HEAD."""
@@ -88,7 +89,7 @@ class Handover:
         return tip
 
     def apply_to_files(self) -> None:
-        files = self._files()
+        files, self.to_files = self._files(), True
         wanted = self._merged(files, "your files")[-1]
         changes = self.repo.changes(files, wanted)
         self._prove(files, wanted, self.repo.resolve("HEAD"))
@@ -146,7 +147,9 @@ class Handover:
         raise Refused(f"{lock} exists. If no git is running, remove it; then accept again.")
 
     def _refuse(self, cause: str) -> NoReturn:
+        accept = f"tilldone accept {self.run_id}"
+        to_files = f"`{accept} --no-commit` applies the work to your files as they are, and "
         raise Refused(
-            f"{cause}\nNothing was changed. `tilldone accept {self.run_id} --no-commit` applies "
-            "the work to your files as they are, where it fits; the run's branch keeps it too."
+            f"{cause}\nNothing was changed. {'' if self.to_files else to_files}"
+            f"`{accept} --branch NAME` puts it on a branch for you to merge."
         )

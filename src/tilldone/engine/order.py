@@ -26,7 +26,8 @@ from tilldone.system.repository import Repository
 GOAL_LIMIT = 2000
 DEFAULT_FILES = ("RALPH_TASK.md", "Plans.md", "prd.json")
 _FILE_NAME = re.compile(
-    r"[^\s:]*\.[A-Za-z]\w{0,8}|[.~]{0,2}/\S*|[^\s:]*/[^\n]*\.(?:md|markdown|json|txt)", re.I
+    r"[^\s:]*\.[A-Za-z]\w{0,8}|[.~]{0,2}/\S*|[.~]{1,2}|\S+/|[^\s:]*/[^\n]*\.(?:md|markdown|json|txt)",
+    re.I,
 )
 
 

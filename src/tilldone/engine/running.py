@@ -11,6 +11,7 @@ from tilldone.engine.prompts import read_texts
 from tilldone.engine.workspace import pinned_paths
 from tilldone.errors import BadInput, BrokenEnvironment, Refused, SetupFailed
 from tilldone.journal import log
+from tilldone.journal.follow import AnyState
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
 from tilldone.rules.settings import Settings
@@ -105,21 +106,33 @@ def resume(
     with taken_over(run, [RalphFiles(), *observers], adapters) as loop:
         state = loop.state
         settings = changed(state.settings, options)
-        if state.completed:
+        if not can_go_on(state, settings):
             return state
-        if state.accepted or state.discarded:
-            fate = "accepted" if state.accepted else "discarded"
-            raise Refused(f"{run.id} was {fate}. Start a new run with `tilldone run`.")
         require_sound(settings, adapters)
         require_installed(settings, adapters)
         store.repo.require_own_branch(state.place.branch, state.base.commit)
         there = Store(loop.workspace.repo)  # the user may be in another linked worktree now
         with there.checkout_lock() if settings.in_place else contextlib.nullcontext():
-            if settings != state.settings or (state.stop and state.stop.reason != "interrupted"):
+            came_to_rest = state.stop and (state.stop.reason != "interrupted" or settings.in_place)
+            if came_to_rest or settings != state.settings:
                 keep_loose_edits(loop)
             loop.record(ev.Resumed(settings))
             run.chat.unlink(missing_ok=True)
             return loop.advance()
+
+
+def can_go_on(state: AnyState, settings: Settings) -> bool:
+    """False for a run that has completed, which a resume leaves as it is."""
+    if state.discarded or (state.accepted and not state.completed):
+        fate = "accepted" if state.accepted else "discarded"
+        raise Refused(f"{state.id} was {fate}. Start a new run with `tilldone run`.")
+    before = state.settings
+    if state.completed and (settings.verify, settings.protect) != (before.verify, before.protect):
+        raise Refused(
+            f"{state.id} has completed, so other checks would not be run. "
+            "Accept it, then start a new run with them."
+        )
+    return not state.completed
 
 
 @contextlib.contextmanager
@@ -140,8 +153,22 @@ def keep_loose_edits(loop: Loop) -> None:
     state, workspace = loop.state, loop.workspace
     settled = state.prepared and state.touched and not state.undecided
     if settled and workspace.work.exists and workspace.work.stage(state.head.tree).changed:
+        left = workspace.repo.resolve(f"refs/heads/{state.place.branch}") or state.head.commit
         version, _, _ = workspace.checkpoint(state.head, f"{state.id}: edits between iterations")
-        loop.record(ev.Moved(version, "The files were edited after the last iteration."))
+        base = None
+        if workspace.work.is_users and state.stop:  # after a kill, the edits may be the worker's
+            base = _with_users_edits(workspace.repo, state, left, version.tree)
+        loop.record(ev.Moved(version, "The files were edited after the last iteration.", base))
+
+
+def _with_users_edits(repo: Repository, state: State, left: str, now: str) -> ev.Version | None:
+    """In place, what the user changed beside the work joins the base, so is never committed."""
+    work = {change.path for change in repo.changes(state.base.tree, left)}
+    theirs = [(c.path, c.new) for c in repo.changes(left, now) if c.path not in work]
+    if not theirs:
+        return None
+    tree = repo.with_entries(state.base.tree, theirs)
+    return ev.Version(repo.commit(tree, [state.base.commit], f"{state.id}: your edits"), tree)
 
 
 def undo(repo: Repository, run: Run, state: State) -> None:

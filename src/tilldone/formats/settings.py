@@ -19,7 +19,9 @@ SIZE_LIMIT = 2**20
 
 def _text(value: object) -> str:
     text = str(value) if isinstance(value, Path) else value
-    if isinstance(text, str) and text.strip() and "\0" not in text and encodable(text) == text:
+    if isinstance(text, str) and encodable(text) != text:
+        raise ValueError("text in your locale's encoding, or set LC_ALL=C.UTF-8")
+    if isinstance(text, str) and text.strip() and "\0" not in text:
         return text
     raise ValueError("some text")
 

@@ -92,8 +92,11 @@ def commands(state: State) -> list[tuple[str, str]]:
     """The exact commands to go on, each with what it does."""
     if state.accepted or state.discarded:
         return []
-    name, review = state.id, f"git diff {state.base.commit[:10]} {state.place.branch}"
+    name, in_plan, _ = state.id.partition(".")  # a task goes on, and is accepted, with its plan
+    review = f"git diff {state.base.commit[:10]} {state.place.branch}"
     discard = (f"tilldone discard {name}", "throw it away")
+    if state.completed and in_plan:
+        return [(f"tilldone diff {state.id}", "review the work")]
     if state.completed:
         return [(review, "review the work"), (f"tilldone accept {name}", "commit it"), discard]
     flags = {"max_iterations": "--max-iter", "max_cost": "--max-cost", "max_time": "--max-time"}
@@ -105,4 +108,4 @@ def commands(state: State) -> list[tuple[str, str]]:
         line = shlex.join(["tilldone", "resume", name, *words, "--accept"])
         resume.insert(0, (line, "allow and accept"))
     force = (f"tilldone accept {name} --force", "take it unfinished")
-    return [*resume, (review, "see the work so far"), force, discard]
+    return [*resume, (review, "see the work so far"), *([] if in_plan else [force, discard])]

@@ -176,13 +176,20 @@ def higher_limits(plan: PlanState) -> dict[str, str]:
     return raised
 
 
+def _needs_other_tasks(plan: PlanState) -> bool:
+    """All that is left waits for tasks outside the run, so resuming could change nothing."""
+    return all(status in ("landed", "blocked") for status, _ in plan.statuses().values())
+
+
 def commands(plan: PlanState) -> list[tuple[str, str]]:
     if plan.accepted or plan.discarded:
         return []
     flags = {"max_iterations": "--max-iter", "max_cost": "--max-cost", "max_time": "--max-time"}
     words = [w for k, v in higher_limits(plan).items() for w in (flags.get(k, f"--{k}"), v)]
     found = (
-        [] if plan.completed else [(shlex.join(["tilldone", "resume", plan.id, *words]), "go on")]
+        []
+        if plan.completed or _needs_other_tasks(plan)
+        else [(shlex.join(["tilldone", "resume", plan.id, *words]), "go on")]
     )
     if plan.landed:
         found.append(
