@@ -66,6 +66,22 @@ def test_an_activated_environment_beats_the_projects_own(repo, root, monkeypatch
     assert env["VIRTUAL_ENV"] == "/elsewhere"
 
 
+def test_an_environment_that_is_made_between_two_calls_is_found(repo, root):
+    assert "VIRTUAL_ENV" not in environment(repo.root, root, "")
+    make_venv(repo.root / "py")
+    assert environment(repo.root, root, "")["VIRTUAL_ENV"] == f"{root}/py"
+
+
+def test_an_entry_that_comes_to_lead_into_the_checkout_is_moved(repo, root, tmp_path, monkeypatch):
+    link = tmp_path / "link"
+    monkeypatch.setenv("MYPYPATH", str(link))
+    assert environment(repo.root, root, "")["MYPYPATH"] == str(link)
+    for folder in ("src", "src/calc"):
+        link.unlink(missing_ok=True)
+        link.symlink_to(repo.root / folder)
+        assert environment(repo.root, root, "")["MYPYPATH"] == f"{root}/{folder}"
+
+
 def test_in_place_nothing_is_mapped(repo, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", f"{repo.root}/src")
     assert environment(repo.root, repo.root, "") == dict(os.environ)

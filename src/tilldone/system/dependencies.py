@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from tilldone.system.files import remove
 from tilldone.system.git import Git
 from tilldone.system.manifests import install_commands, is_virtualenv, read
 
@@ -33,7 +34,7 @@ PLACED = re.compile(
     r"/\.?bin/[^/]+$|/direct_url\.json$|/site-packages/([^/]+\.(pth|egg-link)|_[^/]+\.py)$"
 )
 PLACED_LIMIT = 2**20
-FICLONE = 0x40049409
+FICLONE = 0x40049409  # the ioctl that makes a reflink on Linux
 
 
 def find(source: Path, copy: Sequence[str]) -> list[str]:
@@ -92,7 +93,7 @@ def bring(source: Path, root: Path, paths: Sequence[str], stamp: Path) -> None:
             target.parent.mkdir(parents=True, exist_ok=True)
         except (FileExistsError, NotADirectoryError):
             continue  # the work made a file of its folder
-        _remove(target)
+        remove(target)
         _Copier(source, root, path).copy(str((source / path).resolve()), str(target))
         stamps[path], copied = _survey(target, None), True
     if copied:
@@ -128,18 +129,6 @@ def _survey(top: Path, trusted_until: int | None) -> tuple[str, int]:
     return digest.hexdigest(), newest
 
 
-def _remove(path: Path) -> None:
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-        return
-    path.chmod(0o700)
-    for folder, names, _ in os.walk(path):
-        for inner in (Path(folder, name) for name in names):
-            if not inner.is_symlink():
-                inner.chmod(0o700)
-    shutil.rmtree(path)
-
-
 class _Copier:
     """Copies one path, and makes what points into the user's checkout point into ours."""
 
@@ -153,6 +142,7 @@ class _Copier:
             if checkout := made[1].removesuffix(f"/{path}"):
                 self.moves.setdefault(checkout, str(root))
         places = "|".join(map(re.escape, sorted(self.moves, key=len, reverse=True)))
+        # One of those paths whole, and not as the start of a longer name.
         self.place = re.compile(rf"(?<![\w.-])({places})(?![\w.+@~-])")
         self.copy_file: Callable[[str, str], object] = _clone
 
@@ -196,6 +186,7 @@ class _Copier:
             start = f"'''exec' {shlex.quote(line[1])}{line[2] or ''} \"$0\" \"$@\"\n' '''"
             if " " in line[1] or len(line[0]) > 127:
                 text = f"#!/bin/sh\n{start}\n{text[line.end() :]}"
+        # The old path may have needed no quotes where the new one does.
         text = re.sub(r"(?m)(?<=VIRTUAL_ENV=)/.*$", lambda bare: shlex.quote(bare[0]), text)
         text = re.sub(r"(?m)(?<=^'''exec' )/.*/python[\w.]*", lambda m: shlex.quote(m[0]), text)
         file.write_bytes(os.fsencode(text))

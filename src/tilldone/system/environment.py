@@ -1,6 +1,7 @@
 """The environment in which commands see our checkout where the user's would see theirs."""
 
 import base64
+import functools
 import hashlib
 import os
 from pathlib import Path
@@ -66,12 +67,24 @@ def _kept_elsewhere(folders: list[Path]) -> Path | None:
     for folder in folders:
         for home, key in ((poetry, folder), (pipenv, folder / "Pipfile")):
             digest = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(key)).digest())
-            if found := list(Path(home).glob(f"*-{digest[:8].decode()}*/pyvenv.cfg")):
+            if os.path.isdir(home) and (
+                found := list(Path(home).glob(f"*-{digest[:8].decode()}*/pyvenv.cfg"))
+            ):
                 return max(found, key=os.path.getmtime).parent
     return None
 
 
 def _moved(entry: str, source: Path, root: Path) -> str:
+    try:
+        status = os.stat(entry)
+    except OSError:
+        return _resolved(entry, source, root, None)
+    return _resolved(entry, source, root, (status.st_dev, status.st_ino, status.st_ctime_ns))
+
+
+@functools.lru_cache(maxsize=1024)
+def _resolved(entry: str, source: Path, root: Path, _identity: object) -> str:
+    """Following links is slow, so it is done again only when the entry leads somewhere new."""
     if os.path.isabs(entry) and not Path(entry).is_relative_to(root):
         for path in map(Path, (os.path.normpath(entry), os.path.realpath(entry))):
             if path.is_relative_to(source):

@@ -61,9 +61,13 @@ def is_virtualenv(folder: Path) -> bool:
 def virtualenv(root: Path, folder: Path) -> Path | None:
     """The working virtual environment nearest to a folder."""
     for parent in filter(os.path.isdir, upwards(root, folder)):
-        for each in (parent / ".venv", parent / "venv", *sorted(parent.iterdir())):
-            if is_virtualenv(each) and os.path.exists(each / "bin/python"):
-                return each
+        with os.scandir(parent) as entries:
+            names = sorted(
+                entry.name for entry in entries if not entry.is_file(follow_symlinks=False)
+            )
+        for name in (".venv", "venv", *names):
+            if os.path.exists(f"{parent}/{name}/bin/python") and is_virtualenv(parent / name):
+                return parent / name
     return None
 
 
@@ -124,6 +128,7 @@ def _installed(folders: Sequence[Path], name: str, spec: str) -> bool:
     if not want or not have:
         return False
     least, version = [int(n) for n in want.groups()[1:]], [int(n) for n in have.groups()]
+    # How many of the three numbers must match. A caret fixes all up to the first that is not 0.
     fixed = {"": 3, "~": 2, "^": 1 if least[0] else 2 if least[1] else 3}[want[1]]
     return version >= least and version[:fixed] == least[:fixed]
 

@@ -19,6 +19,7 @@ PACKAGE_OF = {
     "yaml": "pyyaml", "PIL": "pillow", "bs4": "beautifulsoup4", "sklearn": "scikit-learn",
     "cv2": "opencv-python", "jwt": "pyjwt", "attr": "attrs",
 }  # fmt: skip
+# How sh, bash, env and make name a program that they could not start.
 NOT_STARTED = re.compile(
     r"(?m)^(?:\S{1,200}: (?:line )?\d+|\S{0,200}(?:sh|env|make(?:\[\d+\])?)): (?:exec: )?"
     r"['‘]?([^:\n'’]{1,300})['’]?: "
@@ -26,6 +27,7 @@ NOT_STARTED = re.compile(
 )
 # A shell says this of a script or a redirection, not of a program that it looked for on PATH.
 NOT_OPENED = re.compile(r"(?m)^\S{0,200}sh: (?:line \d+: )?([^:/\n]{1,300}): No such file.*")
+# A shell, package manager, runner or make that does not understand its command line.
 MISTYPED = re.compile(
     r"(?m)^.{0,200}(?:sh: -c: .{0,20}(?:syntax error|unexpected EOF)|sh: \d+: Syntax error"
     r"|Missing script|ERR_PNPM_NO_SCRIPT|^error Command \".{1,99}\" not found|^Unknown command: "
@@ -37,6 +39,10 @@ MISSING_MODULE = re.compile(
     r"(?:ModuleNotFoundError|python[\w.]{0,9}): No module named '?([\w.]{1,99})"
     r"|Cannot find (?:module|package) '((?:@[\w.-]{1,99}/)?\w[\w.-]{0,99})"
 )
+
+FIRST_IN_PIPE = re.compile(r"\s*([\w.-]+)[^|;&\n]*(?:2>&1 *)?\|(?!\|)")
+# In a manifest, the project's own name, its own modules and comments name no dependency.
+NOT_DEPENDENCIES = re.compile(r"(?m)\b(?:name|packages|py[-_]modules|source|include) ?=.*|#.*")
 
 
 def why_verify_cannot_run(command: str, check: Check, site: Site, source: Path) -> str | None:
@@ -62,7 +68,7 @@ def why_verify_cannot_run(command: str, check: Check, site: Site, source: Path) 
 
 def _missing_in_pipe(command: str, site: Site) -> list[str]:
     """A pipe takes its last program's status, so it can pass though the first does not exist."""
-    first = re.match(r"\s*([\w.-]+)[^|;&\n]*(?:2>&1 *)?\|(?!\|)", command)
+    first = FIRST_IN_PIPE.match(command)
     builtin = ("cd", "set", "export", "source", ".", "exec", "command", "time", "eval", "type")
     keyword = ("if", "for", "while", "until", "case")
     if not first or first[1] in builtin + keyword or command[first.end(1)] not in " |":
@@ -115,14 +121,7 @@ def _python_module(module: str, command: str, site: Site) -> str | None:
     )
     if declared and any((folder / "src" / module / "__init__.py").is_file() for folder in folders):
         return f"{cause} {_python_setup(site, '')}"
-    # The project's own name, and its own modules, are not dependencies.
-    declared = re.sub(
-        r"(?m)\b(?:name|packages|py[-_]modules|source|include) ?=.*|#.*", "", declared
-    )
-    package = re.escape(PACKAGE_OF.get(module, module)).replace("_", "[-_]")
-    if module in PYTHON_TOOLS or re.search(
-        rf"""(?im)(?:^[ \t]*|["'])(?:python-)?{package} ?(?:$|["'\[<>=~!;@])""", declared
-    ):
+    if module in PYTHON_TOOLS or _declares(declared, module):
         own = {str(table(f / "pyproject.toml", "project").get("name")) for f in folders}
         if module not in {name.replace("-", "_") for name in own}:
             return f"{cause} {_python_setup(site, module)}"
@@ -130,6 +129,13 @@ def _python_module(module: str, command: str, site: Site) -> str | None:
     if close and f"-m {module}" in command:
         return f"{cause} Did you mean `{close[0]}`? Correct --verify."
     return None
+
+
+def _declares(manifest: str, module: str) -> bool:
+    """Whether its package starts a line or a string, and a version or the end comes next."""
+    package = re.escape(PACKAGE_OF.get(module, module)).replace("_", "[-_]")
+    requirement = rf"""(?im)(?:^[ \t]*|["'])(?:python-)?{package} ?(?:$|["'\[<>=~!;@])"""
+    return bool(re.search(requirement, NOT_DEPENDENCIES.sub("", manifest)))
 
 
 def _python_setup(site: Site, tool: str) -> str:
