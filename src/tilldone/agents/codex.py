@@ -147,10 +147,8 @@ class Codex(JsonAdapter):
 
 
 def _usage(figures: Event) -> Usage:
-    read, written = (
-        count(figures, "cached_input_tokens"),
-        count(figures, "cache_write_input_tokens"),
-    )
+    read = count(figures, "cached_input_tokens")
+    written = count(figures, "cache_write_input_tokens")
     return Usage(
         input=max(count(figures, "input_tokens") - read - written, 0),
         cache_write=written,
@@ -165,8 +163,5 @@ def _unwrapped(command: str) -> str:
         words = shlex.split(command) if len(command) < 10_000 else []
     except ValueError:
         return command
-    return (
-        words[2]
-        if len(words) == 3 and words[1] in ("-lc", "-c") and words[0].endswith("sh")
-        else command
-    )
+    wrapped = len(words) == 3 and words[0].endswith("sh") and words[1] in ("-lc", "-c")
+    return words[2] if wrapped else command

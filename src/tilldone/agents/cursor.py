@@ -33,22 +33,7 @@ class Cursor(JsonAdapter):
             case {"type": "assistant", "message": {"content": list(blocks)}}:
                 self.said.add("".join(block.get("text", "") for block in blocks) + "\n")
             case {"type": "tool_call", "tool_call": dict(tools)}:
-                key = next(
-                    key
-                    for key in (*tools, "")
-                    if key.endswith("ToolCall") or key in ("function", "")
-                )
-                name, tool, call = key.removesuffix("ToolCall"), tools[key], event.get("call_id")
-                if event.get("subtype") == "started":
-                    yield from self.said.aside()
-                    yield tool_call(call, name, tool.get("args") or {}, KINDS)
-                    return
-                outcome, detail = next(iter((tool["result"] or {"success": {}}).items()))
-                texts = (detail.get(part) for part in ("content", "stdout", "stderr", "error"))
-                failed = outcome != "success" or bool(detail.get("exitCode"))
-                yield tool_result(call, "".join(map(str, filter(None, texts))), failed)
-                if outcome in ("rejected", "permissionDenied") and KINDS.get(name) != "read":
-                    self.refused = name
+                yield from self._tool(event, tools)
             case {"type": "result"}:
                 if event.get("is_error"):
                     yield from self.failed(str(event.get("result") or "Cursor failed"))
@@ -57,6 +42,21 @@ class Cursor(JsonAdapter):
                     # `result` joins all that it said, so it serves only when nothing was streamed.
                     yield from self.said.final(otherwise=str(event.get("result") or ""))
                 yield Spent(usage_of(event["usage"], KEYS))
+
+    def _tool(self, event: Event, tools: Event) -> Iterator[AgentEvent]:
+        """The tool is named by a key, such as `readToolCall`."""
+        key = next((key for key in tools if key.endswith("ToolCall") or key == "function"), "")
+        name, tool, call = key.removesuffix("ToolCall"), tools[key], event.get("call_id")
+        if event.get("subtype") == "started":
+            yield from self.said.aside()
+            yield tool_call(call, name, tool.get("args") or {}, KINDS)
+            return
+        outcome, detail = next(iter((tool["result"] or {"success": {}}).items()))
+        texts = (detail.get(part) for part in ("content", "stdout", "stderr", "error"))
+        failed = outcome != "success" or bool(detail.get("exitCode"))
+        yield tool_result(call, "".join(map(str, filter(None, texts))), failed)
+        if outcome in ("rejected", "permissionDenied") and KINDS.get(name) != "read":
+            self.refused = name
 
     def finish(self, exit_code: int, stderr: str) -> Iterable[AgentEvent]:
         yield from super().finish(exit_code, stderr)

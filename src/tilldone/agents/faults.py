@@ -28,13 +28,16 @@ OUTAGE = (
 )
 ARGUMENT = r"unknown (option|argument)|unexpected argument|invalid value|root/sudo privileges"
 MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+# "resets 3pm (Europe/Paris)", "try again at Feb 3rd, 2026 9:05 AM"
 CLOCK = re.compile(
     rf"(?:resets?|try again)(?: at| on)? (?:(?P<month>{MONTHS})\w* (?P<day>\d\d?)\w*,? "
     r"(?:(?P<year>\d{4}),? )?(?:at )?)?(?P<hour>\d\d?)(?=:\d\d|\s?[ap]m)(?::(?P<minute>\d\d))?"
     r"\s?(?P<half>[ap]m)?(?: \((?P<zone>[\w/+-]+)\))?",
     re.IGNORECASE,
 )
+# "try again in 2 days 3 hours", "retry after 1.5s"
 SPAN = r"(?:try again|retry|resets?) (?:in|after) ((?:[\d.]{1,20} ?[a-z]{1,12}[, ]*){1,5})"
+EPOCH = r"\|(\d{10})\b"  # "usage limit reached|1767225600"
 SECONDS = {"ms": 0.001, "d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -66,7 +69,7 @@ def classify(text: str, status: int | None, login: str) -> Fault | None:
 
 def reset_time(text: str, now: float) -> float | None:
     """When a limit ends, from any of the ways in which agents word it."""
-    if found := re.search(r"\|(\d{10})\b", text):
+    if found := re.search(EPOCH, text):
         return float(found[1])
     if found := re.search(SPAN, text, re.IGNORECASE):
         parts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|[dhms])", found[1].lower())

@@ -18,6 +18,7 @@ KINDS: Kinds = {
     "run_shell_command": "shell",
 }
 EXIT_CODE = re.compile(r"^Exit Code: [1-9]", re.MULTILINE)
+NOT_LOGGED_IN = 41  # its exit status
 THIRD_TRY = re.compile(r"^Attempt 3 failed(?: with status (\d{3}))?.*", re.MULTILINE)
 
 
@@ -77,11 +78,8 @@ class Gemini(JsonAdapter):
                     self.error = str(error.get("message") or "Gemini failed")
                 stats = event["stats"]
                 usage = _usage(stats, "input_tokens", "total_tokens")
-                self.model = (
-                    next(iter(stats.get("models") or ()), self.model)
-                    if not self._counted
-                    else self.model
-                )
+                if not self._counted:
+                    self.model = next(iter(stats.get("models") or ()), self.model)
                 self._total = max(usage, self._total, key=lambda total: total.tokens)
                 yield Spent(self._total)
 
@@ -91,9 +89,8 @@ class Gemini(JsonAdapter):
         return next(home.glob(pattern), None) if self._session_id else None
 
     def translate_session(self, event: Event) -> Iterator[AgentEvent]:
-        if (
-            event.get("tokens") and event["id"] != self._counted
-        ):  # a message is rewritten as it grows
+        # A message is written again each time it grows.
+        if event.get("tokens") and event["id"] != self._counted:
             self._counted, self.model = event["id"], str(event.get("model") or self.model)
             if not (self.done or self.error):
                 self._total += _usage(event["tokens"], "input", "total")
@@ -115,9 +112,10 @@ class Gemini(JsonAdapter):
     def finish(self, exit_code: int, stderr: str) -> Iterable[AgentEvent]:
         yield from super().finish(exit_code, stderr)
         yield from self._release(before=time.monotonic())
-        if self.error or exit_code == 41:  # it exits with the HTTP status, modulo 256
+        if self.error or exit_code == NOT_LOGGED_IN:  # it exits with the HTTP status, modulo 256
             statuses = {code % 256: code for code in (400, 401, 403, 404, 429, 500, 502, 503, 529)}
-            yield from self.failed(self.error or stderr, {**statuses, 41: 401}.get(exit_code))
+            statuses[NOT_LOGGED_IN] = 401
+            yield from self.failed(self.error or stderr, statuses.get(exit_code))
 
     def _release(self, before: float) -> Iterator[ToolResult]:
         for call, (since, result) in list(self._waiting.items()):

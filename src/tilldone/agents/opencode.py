@@ -17,10 +17,8 @@ KINDS: Kinds = {
     "apply_patch": "edit",
     "bash": "shell",
 }
-STATUSES = {
-    "ProviderAuthError": 401,
-    "ContextOverflowError": 413,
-}  # it would repeat the second for ever
+# It would repeat a request that overflows for ever.
+STATUSES = {"ProviderAuthError": 401, "ContextOverflowError": 413}
 
 
 class Opencode(JsonAdapter):
