@@ -276,3 +276,49 @@ def test_accepting_on_a_moved_head_runs_the_checks_again(repo, calls):
     assert refused.returncode == 1 and repo.git("rev-parse", "HEAD") == head
     repo.commit({"poison": None})
     assert repo.tilldone("accept").returncode == 0
+
+
+def run_again(repo, calls, *args, **snippets):
+    return repo.record("run", "Plans.md", "--agent-cmd", scripted_agent(calls, **snippets), *args)
+
+
+def test_a_second_run_builds_on_unaccepted_work_and_is_accepted_after_it(repo, calls):
+    run(repo, calls, table(row("a1"), row("b1", depends="a1")), "--task", "a1")
+    second = run_again(repo, calls, b1="cp a1.txt b1.txt")
+    assert statuses(second) == {"b1": "landed"} and "RALPH-001" in second["warnings"][0]
+    assert "accept RALPH-001 && tilldone accept RALPH-002" in repo.record("accept")["error"]
+    assert not (repo.root / "b1.txt").exists()
+    for name in ("RALPH-001", "RALPH-002"):
+        assert repo.tilldone("accept", name).returncode == 0
+    assert repo.git("log", "-2", "--format=%s").splitlines() == ["Make b1", "Make a1"]
+    assert repo.read("b1.txt") == "made\n"
+
+
+def test_a_finished_plan_run_again_shows_the_run_that_waits_to_be_accepted(repo, calls):
+    run(repo, calls, table(row("a1")))
+    assert run_again(repo, calls)["id"] == "RALPH-001"
+    assert repo.tilldone("accept").returncode == 0 and repo.read("a1.txt") == "made\n"
+
+
+def test_work_is_not_carried_once_its_mark_is_reset_or_it_conflicts(repo, calls):
+    run(repo, calls, table(row("a1"), row("b1"), row("c1", mark="")))
+    plan = re.sub(r"cc:done \[\w+\]", "cc:TODO", repo.read("Plans.md"), count=1)
+    repo.commit({"Plans.md": plan, "b1.txt": "mine\n"})
+    second = run_again(repo, calls, "--task", "c1")
+    assert "Task b1 is marked done" in second["warnings"][0]
+    assert second["base"] == repo.git("rev-parse", "HEAD")
+
+
+def test_a_mistyped_verify_is_corrected_in_the_plan_and_no_landed_work_is_redone(repo, calls):
+    run(repo, calls, table(row("a1"), row("b1", verify="tezt -f b1.txt", depends="a1")))
+    assert "Plans.md --task b1" in repo.tilldone("status").stdout
+    assert "a command of its own" in repo.record("resume", "--verify", "true")["error"]
+    repo.write({"Plans.md": repo.read("Plans.md").replace("tezt -f b1", "test -f b1")})
+    assert run_again(repo, calls, "--task", "b1", b1="cp a1.txt b1.txt")["completed"]
+    assert calls.read_text().split() == ["a1:1", "b1:1"]
+
+
+def test_a_discarded_plan_cannot_be_resumed(repo, calls):
+    run(repo, calls, table(row("a1")))
+    repo.tilldone("discard")
+    assert "was discarded" in repo.record("resume")["error"]

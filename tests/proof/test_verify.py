@@ -153,3 +153,12 @@ def test_a_flood_of_output_is_read_in_flat_memory(project, flood):
 def test_a_timeout_is_no_pass(project):
     check = project.verify("sleep 60", timeout=0.1)
     assert check.timed_out and not check.passed
+
+
+def test_a_secret_in_a_failure_is_kept_out_of_the_saved_report(project, monkeypatch):
+    project.env["SOME_TOKEN"] = "made-up-token-123"
+    monkeypatch.setenv("SOME_TOKEN", "made-up-token-123")
+    test = "import os\ndef test_it():\n    raise ValueError(os.environ['SOME_TOKEN'])\n"
+    project.verify("pytest -q", {"test_a.py": test})
+    (message,) = Report.load(project.log).messages.values()
+    assert "ValueError" in message and "made-up" not in message

@@ -68,7 +68,8 @@ class MergeQueue:
             self.record(ev.Returned(task))  # any task of the batch may be to blame
             return {task: "again", **self._roll_back(failure)}
         if failure:
-            return self._give_back(work, tree, failure)
+            said = f"Your work was merged with the tasks that landed meanwhile. {failure.said}"
+            return self._give_back(work, tree, failure._replace(said=said))
         self.record(ev.Merged(task, version, alters))
         if whole:
             self._advance_branch(work)
@@ -109,7 +110,7 @@ class MergeQueue:
         try:
             site = self.workspace.site(version.tree, version.commit)
         except SetupFailed as error:
-            return Failure(None, f"Merged with the tasks that landed, the setup fails: {error}")
+            return Failure(None, f"The setup fails: {error}")
         for index, command in enumerate(commands):
             log = self._logs(why) / f"check-{index + 1}.log"
             began = time.monotonic()
@@ -117,7 +118,7 @@ class MergeQueue:
             self._seconds[command] = time.monotonic() - began
             if not check.passed:
                 said = f"`{one_line(command)}` fails:\n{tail(check.excerpt, 1500)}"
-                return Failure(command, f"Merged with the tasks that landed meanwhile, {said}")
+                return Failure(command, said)
         return None
 
     def _alters_checks(self, work: State, tree: str, commands: Sequence[str]) -> bool:

@@ -64,7 +64,6 @@ def _start_of(plan: PlanState, task: str, run: Run) -> ev.RunStarted:
     place = replace(
         plan.place,
         base=plan.tip,
-        origin=plan.base.tree,
         branch=plan.place.branch.replace(plan.id, run.id),
         worktree=str(run.worktree),
     )

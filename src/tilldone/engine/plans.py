@@ -1,14 +1,11 @@
-"""Begin, resume, accept and discard the run of a plan."""
+"""Begin the run of a plan, or take one up again."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from tilldone.agents.registry import adapter_for
-from tilldone.engine.accepting import commit_message
-from tilldone.engine.handover import Handover, Piece
 from tilldone.engine.order import (
     Adapters,
     Order,
@@ -17,12 +14,11 @@ from tilldone.engine.order import (
     require_installed,
     require_sound,
 )
+from tilldone.engine.plan_history import carried, unaccepted
 from tilldone.engine.plan_runner import PlanRunner, Watcher
 from tilldone.engine.prompts import read_texts
-from tilldone.engine.running import place_for
-from tilldone.engine.working import GUARDRAILS
+from tilldone.engine.running import can_go_on, place_for
 from tilldone.errors import BadInput, Refused
-from tilldone.formats.guardrails import append_signs
 from tilldone.journal import log
 from tilldone.journal.follow import task_run
 from tilldone.journal.store import Run, Store
@@ -31,7 +27,6 @@ from tilldone.rules.plan_state import PlanState
 from tilldone.rules.routing import Routing, route
 from tilldone.rules.settings import Settings
 from tilldone.rules.task import Plan
-from tilldone.system.files import remove
 from tilldone.system.process import end_leftovers
 from tilldone.views.ralph_files import records_folder
 
@@ -67,8 +62,12 @@ def start(
     require_sound(settings, adapters)
     if routing.tasks:
         require_installed(settings, adapters)
+    elif earlier := unaccepted(order.repo, order.file, plan):
+        latest = earlier[-1].run  # an empty run would hide it from `accept`
+        if not Store(order.repo).find(latest.id).is_live():
+            return latest
     with (
-        begun(order, routing, settings) as run,
+        begun(order, plan, routing, settings) as run,
         contextlib.closing(PlanRunner(run, watchers, adapters)) as runner,
     ):
         for watch in watchers:
@@ -78,7 +77,11 @@ def start(
 
 @contextlib.contextmanager
 def begun(
-    order: Order, routing: Routing, settings: Settings, fleet: Mapping[str, str] | None = None
+    order: Order,
+    plan: Plan,
+    routing: Routing,
+    settings: Settings,
+    fleet: Mapping[str, str] | None = None,
 ) -> Iterator[Run]:
     """A new run whose journal has its first line, with its lock held."""
     repo = order.repo
@@ -87,6 +90,7 @@ def begun(
     run = Store(repo).claim(records_folder(repo.root, settings))
     with run.lock():
         place, warnings = place_for(repo, run, settings, order.file)
+        base, builds_on, notes = carried(repo, place.base, unaccepted(repo, order.file, plan))
         started = ev.PlanStarted(
             format=ev.FORMAT,
             id=run.id,
@@ -94,9 +98,10 @@ def begun(
             left_alone=tuple(replace(task, goal="") for task in routing.left_alone),
             groups=routing.groups,
             settings=settings,
-            place=place,
+            place=replace(place, base=base, origin=place.base.tree),
             texts=texts,
-            warnings=(*order.warnings, *warnings),
+            warnings=(*order.warnings, *warnings, *notes),
+            builds_on=builds_on,
             fleet=dict(fleet or {}),
         )
         with contextlib.closing(log.Writer(run.journal)) as journal:
@@ -123,11 +128,14 @@ def reopen(
     """Record that a run goes on with these options. False for one that has completed."""
     plan = runner.plan
     settings = changed(plan.settings, options)
-    if plan.completed:
+    if not can_go_on(plan, settings):
         return False
-    if plan.accepted or plan.discarded:
-        fate = "accepted" if plan.accepted else "discarded"
-        raise Refused(f"{plan.id} was {fate}. Start a new run with `tilldone run`.")
+    left = (task for task in plan.start.tasks if task.id not in plan.merged)
+    if settings.verify != plan.settings.verify and all(task.verify for task in left):
+        raise BadInput(
+            "--verify would change nothing: each task that is left has a command of its own. "
+            "Correct that in the plan, and start the task anew with `tilldone run --task ID`."
+        )
     require_sound(settings, adapters)
     if not plan.start.fleet:
         require_installed(settings, adapters)
@@ -149,70 +157,3 @@ def taken_over(
             if (folder := task_run(run, runner.plan.numbers[task]).folder).is_dir():
                 end_leftovers(folder)
         yield runner
-
-
-def accept(run: Run, *, no_commit: bool = False) -> PlanState:
-    """Take the tasks that landed, a commit each. The others keep their worktrees and branches."""
-    with taken_over(run) as runner, Store(runner.workspace.repo).checkout_lock():
-        plan, repo = runner.plan, runner.workspace.repo
-        if plan.accepted:
-            return plan
-        if plan.discarded or not plan.landed:
-            why = "was discarded" if plan.discarded else "has landed no task"
-            raise Refused(f"{run.id} {why}, so there is nothing to accept.")
-        pieces = pieces_of(plan)
-        handover = Handover(
-            repo=repo,
-            run_id=run.id,
-            pieces=pieces,
-            scratch=run.checkouts / "snapshot",
-            kept_out=runner.workspace.borrowed,
-            objections=lambda _, commit: runner.queue.objections(commit),
-            announce=lambda commit: runner.record(ev.Accepting(commit)),
-        )
-        commit = plan.accepting.commit if plan.accepting else None
-        if not (commit and repo.is_ancestor(commit, "HEAD")):  # else only the record is missing
-            commit = None if no_commit else handover.commit()
-            if no_commit:
-                handover.apply_to_files()
-        if commit:
-            made = repo.git.split("log", "-z", f"-{len(pieces)}", "--format=%H %B", commit)
-            by_message = {text.strip(): name for name, text in (x.split(" ", 1) for x in made)}
-            tasks = zip(plan.landings, pieces, strict=True)
-            runner.marks.done({m.task: by_message.get(p.message, commit) for m, p in tasks})
-        with contextlib.suppress(BadInput):
-            signs = (sign for each in plan.landings for sign in plan.states[each.task].signs)
-            append_signs(Path(plan.place.root, GUARDRAILS), signs)
-        if not plan.stop:
-            runner.record(ev.Stopped("interrupted"))
-        runner.record(ev.Accepted(commit, plan.completed))
-        remove(run.checkouts if plan.completed else run.checkouts / "spare")
-        return plan
-
-
-def pieces_of(plan: PlanState) -> list[Piece]:
-    trees = [plan.base.tree, *(each.version.tree for each in plan.landings)]
-    return [
-        Piece(before, each.version.tree, commit_message(plan.states[each.task]))
-        for before, each in zip(trees, plan.landings, strict=False)
-    ]
-
-
-def discard(run: Run) -> PlanState:
-    with taken_over(run) as runner:
-        plan, repo = runner.plan, runner.workspace.repo
-        branches = {state.place.branch: state.base for state in plan.states.values()}
-        branches[plan.place.branch] = plan.base
-        for branch, base in branches.items():
-            repo.require_own_branch(branch, base.commit)
-        if not plan.stop:
-            runner.record(ev.Stopped("interrupted"))
-        if not (plan.discarded or plan.accepted):
-            runner.record(ev.Discarded())
-        refs = [f"refs/heads/{branch}" for branch in branches]
-        refs += [f"refs/tilldone/{state.id}" for state in plan.states.values()]
-        if key := plan.start.fleet.get("key"):
-            refs += repo.git("for-each-ref", "--format=%(refname)", f"refs/tilldone/{key}/").split()
-        repo.git("update-ref", "--stdin", stdin="".join(f"delete {r}\n" for r in refs).encode())
-        remove(run.checkouts)
-        return plan

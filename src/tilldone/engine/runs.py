@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from tilldone.agents.registry import adapter_for
-from tilldone.engine import accepting, plans, running, steering
+from tilldone.engine import accepting, plan_accepting, plans, running, steering
 from tilldone.engine.order import Adapters, Order
-from tilldone.engine.plan_branch import accept_to_branch
 from tilldone.engine.plan_runner import Watcher
 from tilldone.journal.follow import AnyState, is_plan
 from tilldone.journal.store import Run, Store
@@ -40,12 +39,10 @@ def accept(
     run: Run, *, no_commit: bool = False, force: bool = False, branch: str | None = None
 ) -> tuple[AnyState, Sequence[str]]:
     """The state, and notes for the user."""
-    if is_plan(run) and branch is not None:
-        return accept_to_branch(run, branch), ()
     if is_plan(run):
-        return plans.accept(run, no_commit=no_commit), ()
+        return plan_accepting.accept(run, no_commit=no_commit, branch=branch), ()
     return accepting.accept(run, no_commit=no_commit, force=force, branch=branch)
 
 
 def discard(run: Run) -> AnyState:
-    return plans.discard(run) if is_plan(run) else accepting.discard(run)
+    return plan_accepting.discard(run) if is_plan(run) else accepting.discard(run)

@@ -33,7 +33,10 @@ FIRST_NEWS_SECONDS, STALE_SECONDS = 8, 45
 
 def require_temporalio() -> None:
     if not find_spec("temporalio"):
-        raise BrokenEnvironment("A fleet needs an extra: pip install 'tilldone[temporal]'")
+        raise BrokenEnvironment(
+            "A fleet needs the extra tilldone[temporal]. "
+            "In tilldone's own folder: pip install '.[temporal]'"
+        )
 
 
 def submit(order: Order, fleet: Mapping[str, str], watchers: Sequence[Watcher]) -> PlanState:
@@ -51,7 +54,7 @@ def submit(order: Order, fleet: Mapping[str, str], watchers: Sequence[Watcher]) 
     remote = Remote.named(fleet["remote"], Path.cwd())
     where = {**_reach(fleet), "remote": str(remote), "key": secrets.token_hex(8)}
     remote.git(order.repo.root, "ls-remote", remote.url, "HEAD", seconds=30)
-    with plans.begun(order, routing, settings, where) as run:
+    with plans.begun(order, work, routing, settings, where) as run:
         try:
             (run.folder / "remote").touch(mode=0o600)  # the URL may hold a password
             (run.folder / "remote").write_text(remote.url, encoding="utf-8")

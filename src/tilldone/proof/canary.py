@@ -60,7 +60,7 @@ class Canary:
                 return "failed", _objection([place])
         if held:
             return "held", ""
-        return "not_checked", "Canary: there is no place where verify would run a planted test."
+        return "not_checked", "Canary: no planted test could be made to run under verify."
 
     def _fooled(self, trial: Trial, hosts: dict[str, Runner]) -> list[str]:
         """The files whose planted test had no effect, though it would have on the base."""

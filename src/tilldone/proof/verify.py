@@ -11,6 +11,7 @@ from tilldone.proof.report import Event, gather, read_events
 from tilldone.proof.runners import RUNNERS
 from tilldone.rules.evidence import Check
 from tilldone.rules.failures import GAP, excerpt, fingerprint
+from tilldone.system.secrets import masked
 from tilldone.system.site import Site, shell
 
 END_BYTES = 2**17  # how much is read from each end of a long log
@@ -43,6 +44,7 @@ def run_verify(site: Site, command: str, log: Path, timeout: float) -> Check:
         written = junit.recent(start, site.cwd, command) - earlier
         events = _events(channel, junit.read(written), output)
         report = gather(events, root)
+    report.messages = masked(report.messages)
     report.save(log)
     passed = ended.code == 0 and not ended.timed_out
     unexplained = not passed and (report.unfinished or "cargo test" in report.runners)

@@ -39,7 +39,7 @@ class Place(Struct, frozen=True, kw_only=True):
     branch: str
     worktree: str
     task_file: str | None = None
-    origin: str | None = None  # for a plan's task: the tree that the user's dependencies fit
+    origin: str | None = None  # in a plan: the tree that the user's dependencies fit
 
 
 def _snake_case(name: str) -> str:
@@ -215,6 +215,7 @@ class PlanStarted(Event, frozen=True, kw_only=True):
     place: Place
     texts: dict[str, str] = {}
     warnings: tuple[str, ...] = ()
+    builds_on: tuple[str, ...] = ()  # earlier runs whose unaccepted work is in its base
     fleet: dict[str, str] = {}  # where it runs, if not on this machine
 
 

@@ -20,7 +20,10 @@ from tilldone.system.secrets import mask
 from tilldone.views import either, summary
 
 PARTING_SECONDS = 4  # a CI job takes our processes with it when it ends
-NO_APPRISE = "Nobody will be notified: --notify needs `pip install 'tilldone[notify]'`."
+NO_APPRISE = (
+    "Nobody will be notified: --notify needs the extra tilldone[notify]. "
+    "In tilldone's own folder: pip install '.[notify]'"
+)
 
 
 class Notifier:

@@ -191,10 +191,15 @@ def commands(plan: PlanState) -> list[tuple[str, str]]:
         if plan.completed or _needs_other_tasks(plan)
         else [(shlex.join(["tilldone", "resume", plan.id, *words]), "go on")]
     )
+    for task in plan.failed:
+        if plan.tasks[task].verify and not (task in plan.states and plan.states[task].baseline):
+            anew = ["tilldone", "run", plan.place.task_file or "", "--task", task]
+            found.append((shlex.join(anew), "if you correct its verify command in the plan"))
     if plan.landed:
         found.append(
             (f"git log -p {plan.base.commit[:10]}..{plan.place.branch}", "review the work")
         )
+        found += [(f"tilldone accept {name}", "it builds on this") for name in plan.start.builds_on]
         found.append((f"tilldone accept {plan.id}", "commit the tasks that landed"))
     return [*found, (f"tilldone discard {plan.id}", "throw it away")]
 

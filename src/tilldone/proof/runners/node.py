@@ -45,8 +45,9 @@ def _plant(text: str, word: str) -> str | None:
     declare = re.search(r"(?<![\w.])(test|it)(?:\.\w+)?\(", text)
     if not declare or "process.exit(" in text:
         return None
+    function = "() =>" if "=>" in text else "function ()"  # a linter may run before the tests
     tests = (
-        f"\n{declare[1]}('{word} {at}', () => {{\n  {line};\n}});\n"
+        f"\n{declare[1]}('{word} {at}', {function} {{\n  {line};\n}});\n"
         for at, line in enumerate(falsehoods(text))
     )
     return f"{text.rstrip()}\n{''.join(tests)}"

@@ -1,0 +1,71 @@
+"""Earlier runs of a plan. A task is marked done when it lands, which is before it is accepted."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tilldone.errors import BrokenEnvironment
+from tilldone.journal.follow import load
+from tilldone.journal.store import Store
+from tilldone.rules import events as ev
+from tilldone.rules.plan_state import PlanState
+from tilldone.rules.task import Plan
+from tilldone.system.repository import Repository
+
+
+class Landing(NamedTuple):
+    """The work of a task that the file marks as done, and that only a run's branch holds."""
+
+    run: PlanState
+    task: str
+    before: str  # a tree
+    after: ev.Version
+
+
+def unaccepted(repo: Repository, file: Path | None, plan: Plan) -> list[Landing]:
+    """Oldest first. Of a task that was run twice, the later work counts."""
+    done = {task.id for task in plan.tasks if task.status == "done"}
+    found: list[Landing] = []
+    for run in _open_runs(repo, file) if done else ():
+        trees = [run.base.tree, *(each.version.tree for each in run.landings)]
+        found[:0] = [
+            Landing(run, each.task, before, each.version)
+            for before, each in zip(trees, run.landings, strict=False)
+            if each.task in done and not repo.is_ancestor(each.version.commit, "HEAD")
+        ]
+        done -= {each.task for each in run.landings}
+    return found
+
+
+def carried(
+    repo: Repository, base: ev.Version, landings: Sequence[Landing]
+) -> tuple[ev.Version, tuple[str, ...], list[str]]:
+    """The base with that work in it, the runs that it came from, and notes for the user."""
+    tree, sources, notes = base.tree, [], []
+    for run, task, before, after in landings:
+        merge = repo.merge(before, tree, after.tree)
+        if merge.conflicts:
+            notes.append(
+                f"Task {task} is marked done, but its work in {run.id} is not accepted and "
+                "conflicts with your files. This run goes on without it."
+            )
+        elif merge.tree != tree:
+            tree = merge.tree
+            sources += [] if run.id in sources else [run.id]
+    notes += [f"This run builds on the work of {name}, which is not accepted." for name in sources]
+    if sources:
+        message = f"The unaccepted work of {', '.join(sources)}"
+        base = ev.Version(repo.commit(tree, [base.commit], message), tree)
+    return base, tuple(sources), notes
+
+
+def _open_runs(repo: Repository, file: Path | None) -> Iterator[PlanState]:
+    """Newest first."""
+    for run in Store(repo).runs():
+        with contextlib.suppress(BrokenEnvironment):  # a damaged run must not hold up new ones
+            start = run.first_event()
+            if isinstance(start, ev.PlanStarted) and start.place.task_file == str(file):
+                state = load(run)
+                if isinstance(state, PlanState) and not (state.accepted or state.discarded):
+                    yield state

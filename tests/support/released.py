@@ -1,0 +1,78 @@
+"""What a release stores, kept for every later release to open. The agents here are scripted.
+
+When the journal gets a new format number, add its folder with: python -m tests.support.released
+A folder that has been released is never written again.
+"""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from tests.support import scripted
+from tests.support.plans import row, scripted_agent, table
+from tests.support.repos import Repo
+from tilldone.journal.store import Store
+from tilldone.rules.events import FORMAT
+from tilldone.system.repository import Repository
+
+RELEASED = Path(__file__).parents[1] / "journal/released"
+
+
+def places(repo):
+    """What stands in a kept file for each folder of the machine that wrote it."""
+    store = Store(Repository.around(repo.root))
+    checkouts = store.home / "checkouts" / store.folder.name
+    return {"<runs>": store.folder, "<checkouts>": checkouts, "<outside>": repo.root.parent}
+
+
+def restore(kept, folder):
+    repo = Repo.create(folder / "project")
+    repo.git("fetch", "-q", "--update-head-ok", kept / "project.bundle", "refs/*:refs/*")
+    repo.git("reset", "-q", "--hard")
+    found = places(repo)
+    for source, target in ((kept / "runs", found["<runs>"]), (kept / "project", repo.root)):
+        _copy(source, source.rglob("*.*"), target, found.items())
+    return repo
+
+
+def _copy(source, paths, target, replacements):
+    for path in filter(Path.is_file, paths):
+        text = path.read_text()
+        for old, new in replacements:
+            text = text.replace(str(old), str(new))
+        copy = target / path.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_text(text)
+
+
+def _make_runs(repo):
+    """One accepted with its judges, one stopped by its cap, and a plan with a failed task."""
+    agent = scripted.Scripted(repo)
+    repo.commit({"tilldone.toml": 'verify_timeout = "5m"\nprotect = ["check.sh"]\n'})
+    repo.tilldone("sign", "Read check.sh first")
+    agent.cast(scripted.TRY, scripted.SOLVE).run("--fierce", "--budget", "+500k", "--accept")
+    repo.commit({"answer": "0\n"})
+    agent.cast(scripted.TRY).run("--max-iter", "2")
+    repo.commit({"Plans.md": table(row("a1"), row("b1", depends="a1", cap=1))})
+    command = scripted_agent(repo.root.parent / "calls", b1="touch other")
+    repo.tilldone("run", "Plans.md", "--agent-cmd", command)
+
+
+def main():
+    kept = RELEASED / f"format-{FORMAT}"
+    kept.mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as made:
+        os.environ |= {"HOME": made, "TILLDONE_STATE_DIR": f"{made}/state"}
+        _make_runs(repo := Repo.create(Path(made, "project")))
+        found = places(repo)
+        names = [(folder, name) for name, folder in found.items()]
+        _copy(found["<runs>"], found["<runs>"].rglob("journal.jsonl"), kept / "runs", names)
+        users = [repo.root / "Plans.md", *(repo.root / ".ralph").rglob("[!.]*")]
+        _copy(repo.root, users, kept / "project", names)
+        repo.git("bundle", "create", "-q", f"{made}/project.bundle", "--all")
+        shutil.copy(f"{made}/project.bundle", kept)
+
+
+if __name__ == "__main__":
+    main()
