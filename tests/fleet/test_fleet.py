@@ -339,7 +339,7 @@ def test_a_bad_submission_is_named_and_leaves_nothing(fleet, repo):
 def test_without_the_extra_the_fleet_names_it(repo, command):
     repo.commit({"Plans.md": table(row("a1"))})
     code = (
-        "import sys; sys.modules['temporalio'] = None; from tilldone.cli.main import main; main()"
+        "import sys; sys.modules['temporalio'] = None; from tilldone.__main__ import main; main()"
     )
     argv = [sys.executable, "-c", code, *command.split()]
     done = subprocess.run(argv, cwd=repo.root, capture_output=True, text=True)
