@@ -135,9 +135,10 @@ class Checkout:
         """After verify or setup: keep what it left behind out of the work, from now on."""
         if not self.exists:
             return
-        lines = self.git.split("ls-files", "-z", "-t", "-o", "-m", "--exclude-standard")
-        self._restore([line[2:] for line in lines if line[0] != "?"])
-        found = self._by_folder([line[2:] for line in lines if line[0] == "?"])
+        # Twice as fast as ls-files on a big tree. Its second column compares files with our index.
+        lines = self.git.split("status", "-z", "-uall", "--no-renames", "--ignore-submodules=all")
+        self._restore([line[3:] for line in lines if line[1] not in " ?"])
+        found = self._by_folder([line[3:] for line in lines if line[1] == "?"])
         reclaimed = self.reclaim(since)
         self.reclaimed = bool(reclaimed)
         self._leave_behind({*found, *self.leftovers.paths}.difference(reclaimed))
