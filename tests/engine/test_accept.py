@@ -109,6 +109,23 @@ def test_work_on_top_of_uncommitted_lines_says_so(repo):
     assert (repo.read("draft"), status(repo)) == ("mine\nwork\n", [])
 
 
+@pytest.mark.parametrize(
+    ("edit", "undo"),
+    [
+        ({"README.md": "A bug.\n"}, "echo 'A project.' > README.md"),
+        ({"README.md": None}, "echo 'A project.' > README.md"),
+        ({"junk": "x\n"}, "rm junk"),
+    ],
+)
+def test_work_that_undoes_an_uncommitted_edit_goes_to_the_files(repo, edit, undo):
+    repo.write(edit)
+    complete(repo, f"{undo}; {WORK}")
+    said = refusal(repo, "accept")
+    assert f"uncommitted edits in {next(iter(edit))}" in said and "--no-commit" in said
+    accept(repo, "--no-commit")
+    assert status(repo) == ["?? done.txt"]
+
+
 def test_ignored_files_in_the_way_are_never_lost(repo):
     repo.commit({"old": "old\n"})
     complete(repo, f"{WORK}; mkdir new; touch new/file; rm old")

@@ -278,6 +278,15 @@ def test_accepting_on_a_moved_head_runs_the_checks_again(repo, calls):
     assert repo.tilldone("accept").returncode == 0
 
 
+def test_a_task_that_undoes_an_uncommitted_edit_goes_to_the_files(repo, calls):
+    repo.commit({"a1.txt": "made\n", "Plans.md": table(row("a1"), row("b1"))})
+    repo.write({"a1.txt": None})
+    assert run_again(repo, calls)["completed"]
+    assert "uncommitted edits in a1.txt" in repo.record("accept")["error"]
+    assert repo.tilldone("accept", "--no-commit").returncode == 0
+    assert repo.read("a1.txt") == repo.read("b1.txt") == "made\n"
+
+
 def run_again(repo, calls, *args, **snippets):
     return repo.record("run", "Plans.md", "--agent-cmd", scripted_agent(calls, **snippets), *args)
 

@@ -100,6 +100,9 @@ class Handover:
     def _files(self) -> str:
         return snapshot(self.repo, self.scratch, self.kept_out).tree
 
+    def _paths(self, old: str, new: str) -> set[str]:
+        return {change.path for change in self.repo.changes(old, new)}
+
     def _merged(self, tree: str, what: str) -> list[str]:
         start, trees = tree, []
         for piece in self.pieces:
@@ -122,8 +125,12 @@ class Handover:
             self._refuse(f"The result is not the tree that was proven, and it fails. {found[0]}")
 
     def _require_room(self, changes: Sequence[Change], old: str, wanted: str) -> None:
-        blocked = apply.in_the_way(self.repo, changes, self._files(), wanted)
-        if blocked := blocked or apply.staged_otherwise(self.repo, changes, old):
+        repo, files = self.repo, self._files()
+        blocked = apply.in_the_way(repo, changes, files, wanted)
+        # Work that undoes an uncommitted edit is no change to HEAD, so a commit cannot deliver it.
+        work = self._paths(self.pieces[0].before, self.pieces[-1].after)
+        blocked += sorted((work - {c.path for c in changes}) & self._paths(files, wanted))
+        if blocked := blocked or apply.staged_otherwise(repo, changes, old):
             self._refuse(
                 f"You have uncommitted edits in {listed(blocked)}, which the work changes."
             )
