@@ -269,6 +269,50 @@ def test_discarding_a_plan_takes_its_marks_and_branches_back(repo, calls):
     assert repo.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
 
 
+GIVES_UP = "echo '<blocked>needs a person</blocked>'; exit"
+
+
+@pytest.mark.parametrize("command", ["discard", "resume"])
+@pytest.mark.parametrize("mine", ["cc:done [abc1234]", "blocked (ask legal)"])
+def test_a_status_that_a_person_wrote_since_stays(repo, calls, command, mine):
+    run(repo, calls, table(row("a1"), row("b1", depends="a1")), a1=GIVES_UP)
+    plan = table(row("a1", status=mine), row("b1", depends="a1"))
+    repo.write({"Plans.md": plan})
+    assert "Traceback" not in repo.tilldone(command).stderr
+    assert (repo.read("Plans.md"), calls.read_text().split()) == (plan, ["a1:1"])
+
+
+def test_a_box_that_a_person_ticked_is_not_discarded(repo, calls):
+    plan, flags = "- [~] T1 first\n- [ ] T2 sign\n", ("--verify", "true", "--no-gate")
+    run(repo, calls, plan, *flags, name="fix_plan.md", T2=GIVES_UP)
+    repo.write({"fix_plan.md": "- [x] T1 first\n- [x] T2 sign\n"})
+    repo.tilldone("discard")
+    assert repo.read("fix_plan.md") == "- [~] T1 first\n- [x] T2 sign\n"
+
+
+def test_a_task_that_a_person_blocks_while_it_waits_is_not_run(repo, calls, tmp_path):
+    (edited := tmp_path / "edited").write_text(
+        table(row("a1", status="cc:WIP"), row("b1", status="blocked (legal says no)"), row("c1"))
+    )
+    edit = f"cp {edited} {repo.root}/Plans.md; touch a1.txt"
+    record = run(repo, calls, table(row("a1"), row("b1"), row("c1")), a1=edit)
+    assert statuses(record) == {"a1": "landed", "b1": "failed", "c1": "landed"}
+    assert "legal says no" in repo.tilldone("status").stdout
+    assert "| blocked (legal says no) |" in repo.read("Plans.md")
+    repo.write({"Plans.md": repo.read("Plans.md").replace("blocked (legal says no)", "cc:TODO")})
+    assert repo.record("resume")["completed"]
+    assert calls.read_text().split() == ["a1:1", "c1:1", "b1:1"]
+
+
+def test_discarding_puts_each_status_back_as_it_was_written(repo, calls):
+    cells = ["blocked (waiting for legal)", "pm:依頼中", "", "`cc:todo` soon", "ask Kim"]
+    plan = table(*(row(f"t{n}", status=cell) for n, cell in enumerate(cells)))
+    run(repo, calls, plan, *(f"--task=t{n}" for n in range(len(cells))), t1=GIVES_UP)
+    assert repo.read("Plans.md").count("cc:done") == len(cells) - 1
+    repo.tilldone("discard")
+    assert repo.read("Plans.md") == plan
+
+
 def test_accepting_on_a_moved_head_runs_the_checks_again(repo, calls):
     run(repo, calls, table(row("a1", verify="test -f a1.txt -a ! -f poison")))
     head = repo.commit({"poison": ""})

@@ -90,7 +90,11 @@ class PlanRunner:
         """Start what can start, and deal with one task's end. False once nothing is left to do."""
         plan = self.plan
         self._tick()
-        for task in [] if plan.asked or plan.halt else schedule.take(plan.settings.jobs):
+        taken = [] if plan.asked or plan.halt else schedule.take(plan.settings.jobs)
+        for stop in self.marks.held(taken) if taken else ():
+            taken.remove(stop.task)
+            self._finished.put(stop)
+        for task in taken:
             self.record(ev.TaskStarted(task))
             self._threads = [thread for thread in self._threads if thread.is_alive()]
             self._threads.append(threading.Thread(target=self._work, args=[task], daemon=True))

@@ -141,6 +141,9 @@ def reopen(
         require_installed(settings, adapters)
     runner.workspace.repo.require_own_branch(plan.place.branch, plan.base.commit)
     runner.record(ev.Resumed(settings))
+    # Now, since a fleet's workers cannot see the file.
+    for stop in runner.marks.held(t for t in plan.tasks if t not in plan.merged):
+        runner.record(stop)
     return True
 
 

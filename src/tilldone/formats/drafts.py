@@ -46,6 +46,25 @@ class Draft(Struct, kw_only=True, gc=False):
             edits.append(Edit(self.line.number, old.start, old.end, new))
         return edits
 
+    def restored(self, task: Task) -> list[Edit]:
+        if task.marker is None and task.box is None:
+            return self.edits("open", "")
+        edits, number = [], self.line.number
+        if (box := self.box) and task.box is not None:
+            edits.append(Edit(number, box.column, box.column + len(box.mark), task.box))
+        if (now := self.any_marker()) and task.marker is not None:
+            rest = (
+                self.line.shown[now.end : self.row.status[1]]
+                if self.row and self.row.status
+                else ""
+            )
+            gap = not task.marker and rest.startswith(" ") and bool(rest.strip())  # came with it
+            edits.append(Edit(number, now.start, now.end + gap, task.marker))
+        return edits
+
+    def any_marker(self) -> markers.Marker | None:
+        return self.row.marker() if self.row else self.marker
+
 
 def entries(drafts: list[Draft], name: str, limit: int | None, warnings: list[str]) -> list[Entry]:
     _name_all(drafts)
@@ -60,7 +79,7 @@ def entries(drafts: list[Draft], name: str, limit: int | None, warnings: list[st
             warnings.append(
                 f"line {draft.line.number}: this task counts as done, but boxes below it are open."
             )
-        found.append(Entry(_task(draft, needs, name, limit), draft.edits))
+        found.append(Entry(_task(draft, needs, name, limit), draft.edits, draft.restored))
     return found
 
 
@@ -111,6 +130,7 @@ def _task(draft: Draft, needs: tuple[str, ...], name: str, limit: int | None) ->
     goal = ["\n".join([draft.text, *draft.details]).strip()]
     goal += [f"Done when: {promise}"] if promise else []
     goal += [f"This is one task of a plan ({where}). Do this task only."]
+    marker = draft.any_marker()
     return Task(
         goal="\n\n".join(goal),
         title=fields.title(_without_tags(draft.text)) or draft.id,
@@ -123,6 +143,8 @@ def _task(draft: Draft, needs: tuple[str, ...], name: str, limit: int | None) ->
         depends=needs,
         status=draft.status,
         line=draft.line.number,
+        marker=draft.line.text[marker.start : marker.end] if marker else None,
+        box=draft.box.mark if draft.box else None,
     )
 
 

@@ -28,6 +28,7 @@ class Entry(Struct, frozen=True):
 
     task: Task
     edits: Callable[[Mark, str], list[Edit]]
+    restored: Callable[[Task], list[Edit]] | None = None  # to the spelling of an earlier reading
 
 
 def require_room(count: int, line: int) -> None:

@@ -3,7 +3,7 @@
 import gc
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -16,6 +16,7 @@ from tilldone.formats import (
     guardrails,
     markdown,
     markdown_plan,
+    markers,
     prd,
     source,
     task_file,
@@ -63,15 +64,41 @@ def read_text(text: str, name: str) -> Reading:
     return _read(source.decode(text.encode(errors="replace"), name), Path(name))[0]
 
 
-def mark(path: Path, task: Task, status: Mark, note: str = "") -> bool:
+def closed(path: Path, tasks: Iterable[Task]) -> dict[str, Task]:
+    """Those of a plan's tasks that are now done or not to be run, as the file has them, by id."""
+    entries = _read(source.load(path), path)[1]
+    shut = [entry.task for entry in entries if entry.task.status in ("done", "skip")]
+    ids, goals = {task.id for task in shut}, {task.goal for task in shut}
+    found = {t.id: _find(entries, t) for t in tasks if t.id in ids or t.goal in goals}
+    return {name: e.task for name, e in found.items() if e and e.task.status in ("done", "skip")}
+
+
+def shows(task: Task, status: Mark, note: str = "") -> bool:
+    """Whether a task's status, as it was read, is just what `mark` writes for these."""
+    if task.status != ("skip" if status == "blocked" else status):
+        return False
+    ours = markers.written(status, one_line(note, 200)).removeprefix("cc:")
+    there = ours if task.marker is None else task.marker.removeprefix("cc:")
+    # A character that the file's encoding lacks was written as a question mark.
+    return len(there) == len(ours) and all(a in (b, "?") for a, b in zip(there, ours, strict=True))
+
+
+def mark(
+    path: Path,
+    task: Task,
+    status: Mark | None,
+    note: str = "",
+    only_if: Callable[[Task], bool] = lambda _: True,
+) -> bool:
     """Write the task's status and no other byte. False if the file no longer holds the task.
 
+    No status puts back what `task` was read with. `only_if` is given a plan's task as it is now.
     Raises BadInput if the file can no longer be read, or cannot be written.
     """
     for _ in range(5):
         if not path.exists() or not (file := source.load(path)).raw.strip():
             return False
-        edits = _edits(file, path, task, status, one_line(note, 200))
+        edits = _edits(file, path, task, status, one_line(note, 200), only_if)
         if not edits:
             return edits is not None
         if source.load(path) == file:  # else the user saved it while it was being parsed
@@ -82,15 +109,25 @@ def mark(path: Path, task: Task, status: Mark, note: str = "") -> bool:
 
 
 def _edits(
-    file: source.Source, path: Path, task: Task, status: Mark, note: str
+    file: source.Source,
+    path: Path,
+    task: Task,
+    status: Mark | None,
+    note: str,
+    only_if: Callable[[Task], bool],
 ) -> list[Edit] | None:
     try:
         reading, entries = _read(file, path)
     except _NoTasks:
         return None
     if task.id:
-        entry = _find(entries, task)
-        return entry.edits(status, note) if entry else None
+        if not (entry := _find(entries, task)):
+            return None
+        if not only_if(entry.task):
+            return []
+        if status is None and entry.restored:
+            return entry.restored(task)
+        return entry.edits(status or "open", note)
     if not reading.task:
         return None
     ticks = task_file.ticks(markdown.scan(front_matter.read(file.text, []).body, []), task)

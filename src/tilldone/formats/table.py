@@ -46,20 +46,25 @@ class Row(Struct, frozen=True, gc=False):
     status: Span | None
     missing: str  # the pipes that a short row lacks before its Status cell
 
-    def edits(self, status: Mark, note: str) -> list[Edit]:
+    def marker(self) -> markers.Marker | None:
+        """With its columns in the line. It has no width where the cell holds none."""
         if self.status is None:
-            return []
+            return None
         start, end = self.status
-        cell, new = self.line.shown[start:end], markers.written(status, note)
-        old = markers.in_cell(cell.strip())
-        if old.status == status and not (note and status == "done"):
+        cell = self.line.shown[start:end]
+        found = markers.in_cell(cell.strip())
+        start += len(cell) - len(cell.lstrip()) if cell.strip() else min(len(cell), 1)
+        return markers.Marker(found.status, start + found.start, start + found.end)
+
+    def edits(self, status: Mark, note: str) -> list[Edit]:
+        old, new = self.marker(), markers.written(status, note)
+        if old is None or (old.status == status and not (note and status == "done")):
             return []
         if self.missing:
             new = f"{self.missing} {new} |"
-        elif old.start == old.end and cell.strip():
+        elif old.start == old.end and self.values["status"]:
             new += " "
-        start += len(cell) - len(cell.lstrip()) if cell.strip() else min(len(cell), 1)
-        return [Edit(self.line.number, start + old.start, start + old.end, new)]
+        return [Edit(self.line.number, old.start, old.end, new)]
 
 
 def is_rule(line: Line) -> bool:

@@ -31,6 +31,7 @@ class PlanState:
         self.started: set[str] = set()
         self.running: set[str] = set()
         self.failed: dict[str, ev.TaskStopped] = {}
+        self.stops: dict[str, list[ev.TaskStopped]] = {}  # from before a resume too
         # The merge queue. The first `landed` of the merged tasks are on the branch.
         self.base = start.place.base
         self.merged: dict[str, ev.Merged] = {}
@@ -104,6 +105,7 @@ class PlanState:
             case ev.TaskStopped():
                 self.running.discard(event.task)
                 self.failed[event.task] = event
+                self.stops.setdefault(event.task, []).append(event)
             case ev.Merged():
                 self.running.discard(event.task)
                 self.merged[event.task], self.tip = event, event.version

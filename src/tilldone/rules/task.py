@@ -31,6 +31,9 @@ class Task(Struct, frozen=True, kw_only=True):
     depends: tuple[str, ...] = ()
     status: Literal["open", "wip", "done", "skip"] = "open"
     line: int = 0  # where its file states it, from 1
+    # How a Markdown plan spells that status, in each place that it has for one.
+    marker: str | None = None
+    box: str | None = None
 
 
 class Plan(Struct, frozen=True, kw_only=True):

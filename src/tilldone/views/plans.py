@@ -191,7 +191,7 @@ def commands(plan: PlanState) -> list[tuple[str, str]]:
         if plan.completed or _needs_other_tasks(plan)
         else [(shlex.join(["tilldone", "resume", plan.id, *words]), "go on")]
     )
-    for task in plan.failed:
+    for task in filter(plan.started.__contains__, plan.failed):
         if plan.tasks[task].verify and not (task in plan.states and plan.states[task].baseline):
             anew = ["tilldone", "run", plan.place.task_file or "", "--task", task]
             found.append((shlex.join(anew), "if you correct its verify command in the plan"))
