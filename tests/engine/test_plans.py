@@ -371,6 +371,13 @@ def test_a_mistyped_verify_is_corrected_in_the_plan_and_no_landed_work_is_redone
     assert calls.read_text().split() == ["a1:1", "b1:1"]
 
 
+def test_a_mistyped_verify_on_resuming_leaves_the_plan_as_it_was(repo, calls):
+    run(repo, calls, table(row("a1", verify="", cap=1)), "--verify", "false")
+    before = repo.record("status"), repo.read("Plans.md")
+    assert repo.tilldone("resume", "--verify", "grpe -q made a1.txt").returncode == 2
+    assert (repo.record("status"), repo.read("Plans.md")) == before
+
+
 def test_a_discarded_plan_cannot_be_resumed(repo, calls):
     run(repo, calls, table(row("a1")))
     repo.tilldone("discard")

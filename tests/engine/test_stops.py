@@ -104,6 +104,14 @@ def test_a_corrected_verify_judges_the_work_that_is_there(agent):
     assert record["resumes"][0]["verify"] == VERIFY
 
 
+def test_a_mistyped_verify_leaves_the_run_as_it_was(agent):
+    agent.cast(TRY, SOLVE).run("--max-iter", "1")
+    before = agent.repo.record("status")
+    assert agent.tilldone("resume", "--verify", "grpe -q 42 answer", "--max-iter", "3")["exit"] == 2
+    assert agent.repo.record("status") == before
+    assert outcome(agent.tilldone("resume", "--max-iter", "2")) == ("completed", 2)
+
+
 def test_a_corrected_verify_that_still_fails_goes_to_a_new_worker(agent):
     agent.cast(say("<blocked>Verify can never pass</blocked>"), SOLVE).run(verify="false")
     assert outcome(agent.tilldone("resume", "--verify", VERIFY)) == ("completed", 2)

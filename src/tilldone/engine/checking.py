@@ -11,6 +11,7 @@ from tilldone.proof.prove import prove
 from tilldone.proof.verify import run_verify
 from tilldone.rules import events as ev
 from tilldone.rules.evidence import Check, Proof
+from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
 from tilldone.system import toolchain
 
@@ -31,6 +32,20 @@ def baseline(state: State, workspace: Workspace) -> ev.Baselined:
     if check.timed_out:
         warnings.append("Verify ran out of time. If it is just slow, raise --verify-timeout.")
     return ev.Baselined(check, tuple(warnings))
+
+
+def require_runnable(workspace: Workspace, settings: Settings, base: ev.Version) -> None:
+    """Try a new verify or setup command before the run takes it on, so a typo changes nothing."""
+    before = workspace.settings
+    if (settings.verify, settings.setup) == (before.verify, before.setup):
+        return
+    trial = Workspace(workspace.run, workspace.place, settings)
+    with trial.guardian:
+        site, log = trial.site(base.tree, base.commit), trial.run.logs(0) / "verify-trial.log"
+        if command := settings.verify:
+            check = run_verify(site, command, log, settings.verify_timeout)
+            if problem := toolchain.why_verify_cannot_run(command, check, site, trial.repo.root):
+                raise BadInput(problem)
 
 
 def verify(state: State, workspace: Workspace) -> ev.Verified:

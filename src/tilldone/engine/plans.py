@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from tilldone.agents.registry import adapter_for
+from tilldone.engine.checking import require_runnable
 from tilldone.engine.order import (
     Adapters,
     Order,
@@ -139,6 +140,7 @@ def reopen(
     require_sound(settings, adapters)
     if not plan.start.fleet:
         require_installed(settings, adapters)
+        require_runnable(runner.workspace, settings, plan.tip)
     runner.workspace.repo.require_own_branch(plan.place.branch, plan.base.commit)
     runner.record(ev.Resumed(settings))
     # Now, since a fleet's workers cannot see the file.

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tilldone.agents.registry import adapter_for
+from tilldone.engine.checking import require_runnable
 from tilldone.engine.loop import Loop, Observer
 from tilldone.engine.order import Adapters, Order, changed, require_installed, require_sound
 from tilldone.engine.prompts import read_texts
@@ -111,6 +112,7 @@ def resume(
         require_sound(settings, adapters)
         require_installed(settings, adapters)
         store.repo.require_own_branch(state.place.branch, state.base.commit)
+        require_runnable(loop.workspace, settings, state.base)
         there = Store(loop.workspace.repo)  # the user may be in another linked worktree now
         with there.checkout_lock() if settings.in_place else contextlib.nullcontext():
             came_to_rest = state.stop and (state.stop.reason != "interrupted" or settings.in_place)
