@@ -1,6 +1,7 @@
 """accept --branch and --pr, with a scripted `gh` and a bare remote; and a CI job's page."""
 
 import os
+import re
 
 import pytest
 from markdown_it import MarkdownIt
@@ -99,12 +100,14 @@ def test_a_pull_request_has_the_evidence_and_can_be_tried_again(repo, scripted_g
 def test_a_plan_becomes_a_commit_per_task_and_a_draft_if_unfinished(repo, scripted_gh, tmp_path):
     repo.commit({"Plans.md": plans.table(plans.row("a"), plans.row("b"), plans.row("c", cap=1))})
     repo.record("run", "--agent-cmd", plans.scripted_agent(tmp_path / "calls", c="touch half"))
-    before = checkout(repo)
+    index, files, head = checkout(repo)
     ok(repo, "accept", "--pr", "--branch", "two")
     assert repo.git("log", "--format=%s", "main..origin/two").splitlines() == ["Make b", "Make a"]
     assert "--draft" in (scripted_gh / "args").read_text()
     assert "2 of 3 tasks landed" in (scripted_gh / "body").read_text()
-    assert checkout(repo) == before
+    hashes = iter(repo.git("rev-parse", "two^", "two").split())
+    marked = re.sub(r"(?<=cc:done \[)\w+", lambda _: next(hashes)[:7], files["Plans.md"].decode())
+    assert checkout(repo) == (index, {**files, "Plans.md": marked.encode()}, head)
 
 
 def test_without_gh_nothing_is_accepted(repo):

@@ -32,8 +32,10 @@ def accept(run: Run, *, no_commit: bool = False, branch: str | None = None) -> P
             if no_commit:
                 handover.apply_to_files()
             commit = None if no_commit else handover.commit()
+        if commit:
+            _mark_commits(runner, handover, commit)
         if branch is None:
-            _write_back(runner, handover, commit)
+            _keep_signs(plan)
         if not plan.stop:
             runner.record(ev.Stopped("interrupted"))
         runner.record(ev.Accepted(commit, plan.completed, branch))
@@ -90,14 +92,16 @@ def _handover(runner: PlanRunner) -> Handover:
     )
 
 
-def _write_back(runner: PlanRunner, handover: Handover, commit: str | None) -> None:
-    """Put the new hashes in the marks, and keep the signs."""
-    plan, pieces = runner.plan, handover.pieces
-    if commit:
-        made = handover.repo.git.split("log", "-z", f"-{len(pieces)}", "--format=%H %B", commit)
-        by_message = {text.strip(): name for name, text in (x.split(" ", 1) for x in made)}
-        tasks = zip(plan.landings, pieces, strict=True)
-        runner.marks.done({m.task: by_message.get(p.message, commit) for m, p in tasks})
+def _mark_commits(runner: PlanRunner, handover: Handover, commit: str) -> None:
+    """The marks name commits of the run's own branch, which may now be removed."""
+    pieces = handover.pieces
+    made = handover.repo.git.split("log", "-z", f"-{len(pieces)}", "--format=%H %B", commit)
+    by_message = {text.strip(): name for name, text in (x.split(" ", 1) for x in made)}
+    tasks = zip(runner.plan.landings, pieces, strict=True)
+    runner.marks.done({m.task: by_message.get(p.message, commit) for m, p in tasks})
+
+
+def _keep_signs(plan: PlanState) -> None:
     with contextlib.suppress(BadInput):
         signs = (sign for each in plan.landings for sign in plan.states[each.task].signs)
         append_signs(Path(plan.place.root, GUARDRAILS), signs)
