@@ -181,6 +181,15 @@ def test_unfinished_work_needs_force_and_is_not_marked_done(repo):
     assert repo.read("RALPH_TASK.md") == task
 
 
+@pytest.mark.parametrize("flags", [(), ("--no-commit",)])
+def test_a_run_that_changed_nothing_has_nothing_to_commit(repo, flags):
+    repo.record(*scripted("true", "false", "--max-iter=1"))
+    before = belongings(repo)
+    assert "nothing to commit" in accept(repo, "--force", *flags)
+    assert repo.record("status")["accepted_commit"] is None
+    assert belongings(repo) == before
+
+
 def test_force_takes_the_work_of_a_worker_that_had_no_checkpoint_yet(repo):
     repo.record(*scripted("touch part", "false", "--max-iter=1"))
     kept = [event["type"] for event in events()].index("worked") + 1

@@ -61,7 +61,8 @@ def accept(
                 f"Later edits in the worktree are left out; they are commit {later.commit[:10]} "
                 f"on {state.place.branch}."
             )
-        loop.record(ev.Accepted(commit, done, branch))
+        empty = not (commit or (no_commit and handover.has_work))
+        loop.record(ev.Accepted(commit, done, branch, empty))
         run.chat.unlink(missing_ok=True)
         remove(run.checkouts)
         return Outcome(state, notes)

@@ -37,8 +37,12 @@ class Handover:
     announce: Callable[[str], None]  # records the commit, before anything of the user's moves
     to_files: bool = False  # the user has asked for --no-commit
 
+    @property
+    def has_work(self) -> bool:
+        return self.pieces[0].before != self.pieces[-1].after
+
     def commit(self) -> str | None:
-        """Returns the new HEAD."""
+        """Returns the new HEAD, or None if there was nothing to commit."""
         repo = self.repo
         if busy := [name for name in _UNDER_WAY if (repo.git_dir / name).exists()]:
             raise Refused(f"A merge or rebase is under way ({busy[0]}). Finish it, then accept.")
@@ -53,12 +57,13 @@ class Handover:
         self._require_room(changes, old, trees[-1])  # a proof or a passphrase takes minutes
         if repo.resolve("HEAD") != head:
             raise Refused("HEAD moved while the work was being prepared. Accept again.")
-        if tip and tip != head:
-            self.announce(tip)
-            apply.write_files(repo, changes, trees[-1])
-            set_entries(repo.git, [(change.path, change.new) for change in changes])
-            repo.git("update-ref", "-m", f"tilldone: accept {self.run_id}", "HEAD", tip, head or "")
-            repo.git.attempt("update-index", "-q", "--refresh")
+        if not tip or tip == head:
+            return None
+        self.announce(tip)
+        apply.write_files(repo, changes, trees[-1])
+        set_entries(repo.git, [(change.path, change.new) for change in changes])
+        repo.git("update-ref", "-m", f"tilldone: accept {self.run_id}", "HEAD", tip, head or "")
+        repo.git.attempt("update-index", "-q", "--refresh")
         return tip
 
     def to_branch(self, name: str, start: str, announced: str | None) -> str:

@@ -196,6 +196,7 @@ class Accepted(Event, frozen=True):
     commit: str | None  # None when the work went to the files alone
     done: bool = True
     branch: str | None = None  # when it went to a new branch, not to the checkout
+    empty: bool = False  # there was nothing to commit or to apply
 
 
 class Discarded(Event, frozen=True):
