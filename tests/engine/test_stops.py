@@ -118,6 +118,20 @@ def test_a_corrected_verify_that_still_fails_goes_to_a_new_worker(agent):
     assert "the answer is 0" in agent.prompt("worker-2")
 
 
+def test_an_edit_to_the_task_file_is_named_as_left_out(agent):
+    agent.repo.commit({"NOTES.md": "Fix the typo in this file: teh\n"})
+    agent.cast("echo 'Fix the typo in this file: the' > NOTES.md")
+    record = agent.run("--max-iter", "2", goal="NOTES.md", verify="! grep -q teh NOTES.md")
+    assert record["shown"].count("Note: NOTES.md is the task file") == 1
+    assert "NOTES.md is the task file" in agent.repo.tilldone("status").stdout
+
+
+def test_a_ticked_box_is_no_edit_to_the_task_file(agent):
+    agent.repo.commit({"NOTES.md": "- [ ] Find the answer\n"})
+    record = agent.cast(f"echo '- [x] Find the answer' > NOTES.md; {SOLVE}").run(goal="NOTES.md")
+    assert record["completed"] and "is the task file" not in record["shown"]
+
+
 def test_a_tolerated_false_report_becomes_one_sign(agent):
     lie = f"{TRY}; {report(0)}"
     record = agent.cast(lie, lie, SOLVE).run("--on-mismatch", "continue")

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 GUARDRAILS = ".ralph/guardrails.md"
 MOST_SIGNS_FROM_A_WORKER = 5
 SEARCHED_FOR_SIGNS = 20_000  # the end of each text
+_NO_EDIT = re.compile(rb"\[[ xX]\]|\r")
 
 
 def prompt_for(state: State, workspace: Workspace) -> str:
@@ -103,7 +105,31 @@ def checkpoint(state: State, workspace: Workspace) -> ev.Checkpointed:
     summary = state.iterations[-1].worked.summary
     message = f"{state.id}, iteration {state.number}\n\n{summary}"
     version, changed, warnings = workspace.checkpoint(state.head, message)
-    return ev.Checkpointed(version, tuple(changed), tuple(warnings))
+    left_out = _task_file_edit(state, workspace)
+    if left_out and not any(it.checkpoint and it.checkpoint.left_out for it in state.iterations):
+        warnings.append(left_out)
+    return ev.Checkpointed(version, tuple(changed), tuple(warnings), left_out)
+
+
+def _task_file_edit(state: State, workspace: Workspace) -> str:
+    """What to tell the user if the worker changed more of the task file than its boxes."""
+    file, repo = Path(state.place.task_file or ""), workspace.repo
+    if not file.is_relative_to(repo.root):
+        return ""
+    name = file.relative_to(repo.root)
+    copy, was = (
+        workspace.work.root / name,
+        repo.git.attempt("cat-file", "--filters", f"{state.base.tree}:{name}"),
+    )
+    if was.returncode or copy.is_symlink():
+        return ""
+    with contextlib.suppress(OSError):
+        if copy.is_file() and _NO_EDIT.sub(b"", copy.read_bytes()) == _NO_EDIT.sub(b"", was.stdout):
+            return ""
+    return (
+        f"{name} is the task file, so the edit to it is not part of the work. "
+        "To have it changed, give the task as a goal or in another file."
+    )
 
 
 def _end(called: Call, ended_for: ev.WorkerEnd | None) -> ev.WorkerEnd:

@@ -95,6 +95,7 @@ class Checkpointed(Event, frozen=True):
     version: Version
     files_changed: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    left_out: str = ""  # says so, while the task file holds an edit that cannot be work
 
 
 class Verified(Event, frozen=True):

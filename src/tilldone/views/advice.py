@@ -58,6 +58,8 @@ def blockers(state: State) -> list[str]:
     elif last.decision and not (check or state.verifier_on or last.worked.claims.promised or found):
         found.append("Verify passes, but the worker has not promised that the task is done.")
     found += last.proof.objections if last.proof else ()
+    if last.checkpoint and last.checkpoint.left_out:
+        found.append(last.checkpoint.left_out)
     if verdict := state.verdicts.get(state.head.tree):
         found += verdict.blockers or ([] if verdict.approves else [verdict.evidence])
     return found
