@@ -126,6 +126,14 @@ def test_work_that_undoes_an_uncommitted_edit_goes_to_the_files(repo, edit, undo
     assert status(repo) == ["?? done.txt"]
 
 
+def test_work_that_renames_an_untracked_file_names_that_file(repo):
+    repo.write({"draft": "mine\n"})
+    complete(repo, f"mv draft final; {WORK}")
+    assert "builds on uncommitted edits in draft." in refusal(repo, "accept")
+    accept(repo, "--no-commit")
+    assert status(repo) == ["?? done.txt", "?? final"]
+
+
 def test_ignored_files_in_the_way_are_never_lost(repo):
     repo.commit({"old": "old\n"})
     complete(repo, f"{WORK}; mkdir new; touch new/file; rm old")

@@ -113,8 +113,15 @@ class Handover:
         for piece in self.pieces:
             tree, conflicts = self.repo.merge(piece.before, tree, piece.after)
             if conflicts:
-                uncommitted = {change.path for change in self.repo.changes(start, self._files())}
-                if needed := uncommitted.intersection(conflicts):
+                files = self._files()
+                uncommitted = self._paths(start, files)
+                needed = uncommitted.intersection(conflicts)
+                if not (
+                    needed or self.repo.merge(self.pieces[0].before, files, piece.after).conflicts
+                ):
+                    # Git names a renamed file's conflict after its new path.
+                    needed = uncommitted & self._paths(piece.before, piece.after)
+                if needed:
                     self._refuse(
                         f"The work builds on uncommitted edits in {listed(sorted(needed))}."
                     )
