@@ -54,6 +54,8 @@ def test_a_flags_spelling_is_known_and_a_misspelling_gets_a_hint():
     assert checked({"max-iter": 2, "No-Gate": True}) == {"max_iterations": 2, "no_gate": True}
     with pytest.raises(BadInput, match="Did you mean verify"):
         checked({"verfy": "make"})
+    with pytest.raises(BadInput, match=r"Did you mean max_iter\?"):
+        checked({"max_itr": 3})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -97,7 +97,7 @@ def checked(values: Mapping[str, object], label: Callable[[str], str] = flag) ->
         name = key.replace("-", "_").lower()
         name = spellings.get(name, name)
         if name not in READERS:
-            close = difflib.get_close_matches(name, READERS, 1)
+            close = difflib.get_close_matches(name, [*READERS, *spellings], 1)
             fix = f"Did you mean {close[0]}?" if close else "`tilldone run --help` lists them."
             raise BadInput(f"{label(key)} is not a setting. {fix}")
         if value is not None:
