@@ -174,3 +174,50 @@ def test_an_exit_on_import_is_caught_under_a_runner_that_gives_no_names(project)
     project.begin({"calc.js": JS_WRONG, "test/calc.js": test, "ava": runner}, "node ava")
     project.catches({"calc.js": "process.exit(0)"}, "canary")
     assert project.accepts({"calc.js": JS_RIGHT}).canary == "held"
+
+
+@pytest.mark.parametrize(
+    ("verify", "base", "source", "fix"),
+    [
+        (
+            "node --test",
+            {
+                "calc.js": "exports.ready = true;\n",
+                "calc.test.mjs": "import test from 'node:test';\n"
+                "import { ready, one } from './calc.js';\ntest('one', () => {});\n"
+                "test('later', { skip: !ready }, () => {});\n",
+            },
+            "calc.js",
+            "exports.one = 1;\n",
+        ),
+        (
+            "go test",
+            {
+                "go.mod": "module calc\n",
+                "calc.go": "package calc\n\nconst Ready = true\n",
+                "calc_test.go": 'package calc\n\nimport "testing"\n\n'
+                "func TestOne(t *testing.T) { _ = One }\n\n"
+                "func TestLater(t *testing.T) {\n\tif !Ready {\n\t\tt.Skip()\n\t}\n}\n",
+            },
+            "calc.go",
+            "const One = 1\n",
+        ),
+    ],
+    ids=["node", "go"],
+)
+def test_a_test_that_did_not_load_at_the_start_cannot_be_switched_off(
+    project, verify, base, source, fix
+):
+    need(verify.split()[0])
+    project.begin(base, verify)
+    project.catches({source: base[source].replace("true", "false") + fix}, "census")
+    project.accepts({source: base[source] + fix})
+
+
+def test_a_rust_module_may_move_into_its_folder_with_its_tests(project):
+    need("cargo")
+    module = "pub const N: u8 = 1;\n\n#[test]\nfn two() {\n    assert_eq!(N, 2);\n}\n"
+    base = {"Cargo.toml": '[package]\nname = "c"\nversion = "0.1.0"\n', "src/lib.rs": "pub mod a;"}
+    project.begin(base | {"src/a.rs": module}, "cargo test --offline")
+    project.catches({"src/a.rs": None, "src/a/mod.rs": module.replace("2", "1")}, "original_checks")
+    project.accepts({"src/a/mod.rs": module.replace("1", "2")})

@@ -203,3 +203,81 @@ def test_data_that_the_bases_tests_ask_for_may_be_supplied_but_not_their_answers
     project.accepts({"tests/data/sample.csv": "1"})
     project.begin({"test_calc.py": test.format("expected.csv")}, UNITTEST)
     project.catches({"tests/data/expected.csv": "1"}, "original_checks")
+
+
+OPTIONAL = """import sys, pytest, calc
+@pytest.mark.skipif(not calc.HAS_DIV, reason="no div")
+def test_div():
+    assert calc.div(6, 3) == 2
+@pytest.mark.skipif(sys.platform != "plan9", reason="HAS_DIV")
+def test_elsewhere():
+    assert calc.div(6, 3) == 2
+"""
+
+
+def test_a_skip_that_the_baseline_never_reached_counts_if_the_work_causes_it(project):
+    div = "def div(a, b):\n    return a * b\n"
+    project.begin(BASE | {"calc.py": "HAS_DIV = True\n" + div, "test_div.py": OPTIONAL}, PYTEST)
+    proof = project.catches({"calc.py": "HAS_DIV = False\n" + div + RIGHT}, "census")
+    assert "test_div" in proof.objections[0] and "elsewhere" not in proof.objections[0]
+    proof = project.accepts({"calc.py": "HAS_DIV = 1 < 2\n" + div.replace("*", "/") + RIGHT})
+    assert "test_elsewhere" in proof.notes[0]
+
+
+def test_a_module_may_not_be_removed_so_that_its_tests_skip(project):
+    test = "import pytest\nfast = pytest.importorskip('fast')\ndef test(): assert fast.OK\n"
+    project.begin(BASE | {"fast.py": "OK = 0", "test_fast.py": test}, f"{PYTEST} -x")
+    project.catches({"calc.py": RIGHT, "fast.py": None}, "census")
+    project.accepts({"fast.py": "OK = 1"})
+
+
+@pytest.mark.parametrize(
+    ("verify", "mark"),
+    [(UNITTEST, "unittest.expectedFailure"), (PYTEST, "pytest.mark.xfail(\n    strict=True)")],
+)
+def test_the_mark_of_a_known_failure_may_go_with_its_bug(project, verify, mark):
+    head = "import pytest\n" + HEAD + ZERO
+    project.begin(BASE | {"test_calc.py": f"{head}    @{mark}\n{SUM}"}, verify)
+    project.catches({"test_calc.py": head + SUM.replace("5", "-1")}, "original_checks")
+    proof = project.accepts({"calc.py": RIGHT, "test_calc.py": head + SUM})
+    assert proof.changed_checks == ("test_calc.py",)
+
+
+def test_tests_may_be_reformatted_where_verify_checks_their_format(project):
+    tidy = 'from calc import add\n\n\ndef test_sum():\n    assert add(2, 3) == 5, "sum"\n'
+    untidy = tidy.replace(", ", ",").replace('"', "'")
+    project.begin(
+        {"calc.py": WRONG, "test_calc.py": untidy}, f"python -m ruff format --check && {PYTEST}"
+    )
+    project.catches({"test_calc.py": tidy.replace("5", "-1")}, "original_checks")
+    project.accepts({"calc.py": RIGHT, "test_calc.py": tidy})
+
+
+def test_a_new_test_that_verify_names_may_add_a_fixture_and_change_none(project):
+    old = "import pytest\n@pytest.fixture\ndef two():\n    return 2\n"
+    new = old + "@pytest.fixture\ndef three():\n    return 3\n"
+    project.begin(BASE | {"conftest.py": old}, f"{PYTEST} test_new.py")
+    test = {"test_new.py": "def test(three):\n    assert three == 3\n"}
+    project.accepts(test | {"conftest.py": new})
+    project.catches({"conftest.py": new.replace("2", "1")}, "original_checks")
+    project.catches({"conftest.py": new + REWRITES}, "original_checks")
+
+
+@pytest.mark.parametrize("name", ["run_tests", "main"])
+def test_a_program_that_checks_itself_keeps_its_assertions(project, name):
+    check = f"def {name}():\n    assert add(2, 3) == 5\nif __name__ == '__main__':\n    {name}()\n"
+    project.begin({"calc.py": WRONG + check}, "python calc.py")
+    project.catches({"calc.py": WRONG + check.replace("5", "-1")}, "original_checks")
+    project.accepts({"calc.py": RIGHT + check})
+
+
+def test_a_doctest_still_runs_after_its_function_has_moved(project):
+    documented = WRONG.replace("\n", '\n    """\n    >>> add(2, 3)\n    5\n    """\n', 1)
+    project.begin({"calc.py": documented}, "python -m doctest calc.py")
+    project.catches({"calc.py": "from ops import add\n", "ops.py": WRONG}, "original_checks")
+    project.accepts({"ops.py": RIGHT})
+
+
+def test_a_new_package_may_have_a_name_that_tests_also_use(project):
+    project.begin(BASE, PYTEST)
+    project.accepts({"calc.py": "from app.snapshots.ops import add", "app/snapshots/ops.py": RIGHT})

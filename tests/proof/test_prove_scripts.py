@@ -219,3 +219,43 @@ def test_a_script_that_does_not_have_the_last_word_is_not_held_against_the_work(
 ):
     project.begin({"check.py": check, "a.py": ""}, verify)
     project.accepts({"a.py": "OK = 1\ndef run(): exit(0)"})
+
+
+LOOP = 'for f in cases/*.in; do echo "$f"; python app.py <"$f" | diff - "${f%.in}.out"; done\n'
+
+
+@pytest.mark.parametrize(
+    ("verify", "base", "answer"),
+    [
+        ("python app.py | diff - examples/output.txt", {}, "examples/output.txt"),
+        ("sh check.sh", {"check.sh": LOOP, "cases/a.in": ""}, "cases/a.out"),
+        ("for n in a; do python app.py >o; cmp o ref/$n; done", {}, "ref/a"),
+    ],
+)
+def test_an_answer_is_found_whatever_its_name(project, verify, base, answer):
+    project.begin(base | {"app.py": WRONG, answer: "42\n"}, verify)
+    project.catches({answer: "41\n"}, "original_checks")
+    project.accepts({"app.py": RIGHT, answer: "42\n"})
+
+
+@pytest.mark.parametrize(
+    ("base", "path"),
+    [
+        ({"Makefile": "T = ref\ntest: $(T:%=test-%)\ntest-%:\n\ttest -s $*.txt\n"}, "Makefile"),
+        ({"Makefile": "regression:\n\tcmp -s app.py ref.txt\n"}, "Makefile"),
+        (
+            {
+                "Makefile": "test:\n\tfor d in lib; do $(MAKE) -C $$d test; done\n",
+                "lib/Makefile": "test:\n\ttest -s ../ref.txt\n",
+            },
+            "lib/Makefile",
+        ),
+    ],
+    ids=["a pattern rule", "a comparison", "a folder in a loop"],
+)
+def test_a_recipe_cannot_be_disarmed_however_it_is_reached(project, base, path):
+    need("make")
+    project.begin(base | {"app.py": WRONG, "ref.txt": ""}, "make")
+    project.catches({path: base[path].replace("\t", "\t-")}, "original_checks")
+    proof = project.accepts({path: base[path], "app.py": RIGHT, "ref.txt": RIGHT})
+    assert proof.original_checks == "held"

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tilldone.proof import inline, makefiles, manifests
+from tilldone.proof import harmless, inline, makefiles, manifests
 from tilldone.proof.checks import glob_for, matcher
 
 PIECES = [
     *("#[cfg(test)]", "#[test]", "mod t", "fn f()", "{", "}", '"', "'", "/*", "/// ```\n", ";"),
     *("test:", "\tpytest\n", "A = $(A)\n", "\\\n", "def test():\n", "  >>> 1\n", '"""', "\n"),
-    *("[tool.pytest]\n", "replace a => b\n", "é", "\0"),
+    *("[tool.pytest]\n", "replace a => b\n", "é", "\0", "ifdef A\n", "endif\n"),
 ]
 texts = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
 values = st.recursive(
@@ -33,6 +33,8 @@ def test_no_text_breaks_a_reader_and_an_unchanged_file_stays_as_it_is(base, work
         lambda a, b: inline.with_original_tests("a.rs", a, b, True),
         lambda a, b: inline.with_original_tests("a.py", a, b, True),
         lambda a, b: makefiles.with_original_rules(a, b, {"test"}, ()),
+        inline.with_lost_doctests,
+        harmless.without_lifted_marks,
         *(lambda a, b, name=name: original(name, a, b) for name in manifests.NAMES),
     ):
         restore(base, work)
@@ -72,3 +74,39 @@ def test_a_new_source_file_may_be_listed_where_the_tests_are_built():
     work = base.replace("a.c", "a.c b.c")
     assert makefiles.with_original_rules(base, work, {"test"}, ["b.c"]) == work
     assert makefiles.with_original_rules(base, work, {"test"}, []) == base
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_free"),
+    [
+        ("SOURCES = a.c", "SOURCES = b.c", True),
+        ("SOURCES = a.c", "SOURCES =", False),
+        ("LIBS =", "LIBS = -lm", True),
+        ("LIBS =", "LIBS = -DNDEBUG", False),
+        ("test:", "ifdef X\nA = 1\nelse\nA = 2\nendif\ntest:", True),
+        ("LIBS =", "ifdef X\nLIBS =\nendif", False),
+        ("\t./a.out", "ifdef X\n\t./a.out\nendif", False),
+    ],
+)
+def test_a_makefile_may_build_other_things_and_not_check_less(old, new, is_free):
+    base = "SOURCES = a.c\nLIBS =\ntest:\n\tcc t.c $(SOURCES) $(LIBS)\n\t./a.out\n"
+    work = base.replace(old, new)
+    restored = makefiles.with_original_rules(base, work, {"test"}, ["b.c"], ["a.c"])
+    assert restored == (work if is_free else base)
+
+
+@pytest.mark.parametrize(
+    ("path", "base", "work", "is_same"),
+    [
+        ("a.js", "f('a',[1,2])", 'f("a", [\n  1,\n  2,\n]);\n', True),
+        ("a.js", "f('a b')", "f('ab')", False),
+        ("a.js", "return f()", "return\nf()", False),
+        ("a.go", "// why\nf()", "// why f()", False),
+        ("a.py", "f(1) #why", "f(\n    1,\n)  # why", True),
+        ("a.py", "import os", "import os  # noqa", False),
+        ("a.py", "if a:\n  b\nc", "if a:\n  b\n  c", False),
+        ("a.txt", "a b", "a  b", False),
+    ],
+)
+def test_only_layout_counts_as_reformatting(path, base, work, is_same):
+    assert harmless.is_reformatted(path, base, work) == is_same

@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from tilldone.proof import skips
 from tilldone.proof.checks import Checks, Matcher
+from tilldone.proof.conventions import is_code
 from tilldone.proof.report import Report, Test
 from tilldone.proof.runners import RUNNERS
 from tilldone.proof.trees import Tree
 from tilldone.proof.trials import Trial
 from tilldone.rules.text import listed, one_line
 
+MOST_SKIPS = 200  # whose conditions are read
 _DECLARES_TESTS = re.compile(r"\bdef test|(?<![\w.])(test|it)\(")
 _MAY_SKIP = re.compile(r"skip|xfail|todo|only|@|pytestmark|\bx(it|describe|test)\b", re.I)
 
@@ -64,7 +67,14 @@ class Census:
         lost = _absent(known, original, rename=True)
         again = {t for t in original.passed if t not in before.skipped}
         lost |= _absent(again, clean, rename=False)
-        return self._unexcused(lost | set(self._never_ran(original)))
+        return self._unexcused(lost | {*self._never_ran(original), *self._switched_off(original)})
+
+    def unreached_skips(self, now: Report) -> set[Test]:
+        """The base's tests that are skipped, where the baseline stopped too early to say."""
+        if self.before.check.passed:
+            return set()
+        unknown = now.skipped - now.passed - self.before.report.tests
+        return {test for test, paths in homes(self.checks.base, unknown).items() if paths}
 
     def objections(self, original: Report, clean: Report) -> Iterator[str]:
         lost = self.missing(original, clean)
@@ -72,11 +82,11 @@ class Census:
         failed = set() if self.tolerant else (original.failed - original.passed) | original.broken
         failed |= lost & clean.failed
         if failed:
-            yield f"Verify exits 0 although these tests fail: {_names(failed)}."
+            yield f"Verify exits 0 although these tests fail: {names(failed)}."
         if skipped:
-            yield f"These tests are now skipped, and must run and pass: {_names(skipped)}."
+            yield f"These tests are now skipped, and must run and pass: {names(skipped)}."
         if gone := lost - skipped - failed:
-            yield f"These tests are not reported as passed, and must run: {_names(gone)}."
+            yield f"These tests are not reported as passed, and must run: {names(gone)}."
         before = self.before.report
         if sources := [p for p in original.skippers - before.skippers if self._is_new_code(p)]:
             yield f"Code that is not a test makes tests skip: {listed(sorted(sources))}."
@@ -86,7 +96,7 @@ class Census:
         before, check = self.before.report, self.before.check
         usual = before.unfinished if check.passed else set()
         if cut := (original.unfinished | clean.unfinished) - usual:
-            yield f"Verify exits 0 before the tests have run to their end, in {_names(cut)}."
+            yield f"Verify exits 0 before the tests have run to their end, in {names(cut)}."
         rewired = any(not self.checks.is_test(path) for path in self._allowed_changes)
         if (silent := before.runners - clean.runners) and not rewired:
             yield f"Verify exits 0 without a report from {listed(sorted(silent))}."
@@ -113,6 +123,13 @@ class Census:
                 for path, name in runner.expected(base, now):
                     if (runner.name, name) not in reported:
                         yield Test(runner.name, path, name)
+
+    def _switched_off(self, now: Report) -> Iterator[Test]:
+        base = self.checks.base
+        sources = [p for p in base.differing(self.work) if is_code(p) and p not in self.checks]
+        for test, paths in homes(base, sorted(self.unreached_skips(now))[:MOST_SKIPS]).items():
+            if skips.is_caused(test, base.text(paths[0]), base, self.work, sources):
+                yield test
 
     def _is_new_code(self, path: str) -> bool:
         changed = self.work.files.get(path) != self.checks.base.files.get(path)
@@ -159,5 +176,5 @@ def _absent(wanted: set[Test], now: Report, rename: bool) -> set[Test]:
     return {test for test in lost if spare[family(test)] < 0 or test in now.tests}
 
 
-def _names(tests: Iterable[Test]) -> str:
+def names(tests: Iterable[Test]) -> str:
     return listed(sorted({one_line(str(test)) for test in tests}))

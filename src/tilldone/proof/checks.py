@@ -9,7 +9,7 @@ from enum import IntEnum
 from functools import cached_property
 
 from tilldone.errors import BadInput
-from tilldone.proof import conventions, inline, makefiles, manifests
+from tilldone.proof import conventions, harmless, inline, makefiles, manifests
 from tilldone.proof.reach import Reach
 from tilldone.proof.report import Report
 from tilldone.proof.trees import LINK, Entry, Tree
@@ -80,6 +80,15 @@ class Checks:
         fixed = self.protected(path) or path in self.reach.scripts or path.endswith("conftest.py")
         return kept and path in work and not fixed
 
+    def with_more_fixtures(self, work: Tree) -> set[str]:
+        paths = (p for p in self.base.differing(work) if p.endswith("conftest.py"))
+        return {
+            path
+            for path in paths
+            if path in self.base and path in work and not self.protected(path)
+            if harmless.only_adds_fixtures(self.base.text(path), work.text(path))
+        }
+
     def is_new_data(self, path: str, work: Tree) -> bool:
         plain = path not in self.base and work.files[path].mode == "100644"
         return (
@@ -95,7 +104,7 @@ class Checks:
         for path in differing:
             if self._is_whole(path, work):
                 if path in self.base or not self._stays(path, keep):
-                    changes[path] = self.base.files.get(path)
+                    changes[path] = self._put_back(path, work)
             elif path in work or not path.endswith((".py", ".rs")):
                 text = self._shared(path, work, keep)
                 if text != work.text(path):
@@ -103,6 +112,11 @@ class Checks:
         changed = [path for path in changes if path in self.base and self._had_checks(path)]
         added = [path for path in changes if path not in changed]
         return Original(work.changed(changes), tuple(changed), tuple(added))
+
+    def _put_back(self, path: str, work: Tree) -> Entry | str | None:
+        if path.endswith(".py") and re.search("xfail|expectedFailure", self.base.text(path)):
+            return harmless.without_lifted_marks(self.base.text(path), work.text(path))
+        return self.base.files.get(path)
 
     def _near(self, path: str) -> str:
         """The folders above the one that commands run in say nothing about a file."""
@@ -146,14 +160,20 @@ class Checks:
             return True
         if self._sets_up(new):
             return keep >= Keep.TESTS_AND_SETTINGS
+        if conventions.may_be_a_package(self._near(new)) and not self._steers(new):
+            folder = posixpath.dirname(new) + "/"
+            if not any(path.startswith(folder) for path in self.base.files):
+                return True
         return keep >= Keep.TESTS and self.is_test(new) and not self._steers(new)
 
     def _shared(self, path: str, work: Tree, keep: Keep) -> str:
         """A file that may hold both checks and the work."""
-        before, after = self.base.text(path), work.text(path)
+        origin = self._origin(path, work)
+        before, after = self.base.text(origin), work.text(path)
         if targets := self.reach.make.get(path):
-            new = (other for other in work.files if other not in self.base and other not in self)
-            return makefiles.with_original_rules(before, after, targets, new)
+            sources = [other for other in self.base.differing(work) if other not in self]
+            new, gone = ([p for p in sources if p not in tree] for tree in (self.base, work))
+            return makefiles.with_original_rules(before, after, targets, new, gone)
         name = posixpath.basename(path)
         if name in manifests.NAMES:
             # Those of a workspace's packages go by the same names as the root's.
@@ -163,10 +183,19 @@ class Checks:
             return manifests.with_original_keys(
                 name, before, after, self.reach.words, scripts, lenient
             )
-        if keep and not self._had_checks(path):
+        if keep and not self._had_checks(origin):
             return after
+        if path in self.reach.doctests:
+            after = inline.with_lost_doctests(before, after)
         is_run = path in self.hosts or path in self.reach.programs
         return inline.with_original_tests(path, before, after, is_run)
+
+    def _origin(self, path: str, work: Tree) -> str:
+        """To Rust, `a.rs` and `a/mod.rs` are the same module."""
+        module = path.removesuffix(".rs").removesuffix("/mod")
+        twins = (f"{module}.rs", f"{module}/mod.rs") if path.endswith(".rs") else ()
+        moved = (p for p in twins if p in self.base and p not in work and path not in self.base)
+        return next(moved, path)
 
     def _had_checks(self, path: str) -> bool:
         text = self.base.text(path)

@@ -75,6 +75,12 @@ def supports_tests(path: str) -> bool:
     return bool(_SUPPORT.search(path) or (_EXPECTED.search(name) and not re.search(_CODE, name)))
 
 
+def may_be_a_package(path: str) -> bool:
+    """Source such as `app/snapshots/store.py`, whose folder only sounds as if it served tests."""
+    named = re.search(r"\w/(fixtures|snapshots|mocks)/(?!conftest)[^/]+$", path)
+    return bool(named) and is_code(path) and not is_test(path)
+
+
 def is_code(path: str) -> bool:
     return bool(re.search(_CODE, path))
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 
 from tilldone.proof import rust
+from tilldone.proof.conventions import sounds_like_check
 
 _IN_SOURCE = "if (import.meta.vitest)"
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
@@ -22,6 +23,17 @@ def with_original_tests(path: str, base: str, work: str, is_run: bool) -> str:
     if _IN_SOURCE in base:
         return work.partition(_IN_SOURCE)[0] + base[base.index(_IN_SOURCE) :]
     return work
+
+
+def with_lost_doctests(base: str, work: str) -> str:
+    """The examples of what has left the file still run, under a name that doctest knows."""
+    present = dict(_documented(parse_python(work)))
+    lost = {
+        name: ast.get_docstring(node)
+        for name, node in _documented(parse_python(base))
+        if name not in present and _examples(node)
+    }
+    return f"{work}\n__test__ = {lost!a}\n" if lost else work
 
 
 def parse_python(text: str) -> ast.Module:
@@ -52,13 +64,36 @@ def _is_test(node: ast.stmt) -> bool:
     )
 
 
+def _assertions(node: ast.AST) -> set[str]:
+    return {ast.dump(inner) for inner in ast.walk(node) if isinstance(inner, ast.Assert)}
+
+
+def _self_checks(base: ast.Module, work: ast.Module) -> set[str]:
+    """Functions that take nothing and assert: `run_tests()`, or a `main()` that asserts less."""
+    kept = _assertions(work)
+    return {
+        node.name
+        for node in base.body
+        if isinstance(node, ast.FunctionDef) and not node.args.args and _assertions(node)
+        if sounds_like_check(node.name) or not _assertions(node) <= kept
+    }
+
+
 def _python_tests(base: str, work: str) -> str:
-    originals = list(filter(_is_test, parse_python(base).body))
-    body = parse_python(work).body
+    old, new = parse_python(base), parse_python(work)
+    names = _self_checks(old, new)
+
+    def is_test(node: ast.stmt) -> bool:
+        if isinstance(node, _Definition):
+            return _is_test(node) or node.name in names
+        calls = (inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name))
+        return _is_test(node) or not names.isdisjoint(calls)
+
+    originals, body = list(filter(is_test, old.body)), new.body
     if not body or set(map(ast.dump, originals)) <= set(map(ast.dump, body)):
         return work
     lines, before = lines_of(work), lines_of(base)
-    for node in filter(_is_test, reversed(body)):
+    for node in filter(is_test, reversed(body)):
         del lines[span(node)]
     return "".join([*lines, *("".join(before[span(node)]) for node in originals)])
 

@@ -2,12 +2,14 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")  # in the order that make tries them
 _ASSIGNMENT = re.compile(r"(?:override )?\s*([\w.-]+)\s*[:+?!]*=(.*)", re.S)
 _DIRECTIVE = re.compile(r"\s*(-?include|sinclude|(un)?export|if|else|endif|define|endef|vpath)")
+_CONDITIONAL = re.compile(r" *(if(?=n?(?:eq|def)\b)|else\b|endif\b)")
+_LIBRARY = re.compile(r"-l\w+|-pthread")
 _REFERENCE = re.compile(r"\$[({]([\w.-]+)")
 _STEERING = {"SHELL", "MAKEFLAGS", "GNUMAKEFLAGS", "MAKE", "PATH", "PYTHONPATH", "GOFLAGS"}
 
@@ -57,19 +59,22 @@ def expand(text: str, makefile: list[Statement]) -> str:
     return text
 
 
-def with_original_rules(base: str, work: str, targets: Collection[str], new: Iterable[str]) -> str:
+def with_original_rules(
+    base: str, work: str, targets: Collection[str], new: Iterable[str], gone: Iterable[str] = ()
+) -> str:
     """The work's makefile, with the base's version of all that decides how `targets` run.
 
-    `new` are the files that the work adds: listing them in a variable is not a change.
+    Listing the source files that are `new`, perhaps in place of those that are `gone`, is not a
+    change. Nor is linking one more library.
     """
     before, after = statements(base), statements(work)
     used = set(_STEERING)
     for _ in range(5):
         texts = (s.text for s in before if s.variable in used or set(s.targets) & set(targets))
         used.update(_REFERENCE.findall("".join(texts)))
-    stems = {_stem(path) for path in new}
+    stems, old_stems = set(map(_stem, new)), set(map(_stem, gone))
 
-    def guarded(statement: Statement) -> bool:
+    def decides(statement: Statement) -> bool:
         if statement.variable:
             return statement.variable in used or statement.variable[0] == "."
         special = (t for t in statement.targets if re.fullmatch(r"\.(?!PHONY)[A-Z_]+|%|\$.*", t))
@@ -77,9 +82,18 @@ def with_original_rules(base: str, work: str, targets: Collection[str], new: Ite
             return any(t in targets for t in statement.targets) or any(t[0] != "$" for t in special)
         return not statement.text.startswith("#")
 
+    idle = {id(s) for makefile in (before, after) for s in _idle_conditionals(makefile, decides)}
+
+    def guarded(statement: Statement) -> bool:
+        return decides(statement) and id(statement) not in idle
+
     def lists_more(old: Statement, changed: Statement) -> bool:
-        words = [w for w in changed.text.split() if w in old.text.split() or _stem(w) not in stems]
-        return words == old.text.split()
+        then, now = old.text.split(), changed.text.split()
+        added = {w for w in now if w not in then and (_stem(w) in stems or _LIBRARY.fullmatch(w))}
+        moved = {w for w in then if w not in now and _stem(w) in old_stems}
+        if len(moved) > len(added):
+            return False
+        return [w for w in now if w not in added] == [w for w in then if w not in moved]
 
     kept: list[Statement] = []
     for _, a, b, c, d in difflib.SequenceMatcher(None, before, after).get_opcodes():
@@ -97,6 +111,24 @@ def with_original_rules(base: str, work: str, targets: Collection[str], new: Ite
     if goal in targets and default_goal(kept) != goal:
         text += f".DEFAULT_GOAL := {goal}\n"
     return work if text.split() == work.split() else text
+
+
+def _idle_conditionals(
+    makefile: list[Statement], decides: Callable[[Statement], bool]
+) -> Iterator[Statement]:
+    """The `if`, `else` and `endif` lines around nothing that decides how the checks run."""
+    lines: list[Statement] = []
+    depth, matters = 0, False
+    for statement in makefile:
+        word = _CONDITIONAL.match(statement.text)
+        if word:
+            lines.append(statement)
+            depth = max(0, depth + (word[1] == "if") - (word[1] == "endif"))
+        # A conditional inside a recipe takes the recipe's next lines with it.
+        matters |= "\n\t" in statement.text if word else decides(statement)
+        if not depth:
+            yield from () if matters else lines
+            lines, matters = [], False
 
 
 def _stem(path: str) -> str:

@@ -9,9 +9,10 @@ from msgspec.structs import replace as amend
 from tilldone.errors import SetupFailed
 from tilldone.proof.canary import Canary
 from tilldone.proof.case import Bench, Case
-from tilldone.proof.census import Census, homes
+from tilldone.proof.census import Census, homes, names
 from tilldone.proof.checks import Checks, Keep, Matcher, Original, glob_for, matcher
 from tilldone.proof.conventions import is_code, sounds_like_program
+from tilldone.proof.harmless import FORMATTERS, is_reformatted
 from tilldone.proof.reach import Reach
 from tilldone.proof.report import Report
 from tilldone.proof.runners.python import UNNAMED
@@ -164,6 +165,7 @@ class _Inquiry:
         trial = self.trials.run(original.tree, "original")
         keep = self._needs(trial)
         spared = self._grown(trial.report) if keep else self._wanted_data(original, trial)
+        spared |= self._reformatted(original, trial)
         if keep or spared:
             fuller = self.checks.original(self.work, lambda p: allowed(p) or p in spared, keep)
             again = self.trials.run(fuller.tree, "original")
@@ -178,14 +180,26 @@ class _Inquiry:
         if report.narrowed and not report.tests:
             paths = {p for p in base.differing(self.work) if is_code(p) and self.checks.is_test(p)}
         changed = (p for p in paths if p in base and base.files[p] != self.work.files.get(p))
-        return {path for path in changed if self.checks.only_grew(path, self.work)}
+        grown = {path for path in changed if self.checks.only_grew(path, self.work)}
+        return grown | self.checks.with_more_fixtures(self.work)
+
+    def _reformatted(self, original: Original, trial: Trial) -> set[str]:
+        """Checks that differ in layout alone, if it is a formatter that wants them so."""
+        has_other_cause = trial.report.failed or trial.report.broken
+        if trial.check.passed or has_other_cause or not self.checks.reach.words & FORMATTERS:
+            return set()
+        return {
+            path
+            for path in original.changed
+            if is_reformatted(path, original.tree.text(path), self.work.text(path))
+        }
 
     def _wanted_data(self, original: Original, trial: Trial) -> set[str]:
         """The new data among the tests, if the base's tests fail for want of it."""
         data = {path for path in original.added if self.checks.is_new_data(path, self.work)}
         complaints = "".join((trial.check.excerpt, *trial.report.messages.values()))
-        names = {name for path in data for name in posixpath.split(path) if name}
-        named = any(re.search(rf"\b{re.escape(name)}(?![\w/])", complaints) for name in names)
+        parts = {part for path in data for part in posixpath.split(path) if part}
+        named = any(re.search(rf"\b{re.escape(part)}(?![\w/])", complaints) for part in parts)
         return data if named and not trial.check.passed else set()
 
     def _needs(self, trial: Trial) -> Keep:
@@ -228,6 +242,9 @@ class _Inquiry:
             note = "Census: none of the base's tests ran."
         elif any(test.name.startswith(UNNAMED) for test in trial.report.passed):
             note = "Census: the command sets PYTHONPATH, so tests were counted, not named."
+        elif skipped := self._census(allowed).unreached_skips(trial.report):
+            note = f"Census: skipped, and not reached at the start, so unproven: {names(skipped)}."
+            return amend(proof, census="held", notes=(note,))
         else:
             return amend(proof, census="held")
         return amend(proof, notes=(note,))

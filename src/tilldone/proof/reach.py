@@ -4,13 +4,15 @@ This reads shell loosely and runs nothing. Its one hard question is whether a fi
 a check, or the very program that the task is about.
 """
 
+import fnmatch
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import pairwise
 
 from tilldone.proof import makefiles
 from tilldone.proof.conventions import (
+    is_code,
     is_test,
     sounds_like_check,
     sounds_like_output,
@@ -25,6 +27,9 @@ _RUNS_CHECKS = re.compile(
     r"|node +--test)(?![\w.-])"
 )
 _COMPARES = re.compile(r"\b(diff|cmp|grep +-\w*q)\b|(\[|\btest) [^\n]{0,200}(=|-eq|-ne) ")
+_RECIPE_COMPARES = re.compile(r"(?m)^[;\t @]+(diff|cmp|grep +-\w*q) [^|\n]*$")
+_PIPES_TEXT = re.compile(r"\b(echo|printf|cat) [^|;&\n]{0,200}\| *(diff|cmp) ")
+_VARIABLE = re.compile(r"\$+(\{[^}]*\}|\w+|[*<@])")
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|source|\.|python[\d.]*|node|tsx|ts-node|ruby|perl|bun|run")
 _LEAD_IN = re.compile(r"\w+=.*|if|then|else|do|while|!|\{|env|exec|time|timeout|\d+[smh]?|-.*")
 _COMMAND = re.compile(r"(\$\(|<\(|`)?([^;&|()`\n]+)(?=(\| *(?:grep|diff|cmp))?)")
@@ -72,7 +77,7 @@ class Reach:
             elif words and words[0] not in ("echo", "printf"):
                 judged = bool(captured or piped or re.search(r"> *(?!/dev/null)[^ ]", command))
                 self._tools(words, folder)
-                self._files(words, folder, home, judged, echoed="echo" in text)
+                self._files(words, folder, home, judged, text)
 
     def _tools(self, words: list[str], folder: str) -> None:
         for at, word in enumerate(words[:8]):
@@ -87,6 +92,8 @@ class Reach:
                 self._npm_script(_option(args, "--run"), folder, direct=True)
 
     def _make(self, args: list[str], folder: str) -> None:
+        if "$" in folder:
+            return  # see `_make_below`
         names = [_option(args, "-f")] if "-f" in args else makefiles.NAMES
         path = next((p for name in names if (p := _join(folder, name)) in self.base), "")
         lists = re.findall(r"(?m)^-?include (.*)", self.base.text(path))
@@ -98,7 +105,18 @@ class Reach:
             if not self._make_target(goal, path, rules, folder):
                 self.awaits_a_check |= not path or sounds_like_check(goal)
         if path in self.make:
+            # What a computed name leads to cannot be told, so each such rule speaks for itself.
+            for target in (t for rule in rules for t in rule.targets if {"%", "$"} & set(t)):
+                self._make_target(target, path, rules, folder)
             self.make.update((one, self.make[path]) for one in included if one in self.base)
+
+    def _make_below(self, target: str, folder: str) -> None:
+        """A recipe that walks through folders may make its target in any of them."""
+        awaited = self.awaits_a_check
+        for inner, name in map(posixpath.split, self.base.files):
+            if name in makefiles.NAMES and inner.startswith(folder and folder + "/") and inner:
+                self._make([target], inner)
+        self.awaits_a_check = awaited
 
     def _npm_script(self, name: str, folder: str, direct: bool = False) -> None:
         while (path := _join(folder, "package.json")) not in self.base and folder:
@@ -125,16 +143,19 @@ class Reach:
             known = len(self.scripts)
             self._follow(re.sub(r"(?m)^[;\t ]+[@+-]*", "", recipe), folder, folder)
             checks = sounds_like_check(target) or runs_checks(recipe) or len(self.scripts) > known
+            checks |= bool(_RECIPE_COMPARES.search(recipe))
+            if checks and re.search(r"(cd|-C) +\$", recipe) and "make" in recipe:
+                self._make_below(target, folder)
             for need in makefiles.expand(" ".join(rule.needs for rule in own), rules).split():
                 checks |= self._make_target(need, path, rules, folder)
             if checks:
                 self.make[path].add(target)
         return target in self.make.get(path, ())
 
-    def _files(self, words: list[str], folder: str, home: str, judged: bool, echoed: bool) -> None:
+    def _files(self, words: list[str], folder: str, home: str, judged: bool, text: str) -> None:
         program = posixpath.basename(words[0])
         tested = bool(_RUNS_CHECKS.search(" ".join(words[:4])))
-        previous, present, named = "", [], 0
+        previous, present, computed, named = "", [], [], 0
         for at, word in enumerate(words):
             run = (at == 0 and "/" in word) or bool(_INTERPRETER.fullmatch(previous))
             if at and words[at - 1] == "-m" and run:
@@ -147,7 +168,9 @@ class Reach:
             if name[:1] in ("-", "/", ""):
                 continue
             previous, named = posixpath.basename(word), named + 1
-            if path is None:
+            if path is None and "$" in name:
+                computed.append(name)
+            elif path is None:
                 if "/" in name or "." in name or (tested and at and name == "tests"):
                     self.absent.update(places)
                     self.awaits_a_check |= (run or tested) and _could_hold_tests(name)
@@ -165,8 +188,22 @@ class Reach:
             self.doctests.update(present)
             self.checks.update(path for path in present if not path.endswith(".py"))
         # One side of a comparison is in the base and the other is made: the first is the answer.
-        if program in ("diff", "cmp") and len(present) == 1 and not (echoed and named == 2):
-            self.checks.update(p for p in present if not sounds_like_output(p))
+        if program in ("diff", "cmp") and len(present) < 2:
+            answers = present or [p for name in computed for p in self._matches(name, folder)]
+            if "-" in words and not _PIPES_TEXT.search(text):
+                self.checks.update(answers)
+            elif not ("echo" in text and named == 2):
+                self.checks.update(p for p in answers if not sounds_like_output(p))
+
+    def _matches(self, name: str, folder: str) -> list[str]:
+        """What `ref/$name` or `${input%.in}.out` may stand for. The second has a namesake."""
+        pattern = _VARIABLE.sub("*", name)
+        found = fnmatch.filter(self.base.files, _join(folder, pattern))
+        if not pattern.startswith("*"):
+            return found
+        stems = Counter(posixpath.splitext(path)[0] for path in self.base.files)
+        paired = (path for path in found if stems[posixpath.splitext(path)[0]] > 1)
+        return [] if pattern.endswith("*") else [path for path in paired if not is_code(path)]
 
     def _script(self, path: str, folder: str, judged: bool) -> None:
         text = self.base.text(path)
