@@ -30,3 +30,9 @@ def test_a_signal_that_lands_in_a_finalizer_still_interrupts():
 def test_an_interrupted_accept_says_to_accept_again(capsys):
     assert console.report(Interrupted(signal.SIGINT), False, "accept") == 130
     assert "`tilldone accept` again" in capsys.readouterr().err
+
+
+def test_native_windows_is_told_to_use_wsl():
+    code = "import sys; from tilldone.__main__ import main; sys.platform = 'win32'; main()"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 3 and done.stderr.endswith("inside WSL 2.\n")
