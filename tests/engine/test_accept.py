@@ -198,6 +198,12 @@ def test_a_run_that_changed_nothing_has_nothing_to_commit(repo, flags):
     assert belongings(repo) == before
 
 
+def test_work_that_head_holds_already_has_nothing_to_commit(repo):
+    complete(repo)
+    head = repo.commit({"done.txt": "done\n"})
+    assert f"is in {head[:7]} already, so there was nothing to commit" in accept(repo)
+
+
 def test_force_takes_the_work_of_a_worker_that_had_no_checkpoint_yet(repo):
     repo.record(*scripted("touch part", "false", "--max-iter=1"))
     kept = [event["type"] for event in events()].index("worked") + 1

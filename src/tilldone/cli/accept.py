@@ -72,7 +72,9 @@ def accept_run(
 
 def _whereabouts(state: "AnyState") -> str:
     if state.accepted and state.accepted.empty:
-        return "changes nothing, so there was nothing to commit"
+        held = state.accepted.commit
+        why = f"is in {held[:7]} already" if held else "changes nothing"
+        return f"{why}, so there was nothing to commit"
     if not (state.accepted and state.accepted.commit):
         return "is in your files, uncommitted"
     on = f" on the branch {state.accepted.branch}" if state.accepted.branch else ""

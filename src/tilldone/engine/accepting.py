@@ -61,7 +61,8 @@ def accept(
                 f"Later edits in the worktree are left out; they are commit {later.commit[:10]} "
                 f"on {state.place.branch}."
             )
-        empty = not (commit or (no_commit and handover.has_work))
+        is_new = state.accepting is not None and state.accepting.commit == commit
+        empty = not (is_new if commit else handover.has_work)
         loop.record(ev.Accepted(commit, done, branch, empty))
         run.chat.unlink(missing_ok=True)
         remove(run.checkouts)

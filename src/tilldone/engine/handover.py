@@ -42,7 +42,7 @@ class Handover:
         return self.pieces[0].before != self.pieces[-1].after
 
     def commit(self) -> str | None:
-        """Returns the new HEAD, or None if there was nothing to commit."""
+        """Returns HEAD, which then holds the work; None if there is no work."""
         repo = self.repo
         if busy := [name for name in _UNDER_WAY if (repo.git_dir / name).exists()]:
             raise Refused(f"A merge or rebase is under way ({busy[0]}). Finish it, then accept.")
@@ -58,7 +58,7 @@ class Handover:
         if repo.resolve("HEAD") != head:
             raise Refused("HEAD moved while the work was being prepared. Accept again.")
         if not tip or tip == head:
-            return None
+            return head if self.has_work else None
         self.announce(tip)
         apply.write_files(repo, changes, trees[-1])
         set_entries(repo.git, [(change.path, change.new) for change in changes])

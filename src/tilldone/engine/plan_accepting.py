@@ -38,7 +38,8 @@ def accept(run: Run, *, no_commit: bool = False, branch: str | None = None) -> P
             _keep_signs(plan)
         if not plan.stop:
             runner.record(ev.Stopped("interrupted"))
-        empty = not (commit or (no_commit and handover.has_work))
+        is_new = plan.accepting is not None and plan.accepting.commit == commit
+        empty = not (is_new if commit else handover.has_work)
         runner.record(ev.Accepted(commit, plan.completed, branch, empty))
         remove(run.checkouts if plan.completed else run.checkouts / "spare")
         return plan

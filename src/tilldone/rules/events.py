@@ -197,7 +197,7 @@ class Accepted(Event, frozen=True):
     commit: str | None  # None when the work went to the files alone
     done: bool = True
     branch: str | None = None  # when it went to a new branch, not to the checkout
-    empty: bool = False  # there was nothing to commit or to apply
+    empty: bool = False  # there was no work, or `commit` held it already
 
 
 class Discarded(Event, frozen=True):
