@@ -60,8 +60,9 @@ def _marks(test: _Function) -> list[ast.expr]:
 
 def _python(text: str) -> tuple[str, list[str]]:
     """Comments count, since linters obey them."""
-    comments = ("".join(one.split()) for one in re.findall(r"(?m)(?:^| )#[^\"'\n]*+$", text))
-    return ast.dump(parse_python(text)), list(comments)
+    ends = (line.rpartition("#")[2] for line in text.splitlines() if "#" in line)
+    comments = ["".join(end.split()) for end in ends if not {'"', "'"} & set(end)]
+    return ast.dump(parse_python(text)), comments
 
 
 def _tokens(text: str) -> list[str]:

@@ -29,7 +29,7 @@ _RUNS_CHECKS = re.compile(
 _COMPARES = re.compile(r"\b(diff|cmp|grep +-\w*q)\b|(\[|\btest) [^\n]{0,200}(=|-eq|-ne) ")
 _RECIPE_COMPARES = re.compile(r"(?m)^[;\t @]+(diff|cmp|grep +-\w*q) [^|\n]*$")
 _PIPES_TEXT = re.compile(r"\b(echo|printf|cat) [^|;&\n]{0,200}\| *(diff|cmp) ")
-_VARIABLE = re.compile(r"\$+(\{[^}]*\}|\w+|[*<@])")
+_VARIABLE = re.compile(r"\$\$?(\{[^}]{0,200}\}|\w+|[*<@])")
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|source|\.|python[\d.]*|node|tsx|ts-node|ruby|perl|bun|run")
 _LEAD_IN = re.compile(r"\w+=.*|if|then|else|do|while|!|\{|env|exec|time|timeout|\d+[smh]?|-.*")
 _COMMAND = re.compile(r"(\$\(|<\(|`)?([^;&|()`\n]+)(?=(\| *(?:grep|diff|cmp))?)")
