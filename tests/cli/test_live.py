@@ -28,7 +28,11 @@ from tilldone.views.live import Dashboard
 
 PLACE = ev.Place(root="/", subdir="", base=ev.Version("c", "t"), branch="b", worktree="/w")
 COLOUR = re.compile(r"\x1b\[(?:\d+;)*(?:3\d|9\d)m")
-ON_ITS_TERMINAL = "import os, sys; os.login_tty(os.dup(0)); os.execv(sys.argv[1], sys.argv[1:])"
+ON_ITS_TERMINAL = """import os, signal, sys
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may be running under nohup
+os.login_tty(os.dup(0))
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 class Terminal:

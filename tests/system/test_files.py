@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from tilldone.errors import Refused
@@ -45,3 +49,22 @@ def test_a_lock_has_one_holder(tmp_path):
         with pytest.raises(Refused, match="busy"), locks.held(path, "busy"):
             pass
     assert not locks.is_held(path)
+
+
+KILLED_WHILE_WRITING = """import os, pathlib, sys
+from tilldone.system.files import write_atomic
+os.fsync = lambda _: os.kill(os.getpid(), 9)
+write_atomic(pathlib.Path(sys.argv[1]), b"lost")
+"""
+
+
+def test_the_next_write_removes_what_a_killed_one_left_and_not_a_live_ones(tmp_path):
+    (tmp_path / "folder").mkdir()
+    file = tmp_path / "folder/Plans [1].md"
+    file.write_text("old")
+    subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING, file])
+    assert file.read_text() == "old" and len(list(file.parent.iterdir())) == 2
+    live = file.with_name(f".{file.name}.{os.getppid()}-1.tilldone-tmp")
+    live.touch()
+    files.write_atomic(file, b"new")
+    assert file.read_text() == "new" and set(file.parent.iterdir()) == {file, live}

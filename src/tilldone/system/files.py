@@ -2,7 +2,9 @@
 
 import contextlib
 import errno
+import glob
 import os
+import re
 import shutil
 import stat
 import threading
@@ -15,7 +17,10 @@ LOG_LIMIT, LOG_END_BYTES = 64 * 2**20, 4 * 2**20
 def write_atomic(path: Path, data: bytes, *, sync: bool = True) -> None:
     """Replace a file in one step, keeping its mode and any symlink to it."""
     path = Path(os.path.realpath(path))
-    aside = path.with_name(f".{path.name[:100]}.{threading.get_native_id()}.tilldone-tmp")
+    prefix = f".{path.name[:100]}."
+    aside = path.with_name(f"{prefix}{os.getpid()}-{threading.get_native_id()}.tilldone-tmp")
+    if sync:  # so perhaps a file of the user's, whose folder must stay clean
+        _remove_orphans(path.parent, prefix)
     try:
         with open(aside, "wb") as file:
             with contextlib.suppress(FileNotFoundError):
@@ -28,6 +33,17 @@ def write_atomic(path: Path, data: bytes, *, sync: bool = True) -> None:
     except BaseException:
         aside.unlink(missing_ok=True)
         raise
+
+
+def _remove_orphans(folder: Path, prefix: str) -> None:
+    """What writers of the same file left when they were killed."""
+    for path in folder.glob(f"{glob.escape(prefix)}*.tilldone-tmp"):
+        if writer := re.fullmatch(r"(\d{1,9})-\d+", path.stem.removeprefix(prefix)):
+            with contextlib.suppress(PermissionError):  # another user's
+                try:
+                    os.kill(int(writer[1]), 0)  # no signal: it only asks if the process exists
+                except ProcessLookupError:
+                    path.unlink(missing_ok=True)
 
 
 def read_tail(path: Path, size: int) -> str:
