@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -382,3 +383,14 @@ def test_a_discarded_plan_cannot_be_resumed(repo, calls):
     run(repo, calls, table(row("a1")))
     repo.tilldone("discard")
     assert "was discarded" in repo.record("resume")["error"]
+
+
+def test_a_resume_puts_away_a_merged_task_that_a_kill_left_out(repo, calls):
+    repo.commit({"Plans.md": table(row("a1"), row("b1", depends="a1"))})
+    agent = scripted_agent(calls, b1="echo '<blocked>no</blocked>'; exit")
+    merged = repo.record("run", "--agent-cmd", agent)["tasks"][0]
+    repo.git("branch", "tilldone/RALPH-001.1", "refs/tilldone/RALPH-001.1")
+    Path(merged["worktree"]).mkdir(parents=True)
+    repo.record("resume")
+    assert not repo.git("branch", "--list", "tilldone/RALPH-001.1")
+    assert not Path(merged["worktree"]).exists()

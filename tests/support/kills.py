@@ -175,7 +175,9 @@ class PlanTrial(Trial):
         first, mine, finished = ["run", "--jobs", "2", "--agent-cmd", agent], self._belongings(), []
         for _ in range(kills):
             self._kill(["resume"] if self._events() else first, lines=self.random.randint(1, 45))
-            self._expect("the user's things", self._belongings(), mine)
+            files, in_git = self._belongings()  # a half-written mark may lie about until the resume
+            files = {name: it for name, it in files.items() if not name.endswith(".tilldone-tmp")}
+            self._expect("the user's things", (files, in_git), mine)
             tasks = self._record("status").get("tasks", ())
             done = {f"{t['task_id']} {it['iteration']}" for t in tasks for it in t["history"]}
             finished.append((done, len(self._ledger())))

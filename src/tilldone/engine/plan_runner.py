@@ -69,6 +69,9 @@ class PlanRunner:
         try:
             self.workspace.settings = plan.settings
             self.workspace.point_branch_at(plan.head.commit)
+            for task in plan.merged:  # a kill may have come before it was put away
+                if task_run(self.run, plan.numbers[task]).checkouts.exists():
+                    self._put_away(plan.states[task])
             schedule = plan.schedule()
             while self._drain(schedule) or self._settle(schedule, self.queue.sweep()):
                 pass
