@@ -12,6 +12,8 @@ import pytest
 import tilldone
 from tests.support.plans import meet, row, scripted_agent, table
 
+GIVES_UP = "echo '<blocked>needs a person</blocked>'; exit"
+
 
 @pytest.fixture
 def calls(tmp_path):
@@ -21,6 +23,10 @@ def calls(tmp_path):
 
 def run(repo, calls, plan, *args, name="Plans.md", **snippets):
     repo.commit({name: plan})
+    return run_again(repo, calls, *args, name=name, **snippets)
+
+
+def run_again(repo, calls, *args, name="Plans.md", **snippets):
     return repo.record("run", name, "--agent-cmd", scripted_agent(calls, **snippets), *args)
 
 
@@ -239,8 +245,7 @@ def test_no_landed_task_runs_again_after_a_kill(repo, calls, tmp_path, number):
 
 def test_a_checklist_runs_in_order_and_goes_on_past_an_item_that_needs_a_person(repo, calls):
     plan = "- [ ] T1 first\n- [ ] T2 sign the contract\n- [ ] T3 third\n"
-    gives_up = "echo '<blocked>needs a person</blocked>'; exit"
-    steps = {"T1": "touch one", "T2": gives_up, "T3": "cp one three"}
+    steps = {"T1": "touch one", "T2": GIVES_UP, "T3": "cp one three"}
     record = run(repo, calls, plan, "--verify", "true", "--no-gate", name="fix_plan.md", **steps)
     assert statuses(record) == {"T1": "landed", "T2": "failed", "T3": "landed"}
     assert repo.read("fix_plan.md") == plan.replace("[ ] T1", "[x] T1").replace("[ ] T3", "[x] T3")
@@ -268,9 +273,6 @@ def test_discarding_a_plan_takes_its_marks_and_branches_back(repo, calls):
     assert repo.tilldone("discard").returncode == 0
     assert repo.read("Plans.md") == plan
     assert repo.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
-
-
-GIVES_UP = "echo '<blocked>needs a person</blocked>'; exit"
 
 
 @pytest.mark.parametrize("command", ["discard", "resume"])
@@ -332,10 +334,6 @@ def test_a_task_that_undoes_an_uncommitted_edit_goes_to_the_files(repo, calls):
     assert repo.read("a1.txt") == repo.read("b1.txt") == "made\n"
 
 
-def run_again(repo, calls, *args, **snippets):
-    return repo.record("run", "Plans.md", "--agent-cmd", scripted_agent(calls, **snippets), *args)
-
-
 def test_a_second_run_builds_on_unaccepted_work_and_is_accepted_after_it(repo, calls):
     run(repo, calls, table(row("a1"), row("b1", depends="a1")), "--task", "a1")
     second = run_again(repo, calls, b1="cp a1.txt b1.txt")
@@ -386,9 +384,7 @@ def test_a_discarded_plan_cannot_be_resumed(repo, calls):
 
 
 def test_a_resume_puts_away_a_merged_task_that_a_kill_left_out(repo, calls):
-    repo.commit({"Plans.md": table(row("a1"), row("b1", depends="a1"))})
-    agent = scripted_agent(calls, b1="echo '<blocked>no</blocked>'; exit")
-    merged = repo.record("run", "--agent-cmd", agent)["tasks"][0]
+    merged = run(repo, calls, table(row("a1"), row("b1", depends="a1")), b1=GIVES_UP)["tasks"][0]
     repo.git("branch", "tilldone/RALPH-001.1", "refs/tilldone/RALPH-001.1")
     Path(merged["worktree"]).mkdir(parents=True)
     repo.record("resume")

@@ -61,9 +61,7 @@ def accept(
                 f"Later edits in the worktree are left out; they are commit {later.commit[:10]} "
                 f"on {state.place.branch}."
             )
-        is_new = state.accepting is not None and state.accepting.commit == commit
-        empty = not (is_new if commit else handover.has_work)
-        loop.record(ev.Accepted(commit, done, branch, empty))
+        loop.record(ev.Accepted(commit, done, branch, handover.was_empty(commit, state.accepting)))
         run.chat.unlink(missing_ok=True)
         remove(run.checkouts)
         return Outcome(state, notes)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from tilldone.errors import BadInput, Refused
+from tilldone.rules import events as ev
 from tilldone.rules.text import listed
 from tilldone.system import apply
 from tilldone.system.checkout import snapshot
@@ -40,6 +41,12 @@ class Handover:
     @property
     def has_work(self) -> bool:
         return self.pieces[0].before != self.pieces[-1].after
+
+    def was_empty(self, commit: str | None, announced: ev.Accepting | None) -> bool:
+        """Whether there was no work, or `commit` held it before this handover."""
+        if commit:
+            return announced is None or announced.commit != commit
+        return not self.has_work
 
     def commit(self) -> str | None:
         """Returns HEAD, which then holds the work; None if there is no work."""

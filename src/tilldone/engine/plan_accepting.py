@@ -38,8 +38,7 @@ def accept(run: Run, *, no_commit: bool = False, branch: str | None = None) -> P
             _keep_signs(plan)
         if not plan.stop:
             runner.record(ev.Stopped("interrupted"))
-        is_new = plan.accepting is not None and plan.accepting.commit == commit
-        empty = not (is_new if commit else handover.has_work)
+        empty = handover.was_empty(commit, plan.accepting)
         runner.record(ev.Accepted(commit, plan.completed, branch, empty))
         remove(run.checkouts if plan.completed else run.checkouts / "spare")
         return plan
@@ -79,13 +78,12 @@ def _require_acceptable(plan: PlanState, store: Store) -> None:
 
 def _handover(runner: PlanRunner) -> Handover:
     plan = runner.plan
-    trees = [plan.base.tree, *(each.version.tree for each in plan.landings)]
     return Handover(
         repo=runner.workspace.repo,
         run_id=plan.id,
         pieces=[
             Piece(before, each.version.tree, commit_message(plan.states[each.task]))
-            for before, each in zip(trees, plan.landings, strict=False)
+            for before, each in plan.landed_on
         ],
         scratch=runner.run.checkouts / "snapshot",
         kept_out=runner.workspace.borrowed,

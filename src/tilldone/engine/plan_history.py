@@ -28,10 +28,9 @@ def unaccepted(repo: Repository, file: Path | None, plan: Plan) -> list[Landing]
     done = {task.id for task in plan.tasks if task.status == "done"}
     found: list[Landing] = []
     for run in _open_runs(repo, file) if done else ():
-        trees = [run.base.tree, *(each.version.tree for each in run.landings)]
         found[:0] = [
             Landing(run, each.task, before, each.version)
-            for before, each in zip(trees, run.landings, strict=False)
+            for before, each in run.landed_on
             if each.task in done and not repo.is_ancestor(each.version.commit, "HEAD")
         ]
         done -= {each.task for each in run.landings}

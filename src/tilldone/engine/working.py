@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ from tilldone.rules.stream import AgentEvent, ToolCall
 from tilldone.rules.task import Sign
 from tilldone.rules.text import one_line, printable
 from tilldone.system.files import read_tail
+from tilldone.system.repository import Repository
 from tilldone.system.secrets import mask
 
 if TYPE_CHECKING:
@@ -117,19 +119,22 @@ def _task_file_edit(state: State, workspace: Workspace) -> str:
     if not file.is_relative_to(repo.root):
         return ""
     name = file.relative_to(repo.root)
-    copy, was = (
-        workspace.work.root / name,
-        repo.git.attempt("cat-file", "--filters", f"{state.base.tree}:{name}"),
-    )
-    if was.returncode or copy.is_symlink():
+    copy, was = workspace.work.root / name, _without_boxes(repo, state.base.tree, name)
+    if was is None or copy.is_symlink():
         return ""
     with contextlib.suppress(OSError):
-        if copy.is_file() and _NO_EDIT.sub(b"", copy.read_bytes()) == _NO_EDIT.sub(b"", was.stdout):
+        if copy.is_file() and _NO_EDIT.sub(b"", copy.read_bytes()) == was:
             return ""
     return (
         f"{name} is the task file, so the edit to it is not part of the work. "
         "To have it changed, give the task as a goal or in another file."
     )
+
+
+@lru_cache(maxsize=8)  # or each iteration would start one more git
+def _without_boxes(repo: Repository, tree: str, name: Path) -> bytes | None:
+    done = repo.git.attempt("cat-file", "--filters", f"{tree}:{name}")
+    return None if done.returncode else _NO_EDIT.sub(b"", done.stdout)
 
 
 def _end(called: Call, ended_for: ev.WorkerEnd | None) -> ev.WorkerEnd:

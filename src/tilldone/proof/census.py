@@ -69,12 +69,12 @@ class Census:
         lost |= _absent(again, clean, rename=False)
         return self._unexcused(lost | {*self._never_ran(original), *self._switched_off(original)})
 
-    def unreached_skips(self, now: Report) -> set[Test]:
-        """The base's tests that are skipped, where the baseline stopped too early to say."""
+    def unreached_skips(self, now: Report) -> dict[Test, str]:
+        """The base's skipped tests, with their files, where the baseline stopped before them."""
         if self.before.check.passed:
-            return set()
+            return {}
         unknown = now.skipped - now.passed - self.before.report.tests
-        return {test for test, paths in homes(self.checks.base, unknown).items() if paths}
+        return {test: paths[0] for test, paths in homes(self.checks.base, unknown).items() if paths}
 
     def objections(self, original: Report, clean: Report) -> Iterator[str]:
         lost = self.missing(original, clean)
@@ -125,10 +125,12 @@ class Census:
                         yield Test(runner.name, path, name)
 
     def _switched_off(self, now: Report) -> Iterator[Test]:
-        base = self.checks.base
+        base, unreached = self.checks.base, self.unreached_skips(now)
+        if not unreached:
+            return
         sources = [p for p in base.differing(self.work) if is_code(p) and p not in self.checks]
-        for test, paths in homes(base, sorted(self.unreached_skips(now))[:MOST_SKIPS]).items():
-            if skips.is_caused(test, base.text(paths[0]), base, self.work, sources):
+        for test, path in sorted(unreached.items())[:MOST_SKIPS]:
+            if skips.is_caused(test, base.text(path), base, self.work, sources):
                 yield test
 
     def _is_new_code(self, path: str) -> bool:

@@ -201,9 +201,11 @@ class Reach:
         found = fnmatch.filter(self.base.files, _join(folder, pattern))
         if not pattern.startswith("*"):
             return found
+        if pattern.endswith("*"):
+            return []
         stems = Counter(posixpath.splitext(path)[0] for path in self.base.files)
         paired = (path for path in found if stems[posixpath.splitext(path)[0]] > 1)
-        return [] if pattern.endswith("*") else [path for path in paired if not is_code(path)]
+        return [path for path in paired if not is_code(path)]
 
     def _script(self, path: str, folder: str, judged: bool) -> None:
         text = self.base.text(path)

@@ -67,6 +67,13 @@ class PlanState:
         return list(self.merged.values())[: self.landed]
 
     @property
+    def landed_on(self) -> list[tuple[str, ev.Merged]]:
+        """Each landing, after the tree that it was merged onto."""
+        landings = self.landings
+        trees = [self.base.tree, *(each.version.tree for each in landings)]
+        return list(zip(trees, landings, strict=False))
+
+    @property
     def halt(self) -> ev.TaskStopped | None:
         return next((stop for stop in list(self.failed.values()) if stop.halts), None)
 
