@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tests.support import scripted
+from tests.support import scripted, surface
 from tests.support.plans import row, scripted_agent, table
 from tests.support.repos import Repo
 from tilldone.journal.store import Store
@@ -62,6 +62,7 @@ def _make_runs(repo):
 def main():
     kept = RELEASED / f"format-{FORMAT}"
     kept.mkdir(parents=True)
+    (kept / "surface.txt").write_text("".join(f"{fact}\n" for fact in sorted(surface.facts())))
     with tempfile.TemporaryDirectory() as made:
         os.environ |= {"HOME": made, "TILLDONE_STATE_DIR": f"{made}/state"}
         _make_runs(repo := Repo.create(Path(made, "project")))

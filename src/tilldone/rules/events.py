@@ -3,7 +3,6 @@
 Journals outlive releases: add events and fields with defaults, and never rename or remove one.
 """
 
-import re
 from typing import Literal
 
 from msgspec import Struct
@@ -42,15 +41,13 @@ class Place(Struct, frozen=True, kw_only=True):
     origin: str | None = None  # in a plan: the tree that the user's dependencies fit
 
 
-def _snake_case(name: str) -> str:
-    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Each kind of event names its tag, which is what the journal stores."""
 
-
-class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=_snake_case):
     at: float = 0  # seconds since the epoch, set by the journal
 
 
-class RunStarted(Event, frozen=True, kw_only=True):
+class RunStarted(Event, tag="run_started", frozen=True, kw_only=True):
     format: int
     id: str
     task: Task
@@ -60,11 +57,11 @@ class RunStarted(Event, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
 
 
-class StepStarted(Event, frozen=True):
+class StepStarted(Event, tag="step_started", frozen=True):
     step: Step
 
 
-class Progress(Event, frozen=True):
+class Progress(Event, tag="progress", frozen=True):
     """Written while a step runs, so that a kill loses neither its spending nor its time."""
 
     usage: Usage | None = None  # this step's running total
@@ -72,16 +69,16 @@ class Progress(Event, frozen=True):
     activity: str = ""
 
 
-class Prepared(Event, frozen=True):
+class Prepared(Event, tag="prepared", frozen=True):
     warnings: tuple[str, ...] = ()
 
 
-class Baselined(Event, frozen=True):
+class Baselined(Event, tag="baselined", frozen=True):
     check: Check
     warnings: tuple[str, ...] = ()
 
 
-class Worked(Event, frozen=True, kw_only=True):
+class Worked(Event, tag="worked", frozen=True, kw_only=True):
     end: WorkerEnd
     summary: str = ""
     claims: Claims = Claims()
@@ -91,30 +88,30 @@ class Worked(Event, frozen=True, kw_only=True):
     reads: tuple[tuple[str, int], ...] = ()  # what went into its context, in bytes
 
 
-class Checkpointed(Event, frozen=True):
+class Checkpointed(Event, tag="checkpointed", frozen=True):
     version: Version
     files_changed: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     left_out: str = ""  # says so, while the task file holds an edit that cannot be work
 
 
-class Verified(Event, frozen=True):
+class Verified(Event, tag="verified", frozen=True):
     check: Check
 
 
-class Reviewed(Event, frozen=True):
+class Reviewed(Event, tag="reviewed", frozen=True):
     review: Review
 
 
-class Proved(Event, frozen=True):
+class Proved(Event, tag="proved", frozen=True):
     proof: Proof
 
 
-class Gated(Event, frozen=True):
+class Gated(Event, tag="gated", frozen=True):
     verdict: Verdict
 
 
-class Unanswered(Event, frozen=True):
+class Unanswered(Event, tag="unanswered", frozen=True):
     """A judge ended without a usable answer."""
 
     role: Role
@@ -122,26 +119,26 @@ class Unanswered(Event, frozen=True):
     out_of_budget: bool = False
 
 
-class Faulted(Event, frozen=True):
+class Faulted(Event, tag="faulted", frozen=True):
     agent: str
     fault: Fault
 
 
-class FellBack(Event, frozen=True):
+class FellBack(Event, tag="fell_back", frozen=True):
     limited: str
     agent: str
 
 
-class Waiting(Event, frozen=True):
+class Waiting(Event, tag="waiting", frozen=True):
     until: float
     reason: str
 
 
-class Waited(Event, frozen=True):
+class Waited(Event, tag="waited", frozen=True):
     pass
 
 
-class Decided(Event, frozen=True, kw_only=True):
+class Decided(Event, tag="decided", frozen=True, kw_only=True):
     iteration: int
     progressed: bool
     loop_done: bool = False
@@ -154,27 +151,27 @@ class Decided(Event, frozen=True, kw_only=True):
     detail: str = ""
 
 
-class Stopped(Event, frozen=True):
+class Stopped(Event, tag="stopped", frozen=True):
     reason: StopReason
     detail: str = ""
 
 
-class Resumed(Event, frozen=True):
+class Resumed(Event, tag="resumed", frozen=True):
     settings: Settings
 
 
-class Steered(Event, frozen=True):
+class Steered(Event, tag="steered", frozen=True):
     text: str
     now: bool = False  # restart the current worker
 
 
-class Asked(Event, frozen=True):
+class Asked(Event, tag="asked", frozen=True):
     """The user's wish, granted once the current iteration is over."""
 
     action: Literal["pause", "go_on", "stop"]
 
 
-class Moved(Event, frozen=True):
+class Moved(Event, tag="moved", frozen=True):
     """The work goes on from another tree: an earlier checkpoint, or a merge with a new base."""
 
     version: Version
@@ -182,32 +179,32 @@ class Moved(Event, frozen=True):
     base: Version | None = None
 
 
-class SpentElsewhere(Event, frozen=True):
+class SpentElsewhere(Event, tag="spent_elsewhere", frozen=True):
     """The running totals of the rest of a plan, whose budget this run shares."""
 
     usage: Usage
     seconds: float = 0
 
 
-class Accepting(Event, frozen=True):
+class Accepting(Event, tag="accepting", frozen=True):
     commit: str
 
 
-class Accepted(Event, frozen=True):
+class Accepted(Event, tag="accepted", frozen=True):
     commit: str | None  # None when the work went to the files alone
     done: bool = True
     branch: str | None = None  # when it went to a new branch, not to the checkout
     empty: bool = False  # there was no work, or `commit` held it already
 
 
-class Discarded(Event, frozen=True):
+class Discarded(Event, tag="discarded", frozen=True):
     pass
 
 
 # A plan has a journal of its own, and each of its tasks has one like any run's.
 
 
-class PlanStarted(Event, frozen=True, kw_only=True):
+class PlanStarted(Event, tag="plan_started", frozen=True, kw_only=True):
     format: int
     id: str
     tasks: tuple[Task, ...]  # those to run; `depends` names only tasks that were not done
@@ -221,11 +218,11 @@ class PlanStarted(Event, frozen=True, kw_only=True):
     fleet: dict[str, str] = {}  # where it runs, if not on this machine
 
 
-class TaskStarted(Event, frozen=True):
+class TaskStarted(Event, tag="task_started", frozen=True):
     task: str
 
 
-class TaskStopped(Event, frozen=True):
+class TaskStopped(Event, tag="task_stopped", frozen=True):
     """It did not complete. If it `halts` the plan, the other tasks would fare no better."""
 
     task: str
@@ -234,7 +231,7 @@ class TaskStopped(Event, frozen=True):
     halts: bool = False
 
 
-class Merged(Event, frozen=True):
+class Merged(Event, tag="merged", frozen=True):
     """On top of the merge queue. Later tasks build on it, but the branch waits for `Landed`."""
 
     task: str
@@ -242,13 +239,13 @@ class Merged(Event, frozen=True):
     changed_checks: bool = False
 
 
-class Landed(Event, frozen=True):
+class Landed(Event, tag="landed", frozen=True):
     """Every check passes on all that is merged."""
 
     seconds: float  # that those checks take
 
 
-class Returned(Event, frozen=True):
+class Returned(Event, tag="returned", frozen=True):
     """The queue gave a task back: to wait for a dependency, or with something to put right."""
 
     task: str
@@ -258,7 +255,7 @@ class Returned(Event, frozen=True):
     conflicts: tuple[str, ...] = ()
 
 
-class RolledBack(Event, frozen=True):
+class RolledBack(Event, tag="rolled_back", frozen=True):
     """A batch failed this check. Its tasks queue again, each to be tried against it."""
 
     check: str
