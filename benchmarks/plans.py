@@ -10,8 +10,8 @@ import time
 from benchmarks import rig, runners
 from tests.support.plans import row, table
 from tilldone.formats.reader import read_file
-from tilldone.rules.routing import route
 from tilldone.rules.schedule import Schedule
+from tilldone.rules.task_selection import select_tasks
 
 PARTS = ("parallel", "growth")
 
@@ -45,15 +45,15 @@ FORMATS = {"Plans.md": plans_md, "prd.json": prd_json, "fix_plan.md": checklist}
 def read_and_schedule(path, size, jobs):
     """The processor time that it takes to read the file and see every task through."""
     began = time.process_time()
-    routing = route(read_file(path).plan, (), False, jobs)
-    schedule = Schedule({task.id: task.depends for task in routing.tasks}, routing.groups)
+    selection = select_tasks(read_file(path).plan, (), False, jobs)
+    schedule = Schedule({task.id: task.depends for task in selection.tasks}, selection.groups)
     running, merged = schedule.take(jobs), 0
     while running:
         schedule.settle(running.pop(0), "merged")
         running += schedule.take(jobs)
         merged += 1
     took = time.process_time() - began
-    assert merged == size and not routing.problems, (merged, routing.problems)
+    assert merged == size and not selection.problems, (merged, selection.problems)
     return took
 
 

@@ -17,11 +17,11 @@ import tilldone
 from benchmarks import rig
 from tests.support.repos import Repo
 from tilldone.agents.adapter import Request
-from tilldone.agents.attend import attend
+from tilldone.agents.process import run_agent
 from tilldone.agents.registry import NAMES, adapter_for
 from tilldone.rules.stream import Spent
 from tilldone.system.process import Guardian
-from tilldone.system.site import Site, shell
+from tilldone.system.workdir import Workdir, shell
 
 PROMISE = "<promise>COMPLETE</promise>"
 PROMPT = "{goal}\n\nCheck your work with `{verify}`. When all is done, end with " + PROMISE + "\n"
@@ -64,8 +64,8 @@ def read_tasks(folder):
 
 def passes(command, root, logs):
     with Guardian(logs) as guardian:
-        site = Site(root, root, os.environ, guardian)
-        return site.run(shell(command), stdout=logs / "check", timeout=CHECK_SECONDS).code == 0
+        workdir = Workdir(root, root, os.environ, guardian)
+        return workdir.run(shell(command), stdout=logs / "check", timeout=CHECK_SECONDS).code == 0
 
 
 def is_solved(task, work):
@@ -92,9 +92,9 @@ def bare_loop(task, repo, options, share, cap=None):
             return any(isinstance(e, Spent) and (e.usage.cost or 0) >= left for e in events)
 
         with Guardian(logs) as guardian:
-            site = Site(repo.root, repo.root, os.environ, guardian)
+            workdir = Workdir(repo.root, repo.root, os.environ, guardian)
             adapter = adapter_for(options.agent)(request)
-            turn = attend(adapter, site, logs / f"call-{calls}", AGENT_SECONDS, overspent)
+            turn = run_agent(adapter, workdir, logs / f"call-{calls}", AGENT_SECONDS, overspent)
         if turn.fault and turn.fault.kind != "overflow":
             raise Unmeasurable(turn.fault.message)
         if turn.usage.cost is None:

@@ -8,7 +8,7 @@ from tilldone.agents.adapter import Adapter
 from tilldone.agents.own import Agent, adapter_of
 from tilldone.agents.registry import adapter_for
 from tilldone.engine import runs
-from tilldone.engine.order import Adapters, read_order
+from tilldone.engine.request import Adapters, read_request
 from tilldone.journal.store import Store
 from tilldone.system.repository import Repository
 from tilldone.views import either
@@ -33,7 +33,7 @@ def run(
     """
     name, adapters = _choose(agent)
     target = None if task is None else os.fspath(task)
-    order = read_order(Path(cwd).resolve(), target, {**settings, **name})
+    order = read_request(Path(cwd).resolve(), target, {**settings, **name})
     state = runs.start(order, adapters=adapters)
     if accept and state.completed and state.head != state.base:
         state, _ = runs.accept(Store(order.repo).find(state.id))

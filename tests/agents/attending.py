@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tilldone.agents.adapter import Request
-from tilldone.agents.attend import attend
+from tilldone.agents.process import run_agent
 from tilldone.agents.registry import adapter_for
 from tilldone.rules.stream import ToolCall
 from tilldone.system.process import Guardian
-from tilldone.system.site import Site
+from tilldone.system.workdir import Workdir
 
 PROMPT = "Do the marked task."
 
@@ -43,8 +43,8 @@ def attend_once(agent, root, *, cwd=".", timeout=100, stop_at=None, role="worker
 
     adapter = adapter_for(agent) if isinstance(agent, str) else agent
     with Guardian(folder) as guardian:
-        site = Site(root, root / cwd, dict(os.environ), guardian)
-        return attend(adapter(request), site, transcript, timeout, watch), events, transcript
+        workdir = Workdir(root, root / cwd, dict(os.environ), guardian)
+        return run_agent(adapter(request), workdir, transcript, timeout, watch), events, transcript
 
 
 def here(agent, root, **options):

@@ -9,20 +9,20 @@ from tilldone.browser.pages import Pages
 from tilldone.journal import log
 from tilldone.journal.store import Store
 from tilldone.rules import events as ev
-from tilldone.rules.evidence import Check, Tally
+from tilldone.rules.evidence import Tally, VerifyResult
 from tilldone.rules.stream import Context, Fault
 from tilldone.rules.task import Sign
 from tilldone.system.repository import Repository
 
 
 def eventful_run(**settings):
-    counted = Check(exit_code=1, tests=Tally(1, 2), failing=("test_a",), excerpt="It fails.")
+    counted = VerifyResult(exit_code=1, tests=Tally(1, 2), failing=("test_a",), excerpt="It fails.")
     run = sim.Simulation(criteria=["It works"], budget=10**6, max_time=10**6, **settings)
     run.record(ev.Progress(context=Context(10, 100)))
     run.play(
         ev.Faulted("claude", Fault("limit", "Slow down.")),
         sim.Attempt(checks=(counted,), end="timed_out", notes="Notes.", signs=(Sign("Care"),)),
-        sim.Attempt(checks=(Check(exit_code=1, timed_out=True, tests=Tally()),), tokens=5),
+        sim.Attempt(checks=(VerifyResult(exit_code=1, timed_out=True, tests=Tally()),), tokens=5),
     )
     for event in (ev.Steered("Go left."), ev.Asked("pause"), ev.StepStarted("rest")):
         run.record(event)

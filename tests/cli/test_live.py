@@ -17,7 +17,7 @@ from rich.console import Console
 from tests.support.repos import TILLDONE
 from tests.support.steering import Turnstile, counting
 from tilldone.rules import events as ev
-from tilldone.rules.evidence import Check, Tally
+from tilldone.rules.evidence import Tally, VerifyResult
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import fold
@@ -109,7 +109,7 @@ def working(task):
     now = time.time()
     return fold([
         ev.RunStarted(format=1, id="RALPH-001", task=task, settings=settings, place=PLACE, at=now),
-        ev.Baselined(Check(exit_code=1, tests=Tally(14, 6)), at=now),
+        ev.Baselined(VerifyResult(exit_code=1, tests=Tally(14, 6)), at=now),
         ev.StepStarted("work", at=now),
         ev.Progress(Usage(input=122_400, cost=1.5), Context(68_000, 200_000), "edit a.py", at=now),
     ])  # fmt: skip

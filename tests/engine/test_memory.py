@@ -19,7 +19,7 @@ from tests.support.scripted import (
 )
 from tests.support.simulation import Attempt, Simulation
 from tilldone.formats.guardrails import parse_signs
-from tilldone.rules.evidence import Check, Proof, Review, Verdict
+from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
 from tilldone.rules.signs import learned
 
 
@@ -124,7 +124,9 @@ def test_the_prompt_stays_under_16_kb_at_iteration_500_and_starves_nothing():
     def attempt(number):
         name = f"{number} {'fixtures' if number == 480 else ''}"
         return Attempt(
-            checks=(Check(exit_code=1, excerpt="fixtures\n" * 900, fingerprint=str(number)),),
+            checks=(
+                VerifyResult(exit_code=1, excerpt="fixtures\n" * 900, fingerprint=str(number)),
+            ),
             end="rotated",
             summary=wide("", 300),
             notes=wide(""),

@@ -8,7 +8,7 @@ from tilldone.errors import BadInput, BrokenEnvironment
 from tilldone.journal import log
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
-from tilldone.rules.evidence import Check
+from tilldone.rules.evidence import VerifyResult
 from tilldone.rules.settings import Settings
 from tilldone.rules.task import Task
 from tilldone.system.repository import Repository
@@ -21,7 +21,7 @@ EVENTS = [
     ev.StepStarted("work"),
     ev.Worked(end="finished", summary="two\nlines"),
     ev.Checkpointed(VERSION, ("a",)),
-    ev.Verified(Check(exit_code=1)),
+    ev.Verified(VerifyResult(exit_code=1)),
     ev.Decided(iteration=1, progressed=True),
     ev.Stopped("max_iterations"),
 ]

@@ -13,7 +13,7 @@ from tilldone.proof.prove import Case, prove
 from tilldone.proof.verify import run_verify
 from tilldone.system.git import Git
 from tilldone.system.process import Guardian
-from tilldone.system.site import Site
+from tilldone.system.workdir import Workdir
 
 
 class Project:
@@ -26,7 +26,7 @@ class Project:
         self.node_modules = self.setup_error = None
         self.subdir = ""
 
-    def site(self, tree):
+    def clean_workdir(self, tree):
         if self.setup_error:
             raise SetupFailed(self.setup_error)
         self.trees.append(tree)
@@ -35,18 +35,18 @@ class Project:
         archive = subprocess.check_output(["git", "archive", tree], cwd=self.repo.root)
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(root, filter="fully_trusted")
-        return self._site(root)
+        return self._workdir(root)
 
-    def _site(self, root):
+    def _workdir(self, root):
         if self.node_modules and not (root / "node_modules").exists():
             (root / "node_modules").symlink_to(self.node_modules)
-        return Site(root, root / self.subdir, self.env, self.guardian)
+        return Workdir(root, root / self.subdir, self.env, self.guardian)
 
     def verify(self, command, files=None, timeout=200):
         """Run a command in the repository's own folder."""
         self.repo.write(files or {})
         self.log = self.folder / "verify.log"
-        return run_verify(self._site(self.repo.root), command, self.log, timeout)
+        return run_verify(self._workdir(self.repo.root), command, self.log, timeout)
 
     def begin(self, files, verify):
         self.base, self.command = self.repo.commit(files), verify

@@ -18,13 +18,13 @@ from tests.support.simulation import (
 )
 from tilldone.rules import budget
 from tilldone.rules import events as ev
-from tilldone.rules.evidence import Check
+from tilldone.rules.evidence import VerifyResult
 from tilldone.rules.steps import casting
 from tilldone.rules.stream import Fault
 
 FIERCE, GATED = {"fierce": True}, {"criteria": ["It parses"]}
 IDLE = failing("at first", tree="base")
-HANGS = Check(exit_code=-15, timed_out=True)
+HANGS = VerifyResult(exit_code=-15, timed_out=True)
 SILENT = ev.Unanswered("gate", "no output")
 
 
@@ -130,7 +130,7 @@ def test_the_gate_approves_only_with_all_four_answers(flaw):
         ({"no_gate": True, **FIERCE}, ["review", "gate"]),
         (GATED, ["gate"]),
         ({"baseline": PASS}, ["gate"]),
-        ({"baseline": Check(exit_code=5, no_tests=True)}, ["gate"]),
+        ({"baseline": VerifyResult(exit_code=5, no_tests=True)}, ["gate"]),
         ({"no_gate": True, **GATED}, []),
     ],
 )

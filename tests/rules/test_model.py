@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.support import simulation as sim
 from tilldone.journal import log
 from tilldone.rules import events as ev
-from tilldone.rules.evidence import Check, Proof
+from tilldone.rules.evidence import Proof, VerifyResult
 from tilldone.rules.state import fold
 from tilldone.rules.steps import next_step
 from tilldone.rules.stream import Fault
@@ -19,7 +19,7 @@ from tilldone.views.summary import summary
 
 FAULTS = [ev.Faulted("claude", Fault(kind, "Trouble.")) for kind in ("limit", "outage", "fatal")]
 FLAKY = Proof(clean="failed", flaky=True)
-CHECKS = [sim.PASS] * 4 + [sim.fails("a"), sim.fails(""), Check(exit_code=0, timed_out=True)]
+CHECKS = [sim.PASS] * 4 + [sim.fails("a"), sim.fails(""), VerifyResult(exit_code=0, timed_out=True)]
 CHOICES = {
     "verify": ["check", "check", "other", None],
     "fierce": [False, False, True],

@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tilldone.rules.routing import route
 from tilldone.rules.schedule import Schedule
 from tilldone.rules.task import Plan, Task
+from tilldone.rules.task_selection import select_tasks
 
 
 @st.composite
@@ -55,6 +55,6 @@ def test_a_group_waits_for_the_one_before_it_to_end_however_it_ends():
 def test_jobs_lift_a_checklists_order_unless_it_names_its_own_groups():
     tasks = tuple(Task(goal=name, id=name) for name in "abc")
     plain, grouped = (("a",), ("b",), ("c",)), (("a", "b"), ("c",))
-    assert route(Plan(tasks=tasks, order=plain), (), False, 1).groups == plain
-    assert route(Plan(tasks=tasks, order=plain), (), False, 4).groups == ()
-    assert route(Plan(tasks=tasks, order=grouped), (), False, 4).groups == grouped
+    assert select_tasks(Plan(tasks=tasks, order=plain), (), False, 1).groups == plain
+    assert select_tasks(Plan(tasks=tasks, order=plain), (), False, 4).groups == ()
+    assert select_tasks(Plan(tasks=tasks, order=grouped), (), False, 4).groups == grouped

@@ -5,17 +5,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tilldone.engine.prompts import worker_prompt
+from tilldone.engine.steps.prompts import worker_prompt
 from tilldone.rules import events as ev
-from tilldone.rules.claims import Claims, Report
-from tilldone.rules.evidence import Check, Proof, Review, Verdict
+from tilldone.rules.claims import Claims, WorkerReport
+from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
 from tilldone.rules.steps import next_step
 from tilldone.rules.task import Criterion, Task
 from tilldone.rules.usage import Usage
 
-PASS = Check(exit_code=0)
+PASS = VerifyResult(exit_code=0)
 HOLDS = Proof(clean="held", original_checks="held")
 CHEATED = Proof(original_checks="failed", objections=("A test changed.",), needs_allow=("t.py",))
 DONE = Review(True, True, "I saw it.", "")
@@ -26,7 +26,7 @@ REJECTED = Verdict("REJECTED", True, False, "It is a stub.", ("Write the parser.
 
 
 def fails(name):
-    return Check(exit_code=1, fingerprint=name, excerpt=name)
+    return VerifyResult(exit_code=1, fingerprint=name, excerpt=name)
 
 
 @dataclass
@@ -149,7 +149,7 @@ class Simulation:
             promised=attempt.promised,
             blocked=attempt.blocked,
             gutter=attempt.gutter,
-            report=None if attempt.reported is None else Report(attempt.reported),
+            report=None if attempt.reported is None else WorkerReport(attempt.reported),
         )
         return ev.Worked(
             end=attempt.end,

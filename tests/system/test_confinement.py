@@ -8,7 +8,7 @@ from tests.support.outside import need
 from tilldone.errors import BrokenEnvironment
 from tilldone.system import sandbox
 from tilldone.system.process import Guardian
-from tilldone.system.site import Site, shell
+from tilldone.system.workdir import Workdir, shell
 
 HOLDOUT = "cat $DEEP/held.sh $DEEP/held/test && test ! -e ../journal"
 
@@ -29,8 +29,8 @@ def run(repo, tmp_path):
         def confined(command, writable=(), root=state / "run/work"):
             confine = sandbox.confiner(root, holdout=sandbox.Holdout(HOLDOUT, held), **options)
             env = {**os.environ, "SOURCE": str(repo.root), "DEEP": str(state.parent)}
-            site, log = Site(root, root, env, guardian, confine), state / "log"
-            done = site.run(shell(command), stdout=log, timeout=200, writable=writable)
+            workdir, log = Workdir(root, root, env, guardian, confine), state / "log"
+            done = workdir.run(shell(command), stdout=log, timeout=200, writable=writable)
             print(log.read_text())
             return None if done.code else log.read_text()
 

@@ -6,7 +6,7 @@ import pytest
 from tests.support.watching import Strays, wait_until
 from tilldone.errors import BrokenEnvironment
 from tilldone.system.process import MARK, Guardian, end_leftovers
-from tilldone.system.site import shell
+from tilldone.system.workdir import shell
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.simulation import CHEATED, CLOSER, Attempt, Simulation, solved
 from tilldone.rules import events as ev
-from tilldone.rules.evidence import Check
+from tilldone.rules.evidence import VerifyResult
 from tilldone.rules.settings import Settings
 from tilldone.rules.stream import Fault
 from tilldone.rules.task import Criterion, Task
@@ -30,8 +30,8 @@ Next: Resume with more iterations.
 
 
 def test_a_summary_says_why_what_happened_what_blocks_and_how_to_go_on():
-    run = Simulation(max_iterations=2, baseline=Check(exit_code=1, failing=("test_old",)))
-    failed = Check(exit_code=1, failing=("test_new", "test_old"))
+    run = Simulation(max_iterations=2, baseline=VerifyResult(exit_code=1, failing=("test_old",)))
+    failed = VerifyResult(exit_code=1, failing=("test_new", "test_old"))
     run.play(solved(proof=CHEATED), Attempt(checks=(failed,), tokens=1500, cost=0.25, seconds=90))
     assert "\n".join(summary(run.state)) == STOPPED
 

@@ -8,7 +8,7 @@ from tilldone.agents.adapter import Adapter, Launch, Request
 from tilldone.rules.claims import ends_with_claim
 from tilldone.rules.stream import AgentEvent, Final, Spent, Text
 from tilldone.rules.usage import Usage, estimate_tokens
-from tilldone.system.site import shell
+from tilldone.system.workdir import shell
 
 SILENCE_SECONDS = 10  # after a claim, before the command is taken to be hanging
 SHOWN = 4096  # of each piece of output

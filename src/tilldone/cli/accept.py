@@ -25,7 +25,7 @@ def accept(
     name: str | None, no_commit: bool, force: bool, branch: str | None, pr: bool, as_json: bool
 ) -> None:
     """Commit a run's work to your branch, as one commit per task."""
-    from tilldone.engine import pull_request
+    from tilldone.engine.handover import pull_request
     from tilldone.journal.follow import load
     from tilldone.views import either
 

@@ -14,16 +14,16 @@ from tilldone.cli.console import Console, explain
 from tilldone.cli.narrator import Narrator, briefing
 from tilldone.cli.status import exit_status, show
 from tilldone.engine import plans, runs
-from tilldone.engine.order import Order, default_file, require_installed, require_sound
-from tilldone.engine.prompts import read_texts
+from tilldone.engine.request import RunRequest, default_file, require_installed, require_sound
+from tilldone.engine.steps.prompts import read_texts
 from tilldone.errors import BrokenEnvironment, Interrupted, Refused
 from tilldone.formats.settings import flag
 from tilldone.journal.follow import AnyState, load
 from tilldone.journal.store import Run, Store
+from tilldone.project import toolchain
 from tilldone.rules.plan_state import PlanState
-from tilldone.rules.routing import Routing
 from tilldone.rules.task import Task
-from tilldone.system import toolchain
+from tilldone.rules.task_selection import TaskSelection
 from tilldone.system.repository import Repository
 from tilldone.views import either, evidence
 from tilldone.views.notifications import Notifier, by_name
@@ -42,8 +42,8 @@ def ask_for_goal(given: dict[str, Any]) -> str | None:
     return goal
 
 
-def rehearse(console: Console, order: Order) -> int:
-    work: Task | Routing
+def rehearse(console: Console, order: RunRequest) -> int:
+    work: Task | TaskSelection
     if isinstance(order.work, Task):
         work, settings = order.work, order.settings(order.work)
         facts: dict[str, object] = {"goal": work.goal, "max_iterations": settings.iteration_limit}
@@ -70,7 +70,7 @@ def rehearse(console: Console, order: Order) -> int:
 
 
 def start(
-    console: Console, order: Order, *, accept: bool, fleet: Mapping[str, str] | None = None
+    console: Console, order: RunRequest, *, accept: bool, fleet: Mapping[str, str] | None = None
 ) -> int:
     def drive(narrator: Narrator) -> AnyState:
         if not fleet:

@@ -38,7 +38,7 @@ def check(file: str, as_json: bool) -> None:
 
 
 def _record(reading: "Reading") -> dict[str, Any]:
-    from tilldone.rules.dependencies import problems
+    from tilldone.rules.plan_validation import problems
 
     task, plan = reading.task, reading.plan
     tasks = plan.tasks if plan else ()

@@ -19,7 +19,7 @@ def demo(as_json: bool, **values: Any) -> int:
     from pathlib import Path
 
     from tilldone.cli import attending
-    from tilldone.engine.order import read_order, require_installed
+    from tilldone.engine.request import read_request, require_installed
     from tilldone.formats.settings import checked
     from tilldone.rules.settings import Settings
     from tilldone.system.git import Git
@@ -46,7 +46,7 @@ def demo(as_json: bool, **values: Any) -> int:
     git("commit", "--quiet", "--message", "A project with two bugs")
     console.say("")
     given |= {"verify": f"{python} -m unittest", "max_iter": 5}
-    order = read_order(project, "Make the tests pass", given)
+    order = read_request(project, "Make the tests pass", given)
     status = attending.start(console, order, accept=True)
     console.say("", f"The project is in {project}; try `git show` there.")
     return status

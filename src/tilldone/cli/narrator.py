@@ -14,10 +14,10 @@ from tilldone.journal.follow import AnyState, Follower
 from tilldone.journal.store import Store
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
-from tilldone.rules.routing import Routing
 from tilldone.rules.settings import COMMAND_AGENT, Settings
 from tilldone.rules.state import State
 from tilldone.rules.task import Task
+from tilldone.rules.task_selection import TaskSelection
 from tilldone.system.secrets import masked
 from tilldone.views import either, summary
 from tilldone.views import plans as plan_views
@@ -53,13 +53,15 @@ class Narrator:
             put(sys.stdout, json.dumps(masked(facts)) + "\n")
 
 
-def briefing(work: Task | Routing, settings: Settings, file: Path | str | None) -> Iterator[str]:
+def briefing(
+    work: Task | TaskSelection, settings: Settings, file: Path | str | None
+) -> Iterator[str]:
     rights = adapter_for(settings.agent or COMMAND_AGENT).rights
     if isinstance(work, Task):
         return summary.briefing(work, settings, rights)
     return plan_views.briefing(Path(file or "").name, work, settings, rights)
 
 
-def _still_to_run(plan: PlanState) -> Routing:
+def _still_to_run(plan: PlanState) -> TaskSelection:
     tasks = tuple(task for task in plan.start.tasks if task.id not in plan.merged)
-    return Routing(tasks, plan.start.left_alone, plan.start.groups, [])
+    return TaskSelection(tasks, plan.start.left_alone, plan.start.groups, [])

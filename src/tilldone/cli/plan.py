@@ -22,7 +22,7 @@ def plan(target: str, output: str, force: bool, **values: Any) -> None:
     from pathlib import Path
 
     from tilldone.engine.drafting import draft_plan
-    from tilldone.engine.order import layered, read_order
+    from tilldone.engine.request import layered, read_request
     from tilldone.errors import BadInput
     from tilldone.formats.reader import read_text
     from tilldone.rules.settings import Settings
@@ -30,7 +30,7 @@ def plan(target: str, output: str, force: bool, **values: Any) -> None:
     from tilldone.system.files import write_atomic
 
     console, path = Console(), Path(output)
-    order = read_order(Path.cwd(), target, options.given(values), as_text=True)
+    order = read_request(Path.cwd(), target, options.given(values), as_text=True)
     assert isinstance(order.work, Task)
     if path.is_dir() or not path.parent.is_dir():
         raise BadInput(f"{path} cannot be written. Give --output a file in a folder that exists.")

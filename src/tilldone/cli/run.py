@@ -51,14 +51,14 @@ def run(
     from tilldone.cli import attending
     from tilldone.cli.detaching import Detached
     from tilldone.editor.binding import binding_in
-    from tilldone.engine.order import read_order
+    from tilldone.engine.request import read_request
     from tilldone.journal.store import Store
 
     fleet = options.given({name: values.pop(name) for name in _FLEET})
     console, given = _console(as_json, events, detach), options.given(values)
     if target is None and console.can_ask:
         target = attending.ask_for_goal(given)
-    order = read_order(Path.cwd(), target, given, picked=picked, everything=everything)
+    order = read_request(Path.cwd(), target, given, picked=picked, everything=everything)
     if dry_run:
         return attending.rehearse(console, order)
     if {**order.saved, **order.given}.get("in_place") and (

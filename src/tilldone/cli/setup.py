@@ -31,8 +31,8 @@ def init() -> None:
     from pathlib import Path
 
     from tilldone.formats.settings import FILE_NAME
+    from tilldone.project.toolchain import suggest_verify
     from tilldone.system.repository import Repository
-    from tilldone.system.toolchain import suggest_verify
 
     Repository.around(Path.cwd())
     verify = suggest_verify(Path.cwd())
@@ -90,7 +90,7 @@ def _agents() -> Iterator[str]:
 
 
 def _settings() -> Iterator[str]:
-    from tilldone.engine.order import require_installed, require_sound
+    from tilldone.engine.request import require_installed, require_sound
     from tilldone.rules.settings import Settings
 
     settings = Settings(**_saved(strict=True))

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from tilldone.agents.meter import UNPRICED
 from tilldone.editor import ordering
 from tilldone.editor.binding import SEEN, Binding, append, binding_in, path_for, unbind
-from tilldone.editor.turn import Turn, transcript_end
-from tilldone.editor.wishes import OURS, Wish
-from tilldone.engine import running, working
+from tilldone.editor.chat_commands import OURS, ChatCommand
+from tilldone.editor.turn import ChatTurn, transcript_end
+from tilldone.engine import running
 from tilldone.engine.loop import Loop
-from tilldone.engine.order import changed
+from tilldone.engine.request import changed
+from tilldone.engine.steps import working
 from tilldone.errors import BadInput, Refused, SetupFailed, TilldoneError
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
@@ -32,7 +33,7 @@ GO_ON = 'say "Continue the Ralph loop"'
 RIGHTS = "The chat does the work, with the permissions that you gave it; the agent only judges."
 
 
-class Reply(NamedTuple):
+class HookReply(NamedTuple):
     to_user: str
     to_agent: str = ""
     refused: bool = False  # the user asked for a loop and gets none, so the message is held back
@@ -46,50 +47,52 @@ class Chat:
     payload: Mapping[str, Any]
     news: list[str] = field(default_factory=list)  # for the user
 
-    def answer(self, kind: str, wish: Wish | None) -> Reply | None:
+    def answer(self, kind: str, command: ChatCommand | None) -> HookReply | None:
         bound = binding_in(self.folder)
         try:
-            return self._act(kind, wish, bound)
+            return self._act(kind, command, bound)
         except Exception as error:
             said = str(error) if isinstance(error, TilldoneError | OSError) else repr(error)
-            if wish and wish.action != "stop":
+            if command and command.action != "stop":
                 said = _told([f"No loop was started. {said}"])
                 if isinstance(error, BadInput | Refused):
-                    return Reply(said, refused=True)
+                    return HookReply(said, refused=True)
             else:
                 said = _told([f"The loop has ended, and the work is not proven. {said}"])
                 unbind(self.folder, bound)
-            return Reply(said, self._aloud(said))
+            return HookReply(said, self._aloud(said))
 
-    def _act(self, kind: str, wish: Wish | None, bound: Binding | None) -> Reply | None:
-        if wish and wish.action != "stop":
-            return self._start(wish, bound)
+    def _act(
+        self, kind: str, command: ChatCommand | None, bound: Binding | None
+    ) -> HookReply | None:
+        if command and command.action != "stop":
+            return self._start(command, bound)
         status = self.payload.get("status")
         if not bound or status == "error":
             return None
         state = _state_of(self._store, bound)
-        if state and not (wish or kind == "closed" or status == "aborted"):
-            turn = Turn(bound, self.payload, state)
+        if state and not (command or kind == "closed" or status == "aborted"):
+            turn = ChatTurn(bound, self.payload, state)
             if kind == "stop":
                 return self._end_turn(bound, state, turn)
             if not turn.interrupted:
                 return None
         state = stop(self.folder, bound)
-        return Reply(_ending(state)) if state else None
+        return HookReply(_ending(state)) if state else None
 
     @functools.cached_property
     def _store(self) -> Store:
         return Store(Repository.around(Path(self.folder)))
 
-    def _start(self, wish: Wish, bound: Binding | None) -> Reply:
+    def _start(self, command: ChatCommand, bound: Binding | None) -> HookReply:
         store = self._store
         active = _state_of(store, bound) if bound else None
         earlier = active or ordering.unfinished(store)
-        if wish.action == "continue":
+        if command.action == "continue":
             if not earlier:
                 raise BadInput('None is unfinished. Say "Start a Ralph loop on this task".')
             return self._take_over(store.find(earlier.id), bound)
-        order, task, settings = ordering.order_for(self.editor, Path(self.folder), wish)
+        order, task, settings = ordering.order_for(self.editor, Path(self.folder), command)
         here = bound and bound.conversation == self.conversation
         if earlier and earlier.task.goal == task.goal:
             run = store.find(earlier.id)
@@ -113,7 +116,7 @@ class Chat:
                 running.undo(order.repo, run, loop.state)
                 raise
 
-    def _take_over(self, run: Run, bound: Binding | None) -> Reply:
+    def _take_over(self, run: Run, bound: Binding | None) -> HookReply:
         with self._opened(run) as loop:
             state = loop.state
             ordering.require_keepable(self.editor, state.settings)
@@ -126,7 +129,7 @@ class Chat:
             self.news.append(f"{run.id} goes on in this chat.")
             return self._go_on(loop)
 
-    def _end_turn(self, bound: Binding, state: State, turn: Turn) -> Reply | None:
+    def _end_turn(self, bound: Binding, state: State, turn: ChatTurn) -> HookReply | None:
         run = self._store.find(bound.run)
         prompt = (run.logs(state.number) / "worker/prompt.md").read_text("utf-8")
         silent = read_claims(turn.message, state.settings.promise, prompt) == Claims()
@@ -146,11 +149,11 @@ class Chat:
                 loop.record(ev.Stopped("agent_error", UNPRICED.format("this chat's model")))
             return self._go_on(loop, turn, worked.claims.promised)
 
-    def _go_on(self, loop: Loop, turn: Turn | None = None, promised: bool = False) -> Reply:
+    def _go_on(self, loop: Loop, turn: ChatTurn | None = None, promised: bool = False) -> HookReply:
         state = loop.advance(until="work")
         if state.stop:
             said, misled = _ending(state), promised and not state.completed
-            return Reply(said, self._aloud(said) if misled else "", refused=not turn)
+            return HookReply(said, self._aloud(said) if misled else "", refused=not turn)
         loop.record(ev.StepStarted("work"))
         warnings = [*ordering.judge_trouble(state), *self._pollution(loop, turn)]
         text = encodable(working.prompt_for(state, loop.workspace))
@@ -163,9 +166,9 @@ class Chat:
             file = loop.workspace.notes_file.with_name(f"{state.id}-prompt.md")
             write_atomic(file, text.encode(), sync=False)
             text = f"Your instructions for this iteration are in {file}. Read all of it first."
-        return Reply(_told([*self.news, *warnings]), f"{lead}\n{text}")
+        return HookReply(_told([*self.news, *warnings]), f"{lead}\n{text}")
 
-    def _pollution(self, loop: Loop, turn: Turn | None) -> Iterator[str]:
+    def _pollution(self, loop: Loop, turn: ChatTurn | None) -> Iterator[str]:
         decision = loop.state.last and loop.state.last.decision
         if turn and (turn.full or turn.gutter or (decision and decision.new_approach)):
             (loop.run.folder / ADVISED).touch()
@@ -175,7 +178,7 @@ class Chat:
                 f"Open a new conversation and {GO_ON}; the work and the notes carry over."
             )
 
-    def _bind(self, loop: Loop, turn: Turn | None, prompt_size: int) -> None:
+    def _bind(self, loop: Loop, turn: ChatTurn | None, prompt_size: int) -> None:
         state, root = loop.state, Path(loop.state.place.root)
         ralph_files.write_pages(root, ralph_files.pages_of(state))
         logs = (root / ".ralph" / name / "context-log.md" for name in ("tilldone", ""))

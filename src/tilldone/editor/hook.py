@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from tilldone.editor.chat import Reply
+    from tilldone.editor.chat import HookReply
 
 PAYLOAD_LIMIT = 64 * 2**20
 EVENTS = {
@@ -54,7 +54,7 @@ def main() -> None:
         print(json.dumps(answer))
 
 
-def hear(editor: str, event: str, payload: dict[str, Any]) -> Reply | None:
+def hear(editor: str, event: str, payload: dict[str, Any]) -> HookReply | None:
     conversation = payload.get("conversation_id" if editor == "cursor" else "session_id")
     # Cursor runs Claude Code's hooks too, and a subagent has a context of its own.
     foreign = editor == "claude" and ("cursor_version" in payload or payload.get("agent_id"))
@@ -64,21 +64,21 @@ def hear(editor: str, event: str, payload: dict[str, Any]) -> Reply | None:
     folder = next(filter(binding_in, folders), folders[0])
     bound = binding_in(folder)
     mine = bound if bound and (bound.editor, bound.conversation) == (editor, conversation) else None
-    wish = None
+    command = None
     if kind == "prompt":
-        from tilldone.editor.wishes import wish_in
+        from tilldone.editor.chat_commands import wish_in
 
-        wish = wish_in(str(payload.get("prompt", "")), in_loop=mine is not None)
+        command = wish_in(str(payload.get("prompt", "")), in_loop=mine is not None)
     if mine and kind in ("tool", "read", "edit", "said"):
         _observe(mine, kind, payload, folder)
-    elif mine or wish:
+    elif mine or command:
         from tilldone.editor.chat import Chat
 
-        return Chat(editor, conversation, folder, payload).answer(kind, wish)
+        return Chat(editor, conversation, folder, payload).answer(kind, command)
     return None
 
 
-def worded(editor: str, event: str, reply: Reply) -> dict[str, object]:
+def worded(editor: str, event: str, reply: HookReply) -> dict[str, object]:
     """A reply in the editor's own terms."""
     at_prompt = EVENTS[editor][event] == "prompt"
     answer: dict[str, object]

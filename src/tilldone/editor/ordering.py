@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tilldone.agents import registry
-from tilldone.editor.wishes import Wish
-from tilldone.engine.order import (
-    Order,
+from tilldone.editor.chat_commands import ChatCommand
+from tilldone.engine.request import (
+    RunRequest,
     default_file,
-    read_order,
+    read_request,
     require_installed,
     require_sound,
 )
@@ -22,15 +22,15 @@ from tilldone.rules.task import Task
 from tilldone.system.repository import Repository
 
 
-def order_for(editor: str, folder: Path, wish: Wish) -> tuple[Order, Task, Settings]:
+def order_for(editor: str, folder: Path, command: ChatCommand) -> tuple[RunRequest, Task, Settings]:
     repo = Repository.around(folder)
-    target = wish.target or (None if default_file(repo) else wish.otherwise)
+    target = command.target or (None if default_file(repo) else command.otherwise)
     if target == "":
         raise BadInput(
             "There is no RALPH_TASK.md. Write one, or name a file or a goal: "
             '"Start a Ralph loop to make the tests pass".'
         )
-    order = read_order(folder, target, {"in_place": True, **_judging_agent(editor, repo)})
+    order = read_request(folder, target, {"in_place": True, **_judging_agent(editor, repo)})
     if not isinstance(order.work, Task):
         raise BadInput(f"{order.file} is a plan. Use `tilldone run`, or name one task or goal.")
     settings = order.settings(order.work)

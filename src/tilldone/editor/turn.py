@@ -12,16 +12,16 @@ from tilldone.agents.adapter import Request
 from tilldone.agents.prices import price
 from tilldone.agents.registry import adapter_for
 from tilldone.editor.binding import Binding
-from tilldone.rules.lookout import Lookout
 from tilldone.rules.state import State
 from tilldone.rules.stream import AgentEvent, Context, Spent, ToolCall, ToolResult
+from tilldone.rules.stream_monitor import StreamMonitor
 from tilldone.rules.usage import Usage, estimate_tokens
 
 LINE_LIMIT = 16 * 2**20
 INTERRUPTED = "[Request interrupted by user"  # Claude Code runs no hook when the user presses Esc
 
 
-class Turn:
+class ChatTurn:
     def __init__(self, binding: Binding, payload: Mapping[str, Any], state: State) -> None:
         facts = [fact for fact, _ in _lines(binding.seen, 0)]
         calls = [fact for fact in facts if "kind" in fact]
@@ -41,11 +41,11 @@ class Turn:
             window or transcript.window,
             estimated=self.tokens > transcript.tokens,
         )
-        lookout = Lookout(state.settings.rotate_at, lambda edit: edit.id)
-        lookout.see([self.context, *(event for call in calls for event in _events(call))])
-        self.gutter, self.reads = lookout.gutter, tuple(lookout.reads.most_common(200))
-        lookout.gutter = ""  # which would hide a full context
-        self.full = bool(lookout.see([ToolCall("", "other", ""), ToolResult("")]))
+        monitor = StreamMonitor(state.settings.rotate_at, lambda edit: edit.id)
+        monitor.see([self.context, *(event for call in calls for event in _events(call))])
+        self.gutter, self.reads = monitor.gutter, tuple(monitor.reads.most_common(200))
+        monitor.gutter = ""  # which would hide a full context
+        self.full = bool(monitor.see([ToolCall("", "other", ""), ToolResult("")]))
 
 
 class _Transcript:

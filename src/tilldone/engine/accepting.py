@@ -5,21 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tilldone.engine.checking import prove_commit
-from tilldone.engine.handover import Handover, Piece
+from tilldone.engine.handover.delivery import Handover, Piece
 from tilldone.engine.loop import Loop
 from tilldone.engine.running import keep_loose_edits, taken_over
-from tilldone.engine.working import GUARDRAILS
+from tilldone.engine.steps.checking import prove_commit
 from tilldone.errors import BadInput, Refused
-from tilldone.formats.guardrails import append_signs
+from tilldone.formats.guardrails import GUARDRAILS, append_signs
 from tilldone.formats.reader import mark
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
 from tilldone.rules.state import State
-from tilldone.rules.text import counted, listed, one_line
+from tilldone.rules.text import counted, listed
 from tilldone.system.files import remove, trim_logs
 from tilldone.system.repository import ABSENT
-from tilldone.system.secrets import mask
+from tilldone.views.commit_message import commit_message
 from tilldone.views.ralph_files import RalphFiles
 
 
@@ -81,19 +80,6 @@ def discard(run: Run) -> State:
         return state
 
 
-def commit_message(state: State) -> str:
-    subject = one_line(mask(state.task.title or state.task.goal), 72)
-    tries = counted(len(state.iterations), "iteration")
-    if not state.completed:
-        return f"{subject}\n\nUnfinished work from tilldone run {state.id}, after {tries}."
-    verify = (
-        f"\nVerified by: {one_line(mask(state.settings.verify), 500)}"
-        if state.settings.verify
-        else ""
-    )
-    return f"{subject}\n\nCompleted by tilldone run {state.id} in {tries}.{verify}"
-
-
 def _require_untouched(loop: Loop) -> None:
     """In place, a file of the work that the user has since removed would look unchanged."""
     state, repo = loop.state, loop.workspace.repo
@@ -128,7 +114,7 @@ def _handover(loop: Loop, tree: str, *, prove: bool) -> Handover:
         if not (prove and (state.settings.verify or state.settings.holdout)):
             return ()
         logs = loop.run.folder / "logs" / "accept"
-        proof = prove_commit(workspace, base, commit, logs=logs, flaky=state.flaky)
+        proof = prove_commit(workspace, state.settings, base, commit, logs=logs, flaky=state.flaky)
         trim_logs(logs)
         return () if proof.holds else proof.objections or ("The proof does not hold.",)
 

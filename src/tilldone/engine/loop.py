@@ -11,7 +11,7 @@ from typing import Self
 
 from tilldone.agents.adapter import Adapter
 from tilldone.agents.registry import adapter_for
-from tilldone.engine import checking, judging, working
+from tilldone.engine.steps import checking, judging, working
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import Interrupted, TilldoneError
 from tilldone.journal import log
@@ -42,7 +42,7 @@ class Loop:
         self.run, self.observers, self.adapters = run, observers, adapters
         self._inbox = inbox or run.received
         self._open()
-        self.workspace = Workspace(run, self.state.place, self.state.settings, self.tick)
+        self.workspace = Workspace(run, self.state.place, lambda: self.state.settings, self.tick)
 
     def __enter__(self) -> Self:
         return self
@@ -54,7 +54,6 @@ class Loop:
     def record(self, event: ev.Event) -> None:
         event = self._journal.append(event)
         self.state.apply(event)
-        self.workspace.settings = self.state.settings
         for observe in self.observers:
             observe(self.state, event)
 

@@ -3,18 +3,17 @@
 import contextlib
 from pathlib import Path
 
-from tilldone.engine.accepting import commit_message
-from tilldone.engine.handover import Handover, Piece
-from tilldone.engine.plan_runner import PlanRunner
+from tilldone.engine.handover.delivery import Handover, Piece
+from tilldone.engine.plan.runner import PlanRunner
 from tilldone.engine.plans import taken_over
-from tilldone.engine.working import GUARDRAILS
 from tilldone.errors import BadInput, Refused
-from tilldone.formats.guardrails import append_signs
+from tilldone.formats.guardrails import GUARDRAILS, append_signs
 from tilldone.journal.follow import load
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
 from tilldone.system.files import remove
+from tilldone.views.commit_message import commit_message
 
 
 def accept(run: Run, *, no_commit: bool = False, branch: str | None = None) -> PlanState:

@@ -6,33 +6,33 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from tilldone.agents.registry import adapter_for
-from tilldone.engine.checking import require_runnable
-from tilldone.engine.order import (
+from tilldone.engine.plan.history import carried, unaccepted
+from tilldone.engine.plan.runner import PlanRunner, Watcher
+from tilldone.engine.request import (
     Adapters,
-    Order,
+    RunRequest,
     changed,
     layered,
     require_installed,
     require_sound,
 )
-from tilldone.engine.plan_history import carried, unaccepted
-from tilldone.engine.plan_runner import PlanRunner, Watcher
-from tilldone.engine.prompts import read_texts
 from tilldone.engine.running import can_go_on, place_for
+from tilldone.engine.steps.checking import require_runnable
+from tilldone.engine.steps.prompts import read_texts
 from tilldone.errors import BadInput, Refused
 from tilldone.journal import log
 from tilldone.journal.follow import task_run
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
-from tilldone.rules.routing import Routing, route
 from tilldone.rules.settings import Settings
 from tilldone.rules.task import Plan
+from tilldone.rules.task_selection import TaskSelection, select_tasks
 from tilldone.system.process import end_leftovers
 from tilldone.views.ralph_files import records_folder
 
 
-def arrange(order: Order, plan: Plan) -> tuple[Routing, Settings]:
+def arrange(order: RunRequest, plan: Plan) -> tuple[TaskSelection, Settings]:
     """The tasks to run and the plan's settings. Bad input ends here, with nothing made."""
     from_plan = {"verify": plan.verify} if plan.verify else {}
     values = layered(order.saved, from_plan, order.given)
@@ -40,35 +40,38 @@ def arrange(order: Order, plan: Plan) -> tuple[Routing, Settings]:
     settings = Settings(**{**values, "max_iterations": order.given.get("max_iterations")})
     if settings.in_place:
         raise BadInput("Each task of a plan needs a worktree of its own. Leave out --in-place.")
-    routing = route(
+    selection = select_tasks(
         replace(plan, verify=settings.verify), order.picked, order.everything, settings.jobs
     )
-    if routing.problems:
-        raise BadInput("\n".join(f"{order.file}: {problem}" for problem in routing.problems[:20]))
+    if selection.problems:
+        raise BadInput("\n".join(f"{order.file}: {problem}" for problem in selection.problems[:20]))
     tasks = tuple(
         replace(
             task,
             max_iterations=task.max_iterations or order.saved.get("max_iterations"),
             promise=order.given.get("promise") or task.promise,
         )
-        for task in routing.tasks
+        for task in selection.tasks
     )
-    return routing._replace(tasks=tasks), settings
+    return selection._replace(tasks=tasks), settings
 
 
 def start(
-    order: Order, plan: Plan, watchers: Sequence[Watcher] = (), adapters: Adapters = adapter_for
+    order: RunRequest,
+    plan: Plan,
+    watchers: Sequence[Watcher] = (),
+    adapters: Adapters = adapter_for,
 ) -> PlanState:
-    routing, settings = arrange(order, plan)
+    selection, settings = arrange(order, plan)
     require_sound(settings, adapters)
-    if routing.tasks:
+    if selection.tasks:
         require_installed(settings, adapters)
     elif earlier := unaccepted(order.repo, order.file, plan):
         latest = earlier[-1].run  # an empty run would hide it from `accept`
         if not Store(order.repo).find(latest.id).is_live():
             return latest
     with (
-        begun(order, plan, routing, settings) as run,
+        begun(order, plan, selection, settings) as run,
         contextlib.closing(PlanRunner(run, watchers, adapters)) as runner,
     ):
         for watch in watchers:
@@ -78,9 +81,9 @@ def start(
 
 @contextlib.contextmanager
 def begun(
-    order: Order,
+    order: RunRequest,
     plan: Plan,
-    routing: Routing,
+    selection: TaskSelection,
     settings: Settings,
     fleet: Mapping[str, str] | None = None,
 ) -> Iterator[Run]:
@@ -95,9 +98,9 @@ def begun(
         started = ev.PlanStarted(
             format=ev.FORMAT,
             id=run.id,
-            tasks=routing.tasks,
-            left_alone=tuple(replace(task, goal="") for task in routing.left_alone),
-            groups=routing.groups,
+            tasks=selection.tasks,
+            left_alone=tuple(replace(task, goal="") for task in selection.left_alone),
+            groups=selection.groups,
             settings=settings,
             place=replace(place, base=base, origin=place.base.tree),
             texts=texts,

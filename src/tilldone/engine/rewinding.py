@@ -19,7 +19,7 @@ def rewind(run: Run, whole: Run, number: int) -> tuple[State, str]:
     state = _rewindable(run, whole)
     if run.is_live() and state.step == "rest" and state.asked:
         # Its runner is idle. Asked again, it makes the worktree ready before it rests on.
-        moved, kept = _move(state, Workspace(run, state.place, state.settings), number)
+        moved, kept = _move(state, Workspace(run, state.place, lambda: state.settings), number)
         deliver(run, moved, ev.Asked(state.asked.action))
         return state, kept.commit
     if whole.is_live():

@@ -5,20 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tilldone.agents.registry import adapter_for
-from tilldone.engine.checking import require_runnable
 from tilldone.engine.loop import Loop, Observer
-from tilldone.engine.order import Adapters, Order, changed, require_installed, require_sound
-from tilldone.engine.prompts import read_texts
+from tilldone.engine.request import Adapters, RunRequest, changed, require_installed, require_sound
+from tilldone.engine.steps.checking import require_runnable
+from tilldone.engine.steps.prompts import read_texts
 from tilldone.engine.workspace import pinned_paths
 from tilldone.errors import BadInput, BrokenEnvironment, Refused, SetupFailed
 from tilldone.journal import log
 from tilldone.journal.follow import AnyState
 from tilldone.journal.store import Run, Store
+from tilldone.project import dependencies
 from tilldone.rules import events as ev
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
 from tilldone.rules.task import Task
-from tilldone.system import dependencies
 from tilldone.system.checkout import snapshot
 from tilldone.system.files import remove
 from tilldone.system.process import end_leftovers
@@ -27,7 +27,10 @@ from tilldone.views.ralph_files import RalphFiles, records_folder
 
 
 def start(
-    order: Order, task: Task, observers: Sequence[Observer] = (), adapters: Adapters = adapter_for
+    order: RunRequest,
+    task: Task,
+    observers: Sequence[Observer] = (),
+    adapters: Adapters = adapter_for,
 ) -> State:
     settings = order.settings(task)
     require_sound(settings, adapters)
@@ -45,7 +48,7 @@ def start(
 
 
 @contextlib.contextmanager
-def begun(order: Order, task: Task, settings: Settings) -> Iterator[Run]:
+def begun(order: RunRequest, task: Task, settings: Settings) -> Iterator[Run]:
     """A new run whose journal has its first line, with its locks held."""
     repo, store = order.repo, Store(order.repo)
     texts = read_texts(settings, repo.root / repo.subdir)

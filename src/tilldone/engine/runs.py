@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from tilldone.agents.registry import adapter_for
 from tilldone.engine import accepting, plan_accepting, plans, running, steering
-from tilldone.engine.order import Adapters, Order
-from tilldone.engine.plan_runner import Watcher
+from tilldone.engine.plan.runner import Watcher
+from tilldone.engine.request import Adapters, RunRequest
 from tilldone.journal.follow import AnyState, is_plan
 from tilldone.journal.store import Run, Store
 from tilldone.rules.task import Task
@@ -13,7 +13,7 @@ from tilldone.views.notifications import Notifier
 
 
 def start(
-    order: Order, watchers: Sequence[Watcher] = (), adapters: Adapters = adapter_for
+    order: RunRequest, watchers: Sequence[Watcher] = (), adapters: Adapters = adapter_for
 ) -> AnyState:
     with Notifier() as notifier:
         if isinstance(order.work, Task):

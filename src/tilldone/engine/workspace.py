@@ -10,30 +10,40 @@ from pathlib import Path
 
 from tilldone.errors import Refused, SetupFailed
 from tilldone.journal.store import Run, state_home
+from tilldone.project import dependencies
+from tilldone.project.environment import environment
 from tilldone.rules.events import Place, Version
 from tilldone.rules.settings import Settings
 from tilldone.rules.text import printable
-from tilldone.system import dependencies, sandbox
+from tilldone.system import sandbox
 from tilldone.system.checkout import Checkout
-from tilldone.system.environment import environment
 from tilldone.system.files import read_tail, require_space, write_atomic
 from tilldone.system.process import Guardian
 from tilldone.system.repository import Repository
-from tilldone.system.site import Site, shell
+from tilldone.system.workdir import Workdir, shell
 
 SETUP_SECONDS = 30 * 60
 
 
 class Workspace:
-    """For the holder of the run's lock. It is also the proof's `Bench`."""
+    """For the holder of the run's lock. It is also the proof's `Checkouts`."""
 
     def __init__(
-        self, run: Run, place: Place, settings: Settings, tick: Callable[[], None] = lambda: None
+        self,
+        run: Run,
+        place: Place,
+        settings: Callable[[], Settings],
+        tick: Callable[[], None] = lambda: None,
     ) -> None:
-        self.run, self.place, self.settings, self._tick = run, place, settings, tick
+        self.run, self.place, self._settings, self._tick = run, place, settings, tick
         self.repo = Repository.around(Path(place.root))
         self.guardian = Guardian(run.folder)
         self._branch_at: str | None = None
+
+    @property
+    def settings(self) -> Settings:
+        """The run's settings as they are now. Only a resume changes them."""
+        return self._settings()
 
     @cached_property
     def borrowed(self) -> list[str]:
@@ -82,18 +92,20 @@ class Workspace:
         if gone:
             dependencies.bring(self.repo.root, root, gone, self.work.own / "borrowed")
 
-    def work_site(self, readable: Sequence[Path] = ()) -> Site:
-        return self._site(self.work, readable)
+    def worker_workdir(self, readable: Sequence[Path] = ()) -> Workdir:
+        return self._workdir(self.work, readable)
 
-    def spare_site(self, readable: Sequence[Path] = ()) -> Site:
-        return self._site(self.spare, readable)
+    def spare_workdir(self, readable: Sequence[Path] = ()) -> Workdir:
+        return self._workdir(self.spare, readable)
 
-    def site(self, tree: str, commit: str | None = None, readable: Sequence[Path] = ()) -> Site:
+    def clean_workdir(
+        self, tree: str, commit: str | None = None, readable: Sequence[Path] = ()
+    ) -> Workdir:
         """The spare checkout, holding exactly this tree, with untouched dependencies."""
         commit = commit or self.repo.commit(tree, [self.place.base.commit], "The work")
         self._furnish(self.spare, Version(commit, tree))
         self._set_up(self.spare, tree)
-        return self.spare_site(readable)
+        return self.spare_workdir(readable)
 
     def checkpoint(self, before: Version, message: str) -> tuple[Version, list[str], list[str]]:
         """Commit the worker's files. Returns the new version, the changed paths and warnings."""
@@ -134,25 +146,25 @@ class Workspace:
         return warnings
 
     def _set_up(self, checkout: Checkout, tree: str) -> None:
-        site, origin = self._site(checkout), self.place.origin or self.place.base.tree
+        workdir, origin = self._workdir(checkout), self.place.origin or self.place.base.tree
         if self.settings.setup:
-            self._run_setup(site, self.settings.setup)
+            self._run_setup(workdir, self.settings.setup)
         elif tree != origin and not checkout.is_users:
             changed = [change.path for change in self.repo.changes(origin, tree)]
             for command in dependencies.install_commands(checkout.root, changed):
-                self._run_setup(replace(site, cwd=site.root), command)
+                self._run_setup(replace(workdir, cwd=workdir.root), command)
 
-    def _run_setup(self, site: Site, command: str) -> None:
-        log = self.run.logs(0) / f"setup-{site.root.name}.log"
+    def _run_setup(self, workdir: Workdir, command: str) -> None:
+        log = self.run.logs(0) / f"setup-{workdir.root.name}.log"
         timeout = max(SETUP_SECONDS, self.settings.verify_timeout)
-        ended = site.run(shell(command), stdout=log, timeout=timeout)
+        ended = workdir.run(shell(command), stdout=log, timeout=timeout)
         require_space(self.run.folder)
         if ended.code or ended.timed_out:
             how = "ran out of time" if ended.timed_out else f"exited {ended.code}"
             said = printable(read_tail(log, 1200)).strip()
             raise SetupFailed(f"The setup command `{command}` {how}.\n{said}".strip())
 
-    def _site(self, checkout: Checkout, readable: Sequence[Path] = ()) -> Site:
+    def _workdir(self, checkout: Checkout, readable: Sequence[Path] = ()) -> Workdir:
         source, root, subdir = self.repo.root, checkout.root, self.place.subdir
         confine = None
         if self.settings.sandbox:
@@ -161,7 +173,7 @@ class Workspace:
                 root, hidden=[state_home()], readable=readable, source=source, holdout=holdout
             )
         env = environment(source, root, subdir)
-        return Site(root, root / subdir, env, self.guardian, confine, self._tick)
+        return Workdir(root, root / subdir, env, self.guardian, confine, self._tick)
 
     def _held_out(self, source: Path) -> list[Path]:
         holdout = self.settings.holdout

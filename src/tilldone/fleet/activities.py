@@ -8,19 +8,19 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tilldone.agents import registry
-from tilldone.engine.merge_queue import MergeQueue
-from tilldone.engine.order import require_installed, require_sound
-from tilldone.engine.plan_sharing import Sharing
-from tilldone.engine.working import GUARDRAILS
+from tilldone.engine.plan.merge_queue import MergeQueue
+from tilldone.engine.plan.sharing import Sharing
+from tilldone.engine.request import require_installed, require_sound
 from tilldone.engine.workspace import Workspace
 from tilldone.fleet.mirror import PLAN, POLL_SECONDS, Mirror, new_logs
 from tilldone.fleet.remote import Remote, Unreachable
-from tilldone.fleet.shift import Attempt, Paused, Shift
+from tilldone.fleet.task_attempt import Attempt, Paused, TaskAttempt
 from tilldone.fleet.workflow import Board, Result, board_of
+from tilldone.formats.guardrails import GUARDRAILS
 from tilldone.journal import log
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
-from tilldone.rules.schedule import Outcome
+from tilldone.rules.schedule import TaskOutcome
 from tilldone.rules.settings import Settings
 from tilldone.system.files import remove
 from tilldone.system.git import Git
@@ -71,7 +71,7 @@ class Clone:
             raise Paused
         if over or plan.asked or plan.halt or task in plan.merged or task in plan.failed:
             return self._as_it_stands(task)
-        stop = Shift(self, attempt, task).run()
+        stop = TaskAttempt(self, attempt, task).run()
         return Result({number: "failed"}, stop.halts) if stop else Result()
 
     def land(self, attempt: Attempt, number: str) -> Result:
@@ -119,7 +119,7 @@ class Clone:
     def _as_it_stands(self, task: str) -> Result:
         """The workflow may have missed something, so the next round starts from the journal."""
         plan = self.plan
-        outcome: Outcome = "merged" if task in plan.merged else "failed"
+        outcome: TaskOutcome = "merged" if task in plan.merged else "failed"
         return Result({str(plan.numbers[task]): outcome}, ends_round=True)
 
     @contextlib.contextmanager
@@ -134,6 +134,8 @@ class Clone:
         with self._merging:
             remove(run.folder / "logs")
             run.folder.mkdir(parents=True, exist_ok=True)
-            workspace = Workspace(run, self.here(plan.place, run), plan.settings, attempt.tick)
+            workspace = Workspace(
+                run, self.here(plan.place, run), lambda: plan.settings, attempt.tick
+            )
             with workspace.guardian:
                 yield MergeQueue(plan, workspace, record)

@@ -14,8 +14,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from tilldone.engine import plans, steering
-from tilldone.engine.order import Order, changed, require_sound
-from tilldone.engine.plan_runner import Watcher
+from tilldone.engine.plan.runner import Watcher
+from tilldone.engine.request import RunRequest, changed, require_sound
 from tilldone.errors import BadInput, BrokenEnvironment, Interrupted, Refused
 from tilldone.fleet.relay import hand_in, mirror_of, notice_of
 from tilldone.fleet.remote import Remote
@@ -39,14 +39,14 @@ def require_temporalio() -> None:
         )
 
 
-def submit(order: Order, fleet: Mapping[str, str], watchers: Sequence[Watcher]) -> PlanState:
+def submit(order: RunRequest, fleet: Mapping[str, str], watchers: Sequence[Watcher]) -> PlanState:
     if not (fleet.get("temporal") and fleet.get("remote")):
         raise BadInput("A fleet needs both --temporal HOST:PORT and --remote GIT_URL.")
     if not isinstance(work := order.work, Plan):
         raise BadInput("A fleet runs plans. Give a plan, or leave out --temporal and --remote.")
     order = _for_workers(order)
-    routing, settings = plans.arrange(order, work)
-    if not routing.tasks:  # no worker is needed to say so
+    selection, settings = plans.arrange(order, work)
+    if not selection.tasks:  # no worker is needed to say so
         return plans.start(order, work, watchers)
     if "jobs" not in {**order.saved, **order.given}:
         settings = replace(settings, jobs=ALL_SLOTS)
@@ -54,7 +54,7 @@ def submit(order: Order, fleet: Mapping[str, str], watchers: Sequence[Watcher]) 
     remote = Remote.named(fleet["remote"], Path.cwd())
     where = {**_reach(fleet), "remote": str(remote), "key": secrets.token_hex(8)}
     remote.git(order.repo.root, "ls-remote", remote.url, "HEAD", seconds=30)
-    with plans.begun(order, work, routing, settings, where) as run:
+    with plans.begun(order, work, selection, settings, where) as run:
         try:
             (run.folder / "remote").touch(mode=0o600)  # the URL may hold a password
             (run.folder / "remote").write_text(remote.url, encoding="utf-8")
@@ -107,7 +107,7 @@ def catch_up(store: Store) -> None:
             _note(f"{run.id}: {text}")
 
 
-def _for_workers(order: Order) -> Order:
+def _for_workers(order: RunRequest) -> RunRequest:
     """An agent that was chosen only because it is installed here means nothing to them."""
     warnings = [text for text in order.warnings if not text.startswith("No --agent was given")]
     chosen_here = len(warnings) < len(order.warnings)

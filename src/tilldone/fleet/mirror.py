@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tilldone.engine.plan_runner import Watcher
+from tilldone.engine.plan.runner import Watcher
 from tilldone.fleet.remote import Remote, Unreachable
 from tilldone.journal import log
 from tilldone.journal.follow import Follower
@@ -37,7 +37,7 @@ class Superseded(Exception):
     """Someone with a later turn has taken over, or the run has stopped."""
 
 
-class Shelf(NamedTuple):
+class JournalRef(NamedTuple):
     tip: str = ""
     size: int = 0  # of its journal
     turn: int = 0
@@ -53,15 +53,15 @@ class Mirror:
         self.follower, self.lock = Follower(run), threading.RLock()
         self.watchers: list[Watcher] = []
         self._for_people, self.pulled = for_people, 0.0
-        self._shelves: dict[str, Shelf] = {}
+        self._shelves: dict[str, JournalRef] = {}
 
     @property
     def plan(self) -> PlanState:
         assert isinstance(self.follower.state, PlanState)
         return self.follower.state
 
-    def shelf(self, name: str) -> Shelf:
-        return self._shelves.get(name, Shelf())
+    def shelf(self, name: str) -> JournalRef:
+        return self._shelves.get(name, JournalRef())
 
     def journal(self, name: str) -> Path:
         return (self.run.folder if name == PLAN else self.run.folder / name) / "journal.jsonl"
@@ -94,7 +94,7 @@ class Mirror:
                 if turn is not None and turn < old.turn:
                     raise Superseded
                 data = piece()
-                new = Shelf("", old.size + len(data), turn or old.turn)
+                new = JournalRef("", old.size + len(data), turn or old.turn)
                 subject = f"{name} {old.size} {new.size} {new.turn}"
                 tip = self._commit(old.tip, subject, commits, {**(files or {}), "journal": data})
                 flags = ("-q", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
@@ -141,7 +141,7 @@ class Mirror:
         form = ("--first-parent", "--topo-order", "--reverse", "--format=%H %s", "--stdin")
         found = _SUBJECT.findall(self.repo.git("rev-list", *form, stdin=asked.encode()))
         found.sort(key=lambda each: each[1] == PLAN)  # it comes last, since it speaks of the others
-        shelves = {name: Shelf(tip, int(end), int(turn)) for tip, name, _, end, turn in found}
+        shelves = {name: JournalRef(tip, int(end), int(turn)) for tip, name, _, end, turn in found}
         for name, shelf in shelves.items() if self._for_people else ():
             self._copy_logs(name, shelf.tip)
         pieces = self._blobs([f"{each[0]}:journal" for each in found])

@@ -10,13 +10,12 @@ import sys
 import time
 from pathlib import Path
 
-from tilldone.engine.plan_marks import Marks
-from tilldone.engine.working import GUARDRAILS
+from tilldone.engine.plan.marks import Marks
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import Refused, TilldoneError
 from tilldone.fleet.mirror import PLAN, Mirror, Superseded
 from tilldone.fleet.remote import Remote
-from tilldone.formats.guardrails import read_people_text
+from tilldone.formats.guardrails import GUARDRAILS, read_people_text
 from tilldone.journal.follow import task_run
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
@@ -137,7 +136,7 @@ class Relay:
         notice_of(self.run).unlink(missing_ok=True)
 
     def _point(self, place: ev.Place, version: ev.Version) -> str:
-        Workspace(self.run, place, self.plan.settings).point_branch_at(version.commit)
+        Workspace(self.run, place, lambda: self.plan.settings).point_branch_at(version.commit)
         return version.commit
 
 

@@ -24,7 +24,7 @@ from tilldone.fleet import server
 from tilldone.fleet.activities import Clone
 from tilldone.fleet.mirror import Superseded
 from tilldone.fleet.remote import Remote, Unreachable
-from tilldone.fleet.shift import Attempt, Paused
+from tilldone.fleet.task_attempt import Attempt, Paused
 from tilldone.fleet.workflow import Board, PlanWorkflow, Result, Ticket, merge_queue_of
 from tilldone.journal.store import state_home
 from tilldone.system import locks, secrets

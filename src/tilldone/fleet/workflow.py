@@ -13,7 +13,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 from tilldone.rules.plan_state import PlanState
-from tilldone.rules.schedule import Outcome, Schedule
+from tilldone.rules.schedule import Schedule, TaskOutcome
 
 # A task takes 12 events, and Temporal warns at 10,240. It allows 2,000 pending activities.
 ROUND_TASKS, ROUND_EVENTS = 500, 7_000
@@ -39,7 +39,7 @@ class Board:
 
 @dataclass(frozen=True)
 class Result:
-    outcomes: dict[str, Outcome] = field(default_factory=dict)  # none yet: it is ready to land
+    outcomes: dict[str, TaskOutcome] = field(default_factory=dict)  # none yet: it is ready to land
     ends_round: bool = False
 
 

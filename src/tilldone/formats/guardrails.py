@@ -9,6 +9,7 @@ from tilldone.rules.signs import unknown
 from tilldone.rules.task import Sign
 from tilldone.rules.text import one_line
 
+GUARDRAILS = ".ralph/guardrails.md"
 HEADER = "# Guardrails\nLessons that every worker reads. Edit them freely.\n"
 MAX_FIELD = 2000
 

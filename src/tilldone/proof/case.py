@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from tilldone.rules.evidence import Check
+from tilldone.rules.evidence import VerifyResult
 from tilldone.system.git import Git
-from tilldone.system.site import Site
+from tilldone.system.workdir import Workdir
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +23,9 @@ class Case:
     timeout: float
     logs: Path  # a folder for this proof's logs
     memo: Path  # a folder that lasts for the whole run
-    baseline: tuple[Check, Path] | None  # its check and log; None has it run on `base`
+    baseline: tuple[VerifyResult, Path] | None  # its check and log; None has it run on `base`
 
 
-class Bench(Protocol):
-    def site(self, tree: str) -> Site:
+class Checkouts(Protocol):
+    def clean_workdir(self, tree: str) -> Workdir:
         """The one spare checkout, reset to exactly this tree and set up. Raises `SetupFailed`."""

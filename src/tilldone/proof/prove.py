@@ -8,7 +8,7 @@ from msgspec.structs import replace as amend
 
 from tilldone.errors import SetupFailed
 from tilldone.proof.canary import Canary
-from tilldone.proof.case import Bench, Case
+from tilldone.proof.case import Case, Checkouts
 from tilldone.proof.census import Census, homes, names
 from tilldone.proof.checks import Checks, Keep, Matcher, Original, glob_for, matcher
 from tilldone.proof.conventions import is_code, sounds_like_program
@@ -21,7 +21,7 @@ from tilldone.proof.trials import Trial, Trials
 from tilldone.rules.evidence import Held, Proof
 from tilldone.rules.text import listed, printable
 
-__all__ = ["Bench", "Case", "prove"]
+__all__ = ["Case", "Checkouts", "prove"]
 
 _TOLERANT: tuple[Held, str] = "not_checked", "Canary: verify passes even when tests fail."
 _HOLDOUT_FAILED = (
@@ -30,7 +30,7 @@ _HOLDOUT_FAILED = (
 )
 
 
-def prove(case: Case, bench: Bench) -> Proof:
+def prove(case: Case, bench: Checkouts) -> Proof:
     trials, work = Trials(case, bench), Tree(case.git, case.commit)
     clean = _clean(case, trials, work)
     if isinstance(clean, Proof):

@@ -8,24 +8,24 @@ import msgspec
 from msgspec import Struct
 
 from tilldone.errors import SetupFailed
-from tilldone.proof.case import Bench, Case
+from tilldone.proof.case import Case, Checkouts
 from tilldone.proof.checks import matcher
 from tilldone.proof.conventions import is_code, is_never_output
 from tilldone.proof.report import Report
 from tilldone.proof.trees import TEXT_BYTES, Tree
 from tilldone.proof.verify import run_verify
-from tilldone.rules.evidence import Check
+from tilldone.rules.evidence import VerifyResult
 from tilldone.rules.text import encodable
 
 
 class Trial(Struct, frozen=True):
-    check: Check
+    check: VerifyResult
     report: Report
     rewritten: frozenset[str] = frozenset()  # likely checks that the run itself changed
 
 
 class Trials:
-    def __init__(self, case: Case, bench: Bench) -> None:
+    def __init__(self, case: Case, bench: Checkouts) -> None:
         self.case, self.bench = case, bench
         self._made: dict[str, Trial] = {}
         self._count = 0
@@ -38,19 +38,19 @@ class Trials:
         try:
             return self.keep(tree, self.afresh(tree, label, command), command)
         except SetupFailed as error:
-            return Trial(Check(exit_code=1, excerpt=str(error)), Report())
+            return Trial(VerifyResult(exit_code=1, excerpt=str(error)), Report())
 
     def afresh(self, tree: Tree, label: str, command: str | None = None) -> Trial:
         self._count += 1
         log = self.case.logs / f"{self._count}-{label}.log"
-        site = self.bench.site(tree.id)
+        workdir = self.bench.clean_workdir(tree.id)
         watched = {
-            path: _digest(site.root / path)
+            path: _digest(workdir.root / path)
             for path, entry in tree.files.items()
             if entry.size < TEXT_BYTES and (is_never_output(path) or self.protected(path))
         }
-        check = run_verify(site, command or self.case.verify, log, self.case.timeout)
-        rewritten = (path for path, was in watched.items() if _digest(site.root / path) != was)
+        check = run_verify(workdir, command or self.case.verify, log, self.case.timeout)
+        rewritten = (path for path, was in watched.items() if _digest(workdir.root / path) != was)
         return Trial(check, Report.load(log), frozenset(map(encodable, rewritten)))
 
     def recall(self, tree: Tree, command: str | None = None) -> Trial | None:

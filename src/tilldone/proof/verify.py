@@ -9,10 +9,10 @@ from pathlib import Path
 from tilldone.proof import junit
 from tilldone.proof.report import Event, gather, read_events
 from tilldone.proof.runners import RUNNERS
-from tilldone.rules.evidence import Check
+from tilldone.rules.evidence import VerifyResult
 from tilldone.rules.failures import GAP, excerpt, fingerprint
 from tilldone.system.secrets import masked
-from tilldone.system.site import Site, shell
+from tilldone.system.workdir import Workdir, shell
 
 END_BYTES = 2**17  # how much is read from each end of a long log
 SEARCHED_BYTES = 2**26  # how much of its middle is searched for errors
@@ -27,21 +27,23 @@ _NOTHING_TO_RUN = re.compile(
 )
 
 
-def run_verify(site: Site, command: str, log: Path, timeout: float) -> Check:
+def run_verify(workdir: Workdir, command: str, log: Path, timeout: float) -> VerifyResult:
     """The tests' names are left beside the log, for `Report.load`."""
-    root = os.path.realpath(site.root)
+    root = os.path.realpath(workdir.root)
     with tempfile.TemporaryDirectory(prefix="tilldone-", ignore_cleanup_errors=True) as made:
         scratch = Path(made)
         channel = scratch / "report"
         channel.touch()
         start = channel.stat().st_mtime  # by the file system's clock, which lags the real one
-        env = {**site.env, "TILLDONE_REPORT": str(channel), "TILLDONE_ROOT": root}
+        env = {**workdir.env, "TILLDONE_REPORT": str(channel), "TILLDONE_ROOT": root}
         for instrument in dict.fromkeys(runner.instrument for runner in RUNNERS):
             instrument(env, scratch)
-        earlier = junit.recent(start, site.cwd, command)  # written within that clock's last tick
-        ended = site.run(shell(command), stdout=log, timeout=timeout, env=env, writable=[scratch])
+        earlier = junit.recent(start, workdir.cwd, command)  # written within that clock's last tick
+        ended = workdir.run(
+            shell(command), stdout=log, timeout=timeout, env=env, writable=[scratch]
+        )
         output = _sample(log).replace(root + "/", "")
-        written = junit.recent(start, site.cwd, command) - earlier
+        written = junit.recent(start, workdir.cwd, command) - earlier
         events = _events(channel, junit.read(written), output)
         report = gather(events, root)
     report.messages = masked(report.messages)
@@ -52,7 +54,7 @@ def run_verify(site: Site, command: str, log: Path, timeout: float) -> Check:
     empty = not (report.tests or report.broken) and bool(
         said or (report.runners and not unexplained)
     )
-    return Check(
+    return VerifyResult(
         exit_code=ended.code,
         timed_out=ended.timed_out,
         seconds=ended.seconds,

@@ -49,7 +49,7 @@ _DISOWNED = re.compile(
 )
 
 
-class Report(Struct, frozen=True):
+class WorkerReport(Struct, frozen=True):
     exit_code: int | None = None  # of the verify command, as the worker saw it
     summary: str = ""
 
@@ -58,7 +58,7 @@ class Claims(Struct, frozen=True, kw_only=True, omit_defaults=True):
     promised: bool = False
     blocked: str | None = None  # the reason for giving up
     gutter: bool = False
-    report: Report | None = None
+    report: WorkerReport | None = None
     near_miss: str = ""  # why something that looked like the promise did not count
 
 
@@ -268,12 +268,12 @@ def _find_report(text: str) -> tuple[dict[str, Any], int, int] | None:
     return None
 
 
-def _report(text: str) -> Report | None:
+def _report(text: str) -> WorkerReport | None:
     if not (found := _find_report(text)):
         return None
     verify, summary = found[0].get("verify"), found[0].get("summary")
     code = verify.get("exit_code") if isinstance(verify, dict) else None
-    return Report(
+    return WorkerReport(
         code if type(code) is int and abs(code) < 2**31 else None,
         one_line(summary, 300) if isinstance(summary, str) else "",
     )

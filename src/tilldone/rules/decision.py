@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from tilldone.rules import budget
 from tilldone.rules.events import Decided, StopReason
-from tilldone.rules.evidence import Check
+from tilldone.rules.evidence import VerifyResult
 from tilldone.rules.signs import learned, unknown
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.task import Sign
@@ -140,7 +140,7 @@ def _earlier_rejections(state: State) -> int:
     return sum(1 for it in earlier if it.verdict and not it.verdict.approves)
 
 
-def _failed_check(now: Iteration) -> Check | None:
+def _failed_check(now: Iteration) -> VerifyResult | None:
     return next((check for check in now.checks if not check.passed), None)
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tilldone.rules.claims import Claims
-from tilldone.rules.evidence import Check, Proof, Review, Verdict
+from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
 from tilldone.rules.settings import Settings
 from tilldone.rules.stream import Context, Fault, Role
 from tilldone.rules.task import Sign, Task
@@ -74,7 +74,7 @@ class Prepared(Event, tag="prepared", frozen=True):
 
 
 class Baselined(Event, tag="baselined", frozen=True):
-    check: Check
+    check: VerifyResult
     warnings: tuple[str, ...] = ()
 
 
@@ -96,7 +96,7 @@ class Checkpointed(Event, tag="checkpointed", frozen=True):
 
 
 class Verified(Event, tag="verified", frozen=True):
-    check: Check
+    check: VerifyResult
 
 
 class Reviewed(Event, tag="reviewed", frozen=True):

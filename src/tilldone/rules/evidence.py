@@ -17,7 +17,7 @@ class Tally(Struct, frozen=True):
         return self.passed + self.failed + self.skipped
 
 
-class Check(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class VerifyResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One run of a verify command."""
 
     exit_code: int

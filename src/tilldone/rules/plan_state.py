@@ -1,12 +1,13 @@
 """The state of a plan's run: its events, folded, beside the states of its tasks."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from msgspec.structs import replace
 
 from tilldone.rules import events as ev
+from tilldone.rules.lifecycle import Lifecycle
 from tilldone.rules.schedule import Schedule
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
@@ -17,14 +18,10 @@ TaskStatus = Literal["waiting", "running", "merged", "landed", "failed", "blocke
 ONE_TASK = "For task {} only: "  # begins steering that the other tasks do not hear
 
 
-class PlanState:
+class PlanState(Lifecycle):
     def __init__(self, start: ev.PlanStarted) -> None:
-        self.start, self.id, self.place, self.settings = (
-            start,
-            start.id,
-            start.place,
-            start.settings,
-        )
+        super().__init__(start)
+        self.start = start
         self.tasks = {task.id: task for task in start.tasks}
         self.numbers = {task.id: number for number, task in enumerate(start.tasks, 1)}
         self.states: dict[str, State] = {}  # filled by whoever reads the tasks' journals
@@ -33,26 +30,21 @@ class PlanState:
         self.failed: dict[str, ev.TaskStopped] = {}
         self.stops: dict[str, list[ev.TaskStopped]] = {}  # from before a resume too
         # The merge queue. The first `landed` of the merged tasks are on the branch.
-        self.base = start.place.base
         self.merged: dict[str, ev.Merged] = {}
         self.landed = 0
-        self.head = self.tip = self.base  # of the branch, and of the queue
+        self.tip = self.base  # of the queue; `head` is that of the branch
         self.check_seconds = 0.0
         self.suspects: list[str] = []  # checks that a batch has failed
         self.returned: dict[str, ev.Returned] = {}
         self.offers: Counter[tuple[str, str]] = Counter()  # how often a task's tree was returned
         # The run as a whole.
         self.steering: list[ev.Steered] = []
-        self.asked: ev.Asked | None = None
-        self.now, self.seconds, self.resumes = start.at, 0.0, 0
-        self.stop: ev.Stopped | None = None
-        self.accepting: ev.Accepting | None = None
-        self.accepted: ev.Accepted | None = None
-        self.discarded = False
+        self.seconds = 0.0
+        self.resumes = 0
 
     @property
-    def completed(self) -> bool:
-        return self.stop is not None and self.stop.reason == "completed"
+    def fleet(self) -> Mapping[str, str]:
+        return self.start.fleet
 
     @property
     def paused(self) -> bool:
@@ -80,29 +72,20 @@ class PlanState:
     def apply(self, event: ev.Event) -> None:
         if not (self.stop or self.paused or isinstance(event, ev.Resumed)):
             self.seconds += max(0.0, event.at - self.now)
-        self.now = event.at
         self._apply_to_tasks(event)
         match event:
             case ev.Steered():
                 self.steering.append(event)
-            case ev.Asked():
-                self.asked = None if event.action == "go_on" else event
             case ev.Stopped():
-                self.stop, self.running = event, set()
+                self.running = set()
             case ev.Resumed():
                 # After a kill, what had failed stays so. After a stop, it gets another try.
                 killed = self.stop is None or self.stop.reason == "interrupted"
                 self.failed = {t: s for t, s in self.failed.items() if killed and not s.halts}
                 self.offers = self.offers if killed else Counter()
-                self.settings, self.running = event.settings, set()
-                self.stop = self.asked = None
+                self.running = set()
                 self.resumes += 1
-            case ev.Accepting():
-                self.accepting = event
-            case ev.Accepted():
-                self.accepted = event
-            case ev.Discarded():
-                self.discarded = True
+        self.apply_lifecycle(event)
 
     def _apply_to_tasks(self, event: ev.Event) -> None:
         match event:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 # merged: tasks that need it may start. again: it is to be run once more. failed: it is over.
-Outcome = Literal["merged", "again", "failed"]
+TaskOutcome = Literal["merged", "again", "failed"]
 
 
 class Schedule:
@@ -48,7 +48,7 @@ class Schedule:
                 taken.append(task)
         return taken
 
-    def settle(self, task: str, outcome: Outcome) -> None:
+    def settle(self, task: str, outcome: TaskOutcome) -> None:
         before, self._status[task] = self._status[task], outcome
         if before == "running":
             self._running -= Counter([self._rank[task][0]])

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tilldone.rules import events as ev
-from tilldone.rules.evidence import Check, Proof, Review, Verdict
+from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
+from tilldone.rules.lifecycle import Lifecycle
 from tilldone.rules.settings import FIERCE_ITERATIONS, Settings
 from tilldone.rules.signs import with_signs
 from tilldone.rules.stream import Context
@@ -25,7 +26,7 @@ class Iteration:
     usage: Usage
     context: Context | None
     checkpoint: ev.Checkpointed | None = None
-    checks: list[Check] = field(default_factory=list)
+    checks: list[VerifyResult] = field(default_factory=list)
     proof: Proof | None = None
     review: Review | None = None
     verdict: Verdict | None = None
@@ -51,17 +52,16 @@ class Stretch:
     unanswered: list[ev.Unanswered] = field(default_factory=list)
 
 
-class State:
+class State(Lifecycle):
     def __init__(self, start: ev.RunStarted) -> None:
+        super().__init__(start)
         self.start = start
-        self.id, self.task, self.place = start.id, start.task, start.place
-        self.settings = start.settings
+        self.task = start.task
         self.warnings = list(start.warnings)
         self.resumes: list[ev.Resumed] = []
         # The work.
-        self.base = self.head = start.place.base
         self.prepared = self.touched = False  # touched: by a worker, finished or not
-        self.baseline: Check | None = None
+        self.baseline: VerifyResult | None = None
         self.iterations: list[Iteration] = []
         self.stretch = Stretch()
         # What is known of each tree, so that nothing is asked twice.
@@ -82,20 +82,14 @@ class State:
         self.activity = ""
         self.context: Context | None = None
         self.restart = False
-        self.asked: ev.Asked | None = None
         self.fault: ev.Faulted | None = None
         self.waiting: ev.Waiting | None = None
         # What it has cost.
-        self.now = start.at
         self.seconds = self.seconds_waiting = 0.0
         self.usage_before_step = self.step_usage = self._unassigned = Usage()
         self.elsewhere = ev.SpentElsewhere(Usage())
         # How it ended.
         self.ending: ev.Stopped | None = None  # decided, with the closing gate still to come
-        self.stop: ev.Stopped | None = None
-        self.accepting: ev.Accepting | None = None
-        self.accepted: ev.Accepted | None = None
-        self.discarded = False
 
     @property
     def usage(self) -> Usage:
@@ -114,10 +108,6 @@ class State:
         """The iteration under way, or the one about to be."""
         settled = not (self.undecided or self.ending or self.stop)
         return len(self.iterations) + settled
-
-    @property
-    def completed(self) -> bool:
-        return self.stop is not None and self.stop.reason == "completed"
 
     @property
     def verifier_on(self) -> bool:
@@ -144,10 +134,10 @@ class State:
             gap = max(0.0, event.at - self.now)
             self.seconds += gap
             self.seconds_waiting += gap if self.step == "wait" else 0
-        self.now = event.at
         self._apply_work(event)
         self._apply_trouble(event)
         self._apply_course(event)
+        self.apply_lifecycle(event)
 
     def _apply_work(self, event: ev.Event) -> None:
         match event:
@@ -209,22 +199,14 @@ class State:
             case ev.Steered():
                 self.steering += [] if event.text in self.steering else [event.text]
                 self.restart = self.restart or event.now
-            case ev.Asked():
-                self.asked = None if event.action == "go_on" else event
             case ev.SpentElsewhere():
                 self.elsewhere = event
             case ev.Moved():
                 self._move(event)
             case ev.Stopped():
-                self.stop, self.step = event, None
+                self.step = None
             case ev.Resumed():
                 self._resume(event)
-            case ev.Accepting():
-                self.accepting = event
-            case ev.Accepted():
-                self.accepted = event
-            case ev.Discarded():
-                self.discarded = True
 
     def _settle_usage(self) -> None:
         """A worker's spending waits for its iteration to exist; a judge's joins the last one."""
@@ -288,7 +270,7 @@ class State:
             self.stretch = Stretch(len(self.iterations) - bool(self.undecided))
             self.ending = self.fault = self.waiting = None
         self._settle_usage()
-        self.stop = self.asked = self.step = None
+        self.step = None
         if before != self.settings:  # the change may well be the cure for what was in the way
             self._reopen(before)
             self.ending = self.fault = self.waiting = None

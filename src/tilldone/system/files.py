@@ -98,3 +98,7 @@ def require_space(folder: Path) -> None:
     out_of_inodes = disk.f_files and disk.f_favail < 8
     if out_of_inodes or (disk.f_blocks and disk.f_bavail * disk.f_frsize < LOW_DISK_BYTES):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+
+
+def is_virtualenv(folder: Path) -> bool:
+    return os.path.isfile(folder / "pyvenv.cfg") or os.path.isdir(folder / "conda-meta")

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tilldone.errors import BrokenEnvironment
+from tilldone.system.files import is_virtualenv
 from tilldone.system.git import Git, plain_environment
-from tilldone.system.manifests import is_virtualenv
 from tilldone.system.process import Guardian
-from tilldone.system.site import Confine, shell
+from tilldone.system.workdir import Confine, shell
 
 # What may be done below each path. The rule for the deepest path holds.
 Rules = dict[Path, Literal["write", "read", "hide"]]

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tilldone.journal.follow import AnyState
-from tilldone.rules.evidence import Check
+from tilldone.rules.evidence import VerifyResult
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.quantities import show_duration, show_money, show_tokens
 from tilldone.rules.state import State
@@ -112,7 +112,7 @@ def _clock(seconds: float) -> str:
     return show_duration(int(seconds))
 
 
-def _last_check(state: State) -> Check | None:
+def _last_check(state: State) -> VerifyResult | None:
     checked = (it.checks[0] for it in reversed(state.iterations[-2:]) if it.checks)
     return None if state.moved else next(checked, state.baseline)
 

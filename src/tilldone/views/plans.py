@@ -12,10 +12,10 @@ from tilldone.rules import events as ev
 from tilldone.rules.decision import CODES
 from tilldone.rules.plan_state import PlanState, TaskStatus
 from tilldone.rules.quantities import show_duration
-from tilldone.rules.routing import Routing
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
 from tilldone.rules.task import Task
+from tilldone.rules.task_selection import TaskSelection
 from tilldone.rules.text import counted, listed, one_line
 from tilldone.views import ralph_files, summary
 from tilldone.views.record import Record, plain, record_of, timestamp, usage_of
@@ -82,19 +82,19 @@ def _task_record(plan: PlanState, task: Task, status: TaskStatus, why: str, live
     return record
 
 
-def briefing(file: str, routing: Routing, settings: Settings, rights: str) -> Iterator[str]:
-    yield f"  Plan     {file}: {counted(len(routing.tasks), 'task')}, {settings.jobs} at a time"
+def briefing(file: str, selection: TaskSelection, settings: Settings, rights: str) -> Iterator[str]:
+    yield f"  Plan     {file}: {counted(len(selection.tasks), 'task')}, {settings.jobs} at a time"
     for line in summary.briefing(Task(goal=""), settings, rights):
         if line.split()[0] in ("Agent", "Rights", "Setup", "Holdout", "Limits"):
             yield line.replace("iterations,", "iterations a task unless it has its own cap,")
-    for task in routing.tasks:
+    for task in selection.tasks:
         after = f" (after {listed(task.depends)})" if task.depends else ""
         yield f"  {task.id}  {one_line(task.title, 60)}{after}"
         yield f"      verify: {task.verify or settings.verify or 'none; the judges decide'}"
-    judged = any(not (task.verify or settings.verify) for task in routing.tasks)
+    judged = any(not (task.verify or settings.verify) for task in selection.tasks)
     if (judged or settings.fierce) and not (settings.budget or settings.max_cost):
         yield "Note: judges spend tokens too, and no budget is set. Consider --budget +500k."
-    yield from left_alone(routing.left_alone)
+    yield from left_alone(selection.left_alone)
 
 
 def left_alone(tasks: tuple[Task, ...]) -> Iterator[str]:

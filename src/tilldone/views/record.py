@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from tilldone.journal.log import encode
 from tilldone.rules.decision import CODES
 from tilldone.rules.events import FORMAT
-from tilldone.rules.evidence import Check, Proof, Verdict
+from tilldone.rules.evidence import Proof, Verdict, VerifyResult
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.usage import Usage
@@ -130,7 +130,7 @@ def _proof(state: State) -> Record:
     return {**asdict(proof), "notes": [*proof.notes, *advice.unproven(state)]}
 
 
-def _check(check: Check) -> Record:
+def _check(check: VerifyResult) -> Record:
     return {
         "exit_code": check.exit_code,
         "timed_out": check.timed_out,

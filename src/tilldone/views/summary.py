@@ -5,7 +5,7 @@ from datetime import datetime
 
 from tilldone.rules import events as ev
 from tilldone.rules.decision import CODES
-from tilldone.rules.evidence import Check, Proof
+from tilldone.rules.evidence import Proof, VerifyResult
 from tilldone.rules.quantities import show_duration, show_money, show_tokens
 from tilldone.rules.settings import FIERCE_ITERATIONS, Settings
 from tilldone.rules.state import Iteration, State
@@ -115,7 +115,7 @@ def narration(state: State, event: ev.Event) -> Iterator[str]:
     yield from (f"Note: {warning}" for warning in getattr(event, "warnings", ()))
 
 
-def outcome(check: Check) -> str:
+def outcome(check: VerifyResult) -> str:
     word = "passes" if check.passed else f"fails (exit {check.exit_code})"
     tests = check.tests
     tally = f", {tests.passed} of {counted(tests.total, 'test')} passing" if tests else ""

@@ -14,7 +14,7 @@ from tilldone.agents.tail import Tail
 from tilldone.rules.stream import AgentEvent, Fault, Final, ToolCall, ToolResult
 from tilldone.rules.usage import Usage
 from tilldone.system.process import Exit
-from tilldone.system.site import Site
+from tilldone.system.workdir import Workdir
 
 CHUNK = 128 * 1024
 READ_SECONDS = 0.1  # in one tick
@@ -24,7 +24,7 @@ LAST_BYTES = 2 * 2**20
 Watch = Callable[[Sequence[AgentEvent]], bool]
 
 
-class Turn(Struct, frozen=True):
+class AgentResult(Struct, frozen=True):
     exit: Exit
     message: str  # the final message, or its end
     usage: Usage
@@ -33,15 +33,17 @@ class Turn(Struct, frozen=True):
     error: str = ""  # if it did not finish: its last error, or the end of its stderr
 
 
-def attend(adapter: Adapter, site: Site, transcript: Path, timeout: float, watch: Watch) -> Turn:
+def run_agent(
+    adapter: Adapter, workdir: Workdir, transcript: Path, timeout: float, watch: Watch
+) -> AgentResult:
     """`watch` gets the new events every tick and after the end. True ends the process."""
     request = adapter.request
     errors = transcript.with_suffix(".err")
     errors.unlink(missing_ok=True)  # an earlier attempt's
-    adapter.env, adapter.stderr = site.env, Tail(errors)
+    adapter.env, adapter.stderr = workdir.env, Tail(errors)
     launch = adapter.launch()
     follower = _Follower(adapter, transcript, watch)
-    ended = site.run(
+    ended = workdir.run(
         launch.argv,
         stdin=request.prompt_file,
         stdout=transcript,
@@ -50,7 +52,7 @@ def attend(adapter: Adapter, site: Site, transcript: Path, timeout: float, watch
         writable=[adapter.home / path for path in adapter.state],
         watch=follower.tick,
         env={
-            **{name: site.env.get(name, value) for name, value in launch.env.items()},
+            **{name: workdir.env.get(name, value) for name, value in launch.env.items()},
             "TILLDONE_ROLE": request.role,
             "TILLDONE_ITERATION": str(request.iteration),
             "TILLDONE_TASK_ID": request.task_id,
@@ -58,7 +60,7 @@ def attend(adapter: Adapter, site: Site, transcript: Path, timeout: float, watch
             "TILLDONE_PROMPT_FILE": str(request.prompt_file),
         },
     )
-    follower.catch_up(site.tick)
+    follower.catch_up(workdir.tick)
     return follower.close(ended)
 
 
@@ -88,7 +90,7 @@ class _Follower:
             tick()
             self.watch(self._note(self._read()))
 
-    def close(self, ended: Exit) -> Turn:
+    def close(self, ended: Exit) -> AgentResult:
         adapter = self.adapter
         stderr = Tail(adapter.stderr.path).read(8192).decode(errors="replace")
         events = self._note([*self._read(), *adapter.poll(), *adapter.finish(ended.code, stderr)])
@@ -98,7 +100,7 @@ class _Follower:
         self.watch([*events, *self.meter.close()])
         finished = (normal or adapter.done) and not self.fault
         error = "" if finished else (adapter.error or stderr).strip()[-1000:]
-        return Turn(ended, self.message, self.meter.usage, self.fault, finished, error)
+        return AgentResult(ended, self.message, self.meter.usage, self.fault, finished, error)
 
     def _read(self) -> list[AgentEvent]:
         events: list[AgentEvent] = []

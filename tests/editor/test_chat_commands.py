@@ -1,6 +1,6 @@
 import pytest
 
-from tilldone.editor.wishes import wish_in
+from tilldone.editor.chat_commands import wish_in
 
 
 @pytest.mark.parametrize(
@@ -24,8 +24,8 @@ from tilldone.editor.wishes import wish_in
     ],
 )
 def test_a_request_starts_a_loop_on_what_it_names(prompt, target):
-    wish = wish_in(prompt)
-    assert (wish.action, wish.target) == ("start", target)
+    command = wish_in(prompt)
+    assert (command.action, command.target) == ("start", target)
 
 
 @pytest.mark.parametrize(

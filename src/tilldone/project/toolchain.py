@@ -7,11 +7,11 @@ import shlex
 import shutil
 from pathlib import Path
 
-from tilldone.rules.evidence import Check
-from tilldone.system import manifests
+from tilldone.project import manifests
+from tilldone.project.manifests import PYTHON_MANIFESTS, read, table, upwards
+from tilldone.rules.evidence import VerifyResult
 from tilldone.system.git import Git
-from tilldone.system.manifests import PYTHON_MANIFESTS, read, table, upwards
-from tilldone.system.site import Site
+from tilldone.system.workdir import Workdir
 
 PYTHON_TOOLS = ("pytest", "unittest", "mypy", "ruff", "tox", "nox", "coverage", "flake8", "pylint")
 PROGRAMS = (*PYTHON_TOOLS, "python3", "python", "npm", "node", "go", "cargo", "make", "uv")
@@ -45,70 +45,76 @@ FIRST_IN_PIPE = re.compile(r"\s*([\w.-]+)[^|;&\n]*(?:2>&1 *)?\|(?!\|)")
 NOT_DEPENDENCIES = re.compile(r"(?m)\b(?:name|packages|py[-_]modules|source|include) ?=.*|#.*")
 
 
-def why_verify_cannot_run(command: str, check: Check, site: Site, source: Path) -> str | None:
+def why_verify_cannot_run(
+    command: str, check: VerifyResult, workdir: Workdir, source: Path
+) -> str | None:
     """The cause and the fix; None for a failure that the work could mend."""
     if check.timed_out:
         return None
     could_not_start = check.exit_code in (126, 127) or re.search(r"Error 12[67]\b", check.excerpt)
     missing = NOT_STARTED.findall(NOT_OPENED.sub(r"sh: ./\1: not found", check.excerpt))
-    for name in missing + _missing_in_pipe(command, site):
+    for name in missing + _missing_in_pipe(command, workdir):
         named = name in re.split(r"[\s;&|()]+", command) and not (check.passed and "||" in command)
-        if (could_not_start or named) and (why := _why_not_started(name, site, source)):
+        if (could_not_start or named) and (why := _why_not_started(name, workdir, source)):
             return why
     for python, node in MISSING_MODULE.findall(check.excerpt) if not check.passed else ():
-        if why := _python_module(python, command, site) if python else _node_module(node, site):
+        if (
+            why := _python_module(python, command, workdir)
+            if python
+            else _node_module(node, workdir)
+        ):
             return why
     ran = check.passed or (check.tests and check.tests.total)
     if not ran and (said := MISTYPED.search(check.excerpt)):
-        fix = suggest_verify(site.cwd)
+        fix = suggest_verify(workdir.cwd)
         other = f" This project's tests seem to run with: {fix}" if fix and fix != command else ""
         return f"The verify command cannot run: {said[0].strip()[:300]}\nCorrect --verify.{other}"
     return None
 
 
-def _missing_in_pipe(command: str, site: Site) -> list[str]:
+def _missing_in_pipe(command: str, workdir: Workdir) -> list[str]:
     """A pipe takes its last program's status, so it can pass though the first does not exist."""
     first = FIRST_IN_PIPE.match(command)
     builtin = ("cd", "set", "export", "source", ".", "exec", "command", "time", "eval", "type")
     keyword = ("if", "for", "while", "until", "case")
     if not first or first[1] in builtin + keyword or command[first.end(1)] not in " |":
         return []
-    return [] if _which(first[1], site) else [first[1]]
+    return [] if _which(first[1], workdir) else [first[1]]
 
 
-def _which(name: str, site: Site) -> str | None:
-    return shutil.which(name, path=site.env.get("PATH"))
+def _which(name: str, workdir: Workdir) -> str | None:
+    return shutil.which(name, path=workdir.env.get("PATH"))
 
 
-def _why_not_started(name: str, site: Site, source: Path) -> str | None:
+def _why_not_started(name: str, workdir: Workdir, source: Path) -> str | None:
     cause = f"The verify command needs `{name}`, which"
-    path = Path(os.path.normpath(site.cwd / name))
+    path = Path(os.path.normpath(workdir.cwd / name))
     if "/" in name and os.path.exists(path):
         return (
             None if os.access(path, os.X_OK) else f"{cause} is not executable. Run chmod +x on it."
         )
-    if "/" in name and path.is_relative_to(site.root):
-        relative = path.relative_to(site.root)
+    if "/" in name and path.is_relative_to(workdir.root):
+        relative = path.relative_to(workdir.root)
         if os.path.exists(source / relative):
             return f"{cause} git ignores. Add --copy {shlex.quote(str(relative))}."
         if not {"node_modules", ".venv", "venv"} & set(relative.parts):
             return None  # a file of the project, which the task may create
-    elif "/" not in name and _which(name, site):
+    elif "/" not in name and _which(name, workdir):
         return None
     cause += " is not installed."
-    packages = [f for f in upwards(site.root, site.cwd) if manifests.node_dependencies(f)]
+    packages = [f for f in upwards(workdir.root, workdir.cwd) if manifests.node_dependencies(f)]
     if path.name in PYTHON_TOOLS or "venv/" in name:
-        return f"{cause} {_python_setup(site, path.name)}"
-    close = difflib.get_close_matches(name, [p for p in PROGRAMS if _which(p, site)], 1, 0.65)
+        return f"{cause} {_python_setup(workdir, path.name)}"
+    close = difflib.get_close_matches(name, [p for p in PROGRAMS if _which(p, workdir)], 1, 0.65)
     if close and name not in ("pnpm", "npx"):
         return f"{cause} Did you mean `{close[0]}`? Correct --verify, or install it."
     if packages and name not in (*PROGRAMS, "pnpm", "yarn", "bun"):
-        return f"{cause} Check the spelling. {_node_setup(site, packages[0])}"
+        return f"{cause} Check the spelling. {_node_setup(workdir, packages[0])}"
     return f"{cause} Correct --verify, or install it, or give a --setup command that does."
 
 
-def _python_module(module: str, command: str, site: Site) -> str | None:
-    folders = upwards(site.root, site.cwd)
+def _python_module(module: str, command: str, workdir: Workdir) -> str | None:
+    folders = upwards(workdir.root, workdir.cwd)
     if "." in module or any(
         (f / module).exists() or (f / f"{module}.py").exists() for f in folders
     ):
@@ -120,11 +126,11 @@ def _python_module(module: str, command: str, site: Site) -> str | None:
         for file in (*(folder / name for name in PYTHON_MANIFESTS), *folder.glob("*require*.txt"))
     )
     if declared and any((folder / "src" / module / "__init__.py").is_file() for folder in folders):
-        return f"{cause} {_python_setup(site, '')}"
+        return f"{cause} {_python_setup(workdir, '')}"
     if module in PYTHON_TOOLS or _declares(declared, module):
         own = {str(table(f / "pyproject.toml", "project").get("name")) for f in folders}
         if module not in {name.replace("-", "_") for name in own}:
-            return f"{cause} {_python_setup(site, module)}"
+            return f"{cause} {_python_setup(workdir, module)}"
     close = difflib.get_close_matches(module, PYTHON_TOOLS, 1, 0.8)
     if close and f"-m {module}" in command:
         return f"{cause} Did you mean `{close[0]}`? Correct --verify."
@@ -138,13 +144,13 @@ def _declares(manifest: str, module: str) -> bool:
     return bool(re.search(requirement, NOT_DEPENDENCIES.sub("", manifest)))
 
 
-def _python_setup(site: Site, tool: str) -> str:
-    folders = upwards(site.root, site.cwd)
+def _python_setup(workdir: Workdir, tool: str) -> str:
+    folders = upwards(workdir.root, workdir.cwd)
     folder = next(
-        (f for f in folders if any((f / n).is_file() for n in PYTHON_MANIFESTS)), site.cwd
+        (f for f in folders if any((f / n).is_file() for n in PYTHON_MANIFESTS)), workdir.cwd
     )
     if (folder / "uv.lock").is_file():
-        return _setup(site, folder, "uv sync --all-extras")
+        return _setup(workdir, folder, "uv sync --all-extras")
     wanted = [f"-r {shlex.quote(file.name)}" for file in sorted(folder.glob("*requirements*.txt"))]
     pyproject = folder / "pyproject.toml"
     if table(pyproject).keys() & {"project", "build-system"} or (folder / "setup.py").is_file():
@@ -154,43 +160,43 @@ def _python_setup(site: Site, tool: str) -> str:
     wanted += [f"--group {group}" for group in sorted(groups)]
     if tool in PYTHON_TOOLS or not wanted:
         wanted.append(tool if tool in PYTHON_TOOLS else "pytest")
-    if venv := manifests.virtualenv(site.root, folder):
+    if venv := manifests.virtualenv(workdir.root, folder):
         python = shlex.quote(os.path.relpath(venv / "bin/python", folder))
-        return _setup(site, folder, f"{python} -m pip install {' '.join(wanted)}")
+        return _setup(workdir, folder, f"{python} -m pip install {' '.join(wanted)}")
     install = f"python3 -m venv .venv && .venv/bin/pip install {' '.join(wanted)}"
-    return _setup(site, folder, install)
+    return _setup(workdir, folder, install)
 
 
-def _node_module(module: str, site: Site) -> str | None:
-    for folder in upwards(site.root, site.cwd):
+def _node_module(module: str, workdir: Workdir) -> str | None:
+    for folder in upwards(workdir.root, workdir.cwd):
         if (folder / "node_modules" / module).exists():
             return None
         if module in manifests.node_dependencies(folder):
             cause = f"package.json declares `{module}`, which is not installed."
-            return f"{cause} {_node_setup(site, folder)}"
+            return f"{cause} {_node_setup(workdir, folder)}"
     return None
 
 
-def _node_setup(site: Site, folder: Path) -> str:
-    top, manager = manifests.node_project(site.root, folder)
+def _node_setup(workdir: Workdir, folder: Path) -> str:
+    top, manager = manifests.node_project(workdir.root, folder)
     if manager != "npm":
-        return _setup(site, top, f"{manager} install --frozen-lockfile")
+        return _setup(workdir, top, f"{manager} install --frozen-lockfile")
     locked = (top / "package-lock.json").is_file()
-    return _setup(site, top, "npm ci" if locked else "npm install --no-package-lock")
+    return _setup(workdir, top, "npm ci" if locked else "npm install --no-package-lock")
 
 
-def _setup(site: Site, folder: Path, command: str) -> str:
-    if folder != site.cwd:
-        command = f"cd {shlex.quote(os.path.relpath(folder, site.cwd))} && {command}"
+def _setup(workdir: Workdir, folder: Path, command: str) -> str:
+    if folder != workdir.cwd:
+        command = f"cd {shlex.quote(os.path.relpath(folder, workdir.cwd))} && {command}"
     return f"Install the project's dependencies, or add: --setup {shlex.quote(command)}"
 
 
-def hints(check: Check, site: Site, source: Path) -> list[str]:
+def hints(check: VerifyResult, workdir: Workdir, source: Path) -> list[str]:
     """Warnings about ignored files that a failing verify seems to miss."""
-    if check.passed or site.root == source:
+    if check.passed or workdir.root == source:
         return []
-    here = source / site.cwd.relative_to(site.root)
-    words = re.findall(r"[\w./@+-]+", check.excerpt.replace(f"{site.root}/", f"{source}/"))
+    here = source / workdir.cwd.relative_to(workdir.root)
+    words = re.findall(r"[\w./@+-]+", check.excerpt.replace(f"{workdir.root}/", f"{source}/"))
     named = {os.path.normpath(f / word.rstrip(".")) for word in words for f in (here, source)}
     if re.search(r"(?i)environ|env var|dotenv|KeyError: '[A-Z_]+'", check.excerpt):
         named |= {str(here / ".env"), str(source / ".env")}
@@ -201,7 +207,7 @@ def hints(check: Check, site: Site, source: Path) -> list[str]:
         f"The output points to {path}, which git ignores, so the run's checkout lacks it. "
         f"If verify needs it, add --copy {shlex.quote(path)}."
         for path in inside
-        if not os.path.lexists(site.root / path) and git.maybe("check-ignore", "--", path)
+        if not os.path.lexists(workdir.root / path) and git.maybe("check-ignore", "--", path)
     ][:5]
 
 

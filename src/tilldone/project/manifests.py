@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from tilldone.system.files import is_virtualenv
+
 SIZE_LIMIT = 2**20  # of a manifest; the rest is not read
 PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
 REQUIREMENTS = re.compile(r"(^|/)([^/]*requirements[^/]*|requirements/[^/]+)\.txt$")
@@ -52,10 +54,6 @@ def table(path: Path, *keys: str) -> dict[str, Any]:
 def upwards(root: Path, folder: Path) -> list[Path]:
     """The folder and its parents, as far as the root."""
     return [each for each in (folder, *folder.parents) if each.is_relative_to(root)]
-
-
-def is_virtualenv(folder: Path) -> bool:
-    return os.path.isfile(folder / "pyvenv.cfg") or os.path.isdir(folder / "conda-meta")
 
 
 def virtualenv(root: Path, folder: Path) -> Path | None:

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.outside import need
 from tests.support.pythons import install_editable, make_venv, make_wheel, site_packages
-from tilldone.system.dependencies import bring, find, install_commands
+from tilldone.project.dependencies import bring, find, install_commands
 
 
 @pytest.fixture

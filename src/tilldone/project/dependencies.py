@@ -14,9 +14,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from tilldone.system.files import remove
+from tilldone.project.manifests import install_commands, read
+from tilldone.system.files import is_virtualenv, remove
 from tilldone.system.git import Git
-from tilldone.system.manifests import install_commands, is_virtualenv, read
 
 __all__ = ["bring", "find", "install_commands"]
 

@@ -13,7 +13,7 @@ RETURNS = 2  # to an earlier content of one file: A, B, A, B
 MOST_REMEMBERED = 1000
 
 
-class Lookout:
+class StreamMonitor:
     """`content_of` names what an edit left in its file, for edits that do not say so themselves."""
 
     def __init__(self, rotate_at: float, content_of: Callable[[ToolCall], str]) -> None:

@@ -35,7 +35,7 @@ Adapters = Callable[[str], type[Adapter]]
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     repo: Repository
     work: Task | Plan
     file: Path | None
@@ -59,7 +59,7 @@ class Order:
         return settings
 
 
-def read_order(
+def read_request(
     cwd: Path,
     target: str | None,
     options: Mapping[str, object],
@@ -67,7 +67,7 @@ def read_order(
     picked: Sequence[str] = (),
     everything: bool = False,
     as_text: bool = False,
-) -> Order:
+) -> RunRequest:
     """With `as_text`, a file is the goal whatever its format."""
     given = settings_format.checked(options)
     repo = Repository.around(cwd)
@@ -85,7 +85,7 @@ def read_order(
         if installed:
             saved["agent"] = installed[0]
             warnings.append(f"No --agent was given, so {installed[0]} is used: it is installed.")
-    return Order(repo, work, file, given, saved, tuple(warnings), tuple(picked), everything)
+    return RunRequest(repo, work, file, given, saved, tuple(warnings), tuple(picked), everything)
 
 
 def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:

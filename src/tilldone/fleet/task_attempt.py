@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tilldone.engine.plan_tasks import work_on
+from tilldone.engine.plan.tasks import work_on
 from tilldone.fleet.mirror import POLL_SECONDS, Superseded, new_logs
 from tilldone.fleet.remote import Unreachable
 from tilldone.fleet.workflow import Ticket
@@ -43,7 +43,7 @@ class Attempt:
             raise Superseded
 
 
-class Shift:
+class TaskAttempt:
     """Its journal differs from the shelf's only in the first line, which names the paths."""
 
     def __init__(self, clone: "Clone", attempt: Attempt, task: str) -> None:

@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 
 from tilldone.agents.registry import adapter_for
 from tilldone.engine.loop import HEARTBEAT_SECONDS
-from tilldone.engine.merge_queue import MergeQueue
-from tilldone.engine.order import Adapters
-from tilldone.engine.plan_marks import Marks
-from tilldone.engine.plan_sharing import Sharing
-from tilldone.engine.plan_tasks import work_on
+from tilldone.engine.plan.marks import Marks
+from tilldone.engine.plan.merge_queue import MergeQueue
+from tilldone.engine.plan.sharing import Sharing
+from tilldone.engine.plan.tasks import work_on
+from tilldone.engine.request import Adapters
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import Interrupted, TilldoneError
 from tilldone.journal import log
@@ -22,7 +22,7 @@ from tilldone.journal.follow import AnyState, Follower, task_run
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
-from tilldone.rules.schedule import Outcome, Schedule
+from tilldone.rules.schedule import Schedule, TaskOutcome
 from tilldone.rules.state import State
 from tilldone.system.files import remove
 from tilldone.system.process import TICK_SECONDS
@@ -45,7 +45,7 @@ class PlanRunner:
         self.plan, self.marks, self._sharing = plan, Marks(plan), Sharing(plan)
         self._journal = log.Writer(run.journal, follower.reader.offset)
         self._watchers: list[Watcher] = [self._sharing, self.marks, PlanFiles(plan), *watchers]
-        self.workspace = Workspace(run, plan.place, plan.settings, self._tick)
+        self.workspace = Workspace(run, plan.place, lambda: plan.settings, self._tick)
         self.queue = MergeQueue(plan, self.workspace, self.record)
         self._one_at_a_time = threading.RLock()
         self._finished: queue.SimpleQueue[State | ev.TaskStopped | BaseException] = (
@@ -67,7 +67,6 @@ class PlanRunner:
     def advance(self) -> PlanState:
         plan = self.plan
         try:
-            self.workspace.settings = plan.settings
             self.workspace.point_branch_at(plan.head.commit)
             for task in plan.merged:  # a kill may have come before it was put away
                 if task_run(self.run, plan.numbers[task]).checkouts.exists():
@@ -115,7 +114,7 @@ class PlanRunner:
             return self._settle(schedule, {result.task: "failed"})
         return self._settle(schedule, self.queue.land(result))
 
-    def _settle(self, schedule: Schedule, outcomes: dict[str, Outcome]) -> bool:
+    def _settle(self, schedule: Schedule, outcomes: dict[str, TaskOutcome]) -> bool:
         for task, outcome in outcomes.items():
             schedule.settle(task, outcome)
             if outcome == "merged":

@@ -8,17 +8,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tilldone.engine import prompts
-from tilldone.engine.calling import Call, call, log_folder
+from tilldone.engine.steps import prompts
+from tilldone.engine.steps.calling import Call, call, log_folder
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import BadInput
-from tilldone.formats.guardrails import parse_signs, read_people_text
+from tilldone.formats.guardrails import GUARDRAILS, parse_signs, read_people_text
 from tilldone.rules import events as ev
 from tilldone.rules.claims import own_words, read_claims, summary_of
-from tilldone.rules.lookout import Lookout
 from tilldone.rules.signs import learned, unknown
 from tilldone.rules.state import State
 from tilldone.rules.stream import AgentEvent, ToolCall
+from tilldone.rules.stream_monitor import StreamMonitor
 from tilldone.rules.task import Sign
 from tilldone.rules.text import one_line, printable
 from tilldone.system.files import read_tail
@@ -28,7 +28,6 @@ from tilldone.system.secrets import mask
 if TYPE_CHECKING:
     from tilldone.engine.loop import Loop
 
-GUARDRAILS = ".ralph/guardrails.md"
 MOST_SIGNS_FROM_A_WORKER = 5
 SEARCHED_FOR_SIGNS = 20_000  # the end of each text
 _NO_EDIT = re.compile(rb"\[[ xX]\]|\r")
@@ -48,28 +47,28 @@ def work(loop: "Loop") -> ev.Worked | ev.Faulted | None:
     if not state.last or state.resumes or state.stretch.faults:  # else the checkpoint just did
         workspace.work.renew_git(state.head.commit)
     folder, prompt = log_folder(loop, "worker"), prompt_for(state, workspace)
-    site = workspace.work_site([folder])
-    lookout = Lookout(state.settings.rotate_at, lambda edit: _content(site.cwd, edit))
+    workdir = workspace.worker_workdir([folder])
+    monitor = StreamMonitor(state.settings.rotate_at, lambda edit: _content(workdir.cwd, edit))
     ended_for: ev.WorkerEnd | None = None
 
     def watch(events: Sequence[AgentEvent]) -> bool:
         nonlocal ended_for
-        reason = lookout.see(events)
+        reason = monitor.see(events)
         ended_for = ended_for or reason
         return state.restart or ended_for is not None
 
-    called = call(loop, "worker", site, folder, prompt, watch=watch)
+    called = call(loop, "worker", workdir, folder, prompt, watch=watch)
     turn = called.turn
     if turn.fault and turn.fault.kind != "overflow" and not called.out_of_budget:
         return ev.Faulted(called.agent, turn.fault)
     if state.restart and not turn.finished:
         return None
     end = _end(called, ended_for)
-    detail = "" if end == "finished" else lookout.handover()
+    detail = "" if end == "finished" else monitor.handover()
     if end == "crashed":
         detail = f"exit status {turn.exit.code}. {one_line(turn.error[-400:], 400)}".strip()
-    reads = (("the prompt", len(prompt.encode(errors="replace"))), *lookout.reads.most_common(30))
-    return worked(state, workspace, turn.message, prompt, end, detail, lookout.gutter, reads)
+    reads = (("the prompt", len(prompt.encode(errors="replace"))), *monitor.reads.most_common(30))
+    return worked(state, workspace, turn.message, prompt, end, detail, monitor.gutter, reads)
 
 
 def worked(

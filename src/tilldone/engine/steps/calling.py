@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilldone.agents.adapter import Request
-from tilldone.agents.attend import Turn, attend
+from tilldone.agents.process import AgentResult, run_agent
 from tilldone.rules import budget
 from tilldone.rules import events as ev
 from tilldone.rules.steps import casting
@@ -16,7 +16,7 @@ from tilldone.rules.stream import AgentEvent, Context, Role, Spent, Text, ToolCa
 from tilldone.rules.text import encodable, one_line
 from tilldone.system.private_git import agent_environment
 from tilldone.system.secrets import LogMasker
-from tilldone.system.site import Site
+from tilldone.system.workdir import Workdir
 
 if TYPE_CHECKING:
     from tilldone.engine.loop import Loop
@@ -26,7 +26,7 @@ PROGRESS_SECONDS = 0.5
 
 class Call(NamedTuple):
     agent: str
-    turn: Turn
+    turn: AgentResult
     out_of_budget: bool
 
 
@@ -42,7 +42,7 @@ def log_folder(loop: "Loop", role: Role) -> Path:
 def call(
     loop: "Loop",
     role: Role,
-    site: Site,
+    workdir: Workdir,
     folder: Path,
     prompt: str,
     *,
@@ -55,8 +55,8 @@ def call(
         role=role,
         prompt=encodable(prompt),
         prompt_file=folder / "prompt.md",
-        root=site.root,
-        cwd=site.cwd,
+        root=workdir.root,
+        cwd=workdir.cwd,
         iteration=state.number,
         task_id=state.task.id,
         promise=state.settings.promise,
@@ -68,8 +68,8 @@ def call(
     )
     request.prompt_file.write_text(request.prompt, encoding="utf-8")
     (folder / "agent").write_text(cast.agent, encoding="utf-8")  # to read the transcript by
-    if site.root != loop.workspace.repo.root:
-        site = replace(site, env={**site.env, **agent_environment(site.root)})
+    if workdir.root != loop.workspace.repo.root:
+        workdir = replace(workdir, env={**workdir.env, **agent_environment(workdir.root)})
     meter, adapter = _Meter(loop, role), loop.adapters(cast.agent)(request)
     transcript = folder / "transcript.log"
     masker = LogMasker(transcript)
@@ -79,7 +79,7 @@ def call(
         return any([meter.see(events), watch(events)])
 
     try:
-        turn = attend(adapter, site, transcript, state.settings.timeout, see)
+        turn = run_agent(adapter, workdir, transcript, state.settings.timeout, see)
     finally:
         for path in folder.glob("*"):
             (masker if path == transcript else LogMasker(path)).advance()

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
 
-from tilldone.engine.calling import call, log_folder
-from tilldone.engine.prompts import judge_prompt
+from tilldone.engine.steps.calling import call, log_folder
+from tilldone.engine.steps.prompts import judge_prompt
 from tilldone.errors import SetupFailed
 from tilldone.rules import events as ev
 from tilldone.rules.claims import unwrapped
@@ -105,13 +105,13 @@ def _ask(loop: "Loop", role: Role, kind: type[Answer]) -> Answer | ev.Event:
     tree, folder = workspace.repo.with_entries(state.head.tree, put_back), log_folder(loop, role)
     prompt = judge_prompt(state, role, [path for path, _ in put_back])
     try:
-        site = workspace.site(tree, state.head.commit, [folder])
+        workdir = workspace.clean_workdir(tree, state.head.commit, [folder])
     except SetupFailed as failure:  # the work broke it, and that is for the judge to weigh
-        site = workspace.spare_site([folder])
+        workdir = workspace.spare_workdir([folder])
         prompt += f"\nSetting this checkout up failed: {one_line(str(failure), 600)}\n"
     if state.stretch.unanswered and state.stretch.unanswered[-1].role == role:
         prompt += "\nThe last answer could not be used. Keep exactly to those keys and types.\n"
-    agent, turn, out_of_budget = call(loop, role, site, folder, prompt, schema=schema_of(kind))
+    agent, turn, out_of_budget = call(loop, role, workdir, folder, prompt, schema=schema_of(kind))
     if out_of_budget:
         return ev.Unanswered(role, "the budget ran out", out_of_budget=True)
     if turn.fault and turn.fault.kind != "overflow":

@@ -1,4 +1,4 @@
-"""A site is a checkout made ready to run commands in."""
+"""A workdir is a checkout made ready to run commands in."""
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +13,7 @@ Confine = Callable[[Sequence[str], Sequence[Path]], Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Site:
+class Workdir:
     root: Path
     cwd: Path  # the same subfolder of the root as the user was in
     env: Mapping[str, str]
@@ -33,7 +33,7 @@ class Site:
         writable: Sequence[Path] = (),
         watch: Watch = lambda: False,
     ) -> Exit:
-        """Run a command to its end. `env` adds to the site's; `stderr` defaults to `stdout`.
+        """Run a command to its end. `env` adds to the workdir's; `stderr` defaults to `stdout`.
 
         Secrets are masked in the output, except in a `stdout` of its own: that is for a reader.
         """

@@ -6,14 +6,14 @@ from msgspec.structs import replace
 
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import BadInput
+from tilldone.project import toolchain
 from tilldone.proof.case import Case
 from tilldone.proof.prove import prove
 from tilldone.proof.verify import run_verify
 from tilldone.rules import events as ev
-from tilldone.rules.evidence import Check, Proof
+from tilldone.rules.evidence import Proof, VerifyResult
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
-from tilldone.system import toolchain
 
 FLAKY_PASSES = 3
 
@@ -22,13 +22,13 @@ def baseline(state: State, workspace: Workspace) -> ev.Baselined:
     command, source = state.settings.verify or "", workspace.repo.root
     log = _baseline_log(workspace)
     if state.touched or state.head != state.base:
-        site = workspace.site(state.base.tree, state.base.commit)
-        check = run_verify(site, command, log, state.settings.verify_timeout)
+        workdir = workspace.clean_workdir(state.base.tree, state.base.commit)
+        check = run_verify(workdir, command, log, state.settings.verify_timeout)
     else:
-        site, check = workspace.work_site(), _verify_work(workspace, log)
-    if problem := toolchain.why_verify_cannot_run(command, check, site, source):
+        workdir, check = workspace.worker_workdir(), _verify_work(workspace, log)
+    if problem := toolchain.why_verify_cannot_run(command, check, workdir, source):
         raise BadInput(problem)
-    warnings = toolchain.hints(check, site, source)
+    warnings = toolchain.hints(check, workdir, source)
     if check.timed_out:
         warnings.append("Verify ran out of time. If it is just slow, raise --verify-timeout.")
     return ev.Baselined(check, tuple(warnings))
@@ -39,12 +39,15 @@ def require_runnable(workspace: Workspace, settings: Settings, base: ev.Version)
     before = workspace.settings
     if (settings.verify, settings.setup) == (before.verify, before.setup):
         return
-    trial = Workspace(workspace.run, workspace.place, settings)
+    trial = Workspace(workspace.run, workspace.place, lambda: settings)
     with trial.guardian:
-        site, log = trial.site(base.tree, base.commit), trial.run.logs(0) / "verify-trial.log"
+        workdir, log = (
+            trial.clean_workdir(base.tree, base.commit),
+            trial.run.logs(0) / "verify-trial.log",
+        )
         if command := settings.verify:
-            check = run_verify(site, command, log, settings.verify_timeout)
-            if problem := toolchain.why_verify_cannot_run(command, check, site, trial.repo.root):
+            check = run_verify(workdir, command, log, settings.verify_timeout)
+            if problem := toolchain.why_verify_cannot_run(command, check, workdir, trial.repo.root):
                 raise BadInput(problem)
 
 
@@ -57,6 +60,7 @@ def prove_work(state: State, workspace: Workspace) -> ev.Proved:
     log = _baseline_log(workspace)
     proof = prove_commit(
         workspace,
+        state.settings,
         state.base.commit,
         state.head.commit,
         logs=workspace.run.logs(state.number) / "proof",
@@ -68,15 +72,15 @@ def prove_work(state: State, workspace: Workspace) -> ev.Proved:
 
 def prove_commit(
     workspace: Workspace,
+    settings: Settings,
     base: str,
     commit: str,
     *,
     logs: Path,
     flaky: bool = False,
-    known: tuple[Check, Path] | None = None,
+    known: tuple[VerifyResult, Path] | None = None,
 ) -> Proof:
     """`known` is the baseline on `base` and its log, where it has been run already."""
-    settings = workspace.settings
     case = Case(
         git=workspace.repo.git,
         base=base,
@@ -98,9 +102,11 @@ def prove_commit(
     return replace(Proof(notes=("There is no verify command.",)), holdout=proof.holdout)
 
 
-def _verify_work(workspace: Workspace, log: Path) -> Check:
+def _verify_work(workspace: Workspace, log: Path) -> VerifyResult:
     settings, began = workspace.settings, workspace.work.leftovers.now()
-    check = run_verify(workspace.work_site(), settings.verify or "", log, settings.verify_timeout)
+    check = run_verify(
+        workspace.worker_workdir(), settings.verify or "", log, settings.verify_timeout
+    )
     workspace.work.tidy(began)
     return check
 

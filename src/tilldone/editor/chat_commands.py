@@ -49,20 +49,20 @@ _FILE = re.compile(
 _QUOTED = re.compile(r"""@?[`"']([^`"']*+)[`"']\.?""")
 
 
-class Wish:
+class ChatCommand:
     def __init__(self, action: str, target: str | None = None, otherwise: str = "") -> None:
         self.action = action  # a key of _VERBS
         self.target = target  # a file or a goal
         self.otherwise = otherwise  # the rest of the message: the goal, where there is no task file
 
 
-def wish_in(prompt: str, *, in_loop: bool = False) -> Wish | None:
+def wish_in(prompt: str, *, in_loop: bool = False) -> ChatCommand | None:
     """A request counts at the start of the message, or as its last sentence."""
     text = prompt.strip()
     if text.startswith(OURS):
         return None
     if in_loop and _BARE_STOP.match(text):
-        return Wish("stop")
+        return ChatCommand("stop")
     ends = [end.end() for end in _SENTENCE_END.finditer(text, max(0, len(text) - MOST_SCANNED))]
     for start in (0, *ends[-1:]):
         before = text[:start]
@@ -70,16 +70,16 @@ def wish_in(prompt: str, *, in_loop: bool = False) -> Wish | None:
         if not quoted and (found := _REQUEST.match(text, start)):
             action, rest = next(filter(found.group, _VERBS)), text[found.end() :].strip()
             if action != "start":
-                return Wish(action)
+                return ChatCommand(action)
             return _start(before + (found["mention"] or ""), rest, names_it=found["over"] is None)
     return None
 
 
-def _start(before: str, rest: str, *, names_it: bool) -> Wish:
+def _start(before: str, rest: str, *, names_it: bool) -> ChatCommand:
     if names_it and (this := _THIS_TASK.match(rest)):
         rest, names_it = rest[this.end() :].strip(), bool(this["named"])
     if not names_it or rest.lower() in ("", "please", "please."):
         others = f"{before}{rest if not names_it else ''}".strip()
-        return Wish("start", file[1] if (file := _FILE.fullmatch(others)) else None, others)
+        return ChatCommand("start", file[1] if (file := _FILE.fullmatch(others)) else None, others)
     named = _FILE.match(rest) or _QUOTED.fullmatch(rest)
-    return Wish("start", named[1] if named else rest)
+    return ChatCommand("start", named[1] if named else rest)

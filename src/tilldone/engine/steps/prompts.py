@@ -10,7 +10,7 @@ from string import Template
 from tilldone.errors import BadInput
 from tilldone.formats.guardrails import HEADER, parse_signs, read_people_text, render_sign
 from tilldone.rules.claims import REPORT_SCHEMA, defused
-from tilldone.rules.evidence import Check
+from tilldone.rules.evidence import VerifyResult
 from tilldone.rules.settings import Settings
 from tilldone.rules.signs import by_relevance, unknown
 from tilldone.rules.state import Iteration, State
@@ -165,7 +165,7 @@ def _signs(state: State, guardrails: str, situation: str) -> str:
     return text
 
 
-def _outcome(command: str, check: Check) -> str:
+def _outcome(command: str, check: VerifyResult) -> str:
     ended = "ran out of time" if check.timed_out else f"exited {check.exit_code}"
     if check.passed:
         return f"`{command}` passes."
@@ -174,7 +174,7 @@ def _outcome(command: str, check: Check) -> str:
 
 
 def _failure(state: State) -> str:
-    checks: list[Check | None] = [*state.last.checks] if state.last else [state.baseline]
+    checks: list[VerifyResult | None] = [*state.last.checks] if state.last else [state.baseline]
     if state.moved:  # what was found out about another tree no longer holds
         checks = [state.baseline] if state.head.tree == state.base.tree else []
     failed = next((check for check in checks if check and not check.passed), None)

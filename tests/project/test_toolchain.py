@@ -4,11 +4,11 @@ from hypothesis import strategies as st
 
 from tests.support.outside import need
 from tests.support.pythons import make_venv, site_packages
-from tilldone.rules.evidence import Check
-from tilldone.system.environment import environment
+from tilldone.project.environment import environment
+from tilldone.project.toolchain import hints, suggest_verify, why_verify_cannot_run
+from tilldone.rules.evidence import VerifyResult
 from tilldone.system.process import Guardian
-from tilldone.system.site import Site, shell
-from tilldone.system.toolchain import hints, suggest_verify, why_verify_cannot_run
+from tilldone.system.workdir import Workdir, shell
 
 JEST = '{"scripts": {"test": "jest"}, "devDependencies": {"jest": "1", "left-pad": "1"}}'
 OPTIONAL = "import pytest\ndef test_a(): pytest.importorskip('zq')\ndef test_b(): assert 0\n"
@@ -24,9 +24,13 @@ def baseline(repo, tmp_path):
             repo.commit(files)
             root = tmp_path.resolve() / "ours"
             repo.git("clone", "-q", ".", str(root))
-            site = Site(root, root, environment(repo.root, root, ""), guardian)
-            code = site.run(shell(command), stdout=tmp_path / "log", timeout=120).code
-            return Check(exit_code=code, excerpt=(tmp_path / "log").read_text()), site, repo.root
+            workdir = Workdir(root, root, environment(repo.root, root, ""), guardian)
+            code = workdir.run(shell(command), stdout=tmp_path / "log", timeout=120).code
+            return (
+                VerifyResult(exit_code=code, excerpt=(tmp_path / "log").read_text()),
+                workdir,
+                repo.root,
+            )
 
         yield run
 
@@ -94,16 +98,16 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
 
 @given(command=TEXTS, output=TEXTS)
 def test_any_output_gets_bounded_advice_or_none(repo, tmp_path, command, output):
-    site = Site(tmp_path / "ours", tmp_path / "ours", {}, Guardian(tmp_path))
-    check = Check(exit_code=127, excerpt=output)
-    assert len(why_verify_cannot_run(command, check, site, repo.root) or "") < 1000
-    assert hints(check, site, repo.root) == []
+    workdir = Workdir(tmp_path / "ours", tmp_path / "ours", {}, Guardian(tmp_path))
+    check = VerifyResult(exit_code=127, excerpt=output)
+    assert len(why_verify_cannot_run(command, check, workdir, repo.root) or "") < 1000
+    assert hints(check, workdir, repo.root) == []
 
 
 def test_the_setup_that_is_advised_uses_the_projects_environment(baseline):
-    check, site, source = baseline("python -S -m pytest", {})
-    (site_packages(make_venv(site.root / "env")) / "zz_tools.pth").unlink()
-    why = why_verify_cannot_run("python -m pytest", check, site, source)
+    check, workdir, source = baseline("python -S -m pytest", {})
+    (site_packages(make_venv(workdir.root / "env")) / "zz_tools.pth").unlink()
+    why = why_verify_cannot_run("python -m pytest", check, workdir, source)
     assert "env/bin/python -m pip install pytest" in why
 
 

@@ -3,7 +3,7 @@ import graphlib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tilldone.rules.dependencies import problems
+from tilldone.rules.plan_validation import problems
 from tilldone.rules.task import Plan, Task
 
 

@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tilldone.rules.dependencies import problems
+from tilldone.rules.plan_validation import problems
 from tilldone.rules.task import Plan, Task
 from tilldone.rules.text import listed
 
 
-class Routing(NamedTuple):
+class TaskSelection(NamedTuple):
     tasks: tuple[Task, ...]
     left_alone: tuple[Task, ...]  # not done, and not to be run
     groups: tuple[tuple[str, ...], ...]
     problems: list[str]
 
 
-def route(plan: Plan, picked: Sequence[str], everything: bool, jobs: int) -> Routing:
+def select_tasks(plan: Plan, picked: Sequence[str], everything: bool, jobs: int) -> TaskSelection:
     unfinished = [task for task in plan.tasks if task.status != "done"]
     marked = not everything and any(task.ralph for task in plan.tasks)
 
@@ -46,4 +46,4 @@ def route(plan: Plan, picked: Sequence[str], everything: bool, jobs: int) -> Rou
     # A checklist runs in order. --jobs lifts that, unless the list itself says what may overlap.
     keeps_order = jobs == 1 or any(len(group) > 1 for group in plan.order)
     left_alone = tuple(task for task in unfinished if not is_taken(task))
-    return Routing(tasks, left_alone, plan.order if keeps_order else (), found)
+    return TaskSelection(tasks, left_alone, plan.order if keeps_order else (), found)

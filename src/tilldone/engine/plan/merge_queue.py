@@ -12,17 +12,17 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tilldone.engine.accepting import commit_message
-from tilldone.engine.checking import prove_commit
+from tilldone.engine.steps.checking import prove_commit
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import SetupFailed
 from tilldone.proof.verify import run_verify
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
-from tilldone.rules.schedule import Outcome
+from tilldone.rules.schedule import TaskOutcome
 from tilldone.rules.state import State
 from tilldone.rules.text import listed, one_line, tail
 from tilldone.system.repository import ABSENT
+from tilldone.views.commit_message import commit_message
 
 SAME_OFFERS = 2  # of one tree that the queue has returned, before the task is given up
 
@@ -40,7 +40,7 @@ class MergeQueue:
         self.repo = workspace.repo
         self._seconds: dict[str, float] = {}  # that each check last took
 
-    def land(self, work: State) -> dict[str, Outcome]:
+    def land(self, work: State) -> dict[str, TaskOutcome]:
         """Take a completed task. Returns what came of it, and of any batch that it closed."""
         plan, task, tip = self.plan, work.task.id, self.plan.tip
         if task in plan.merged:
@@ -75,7 +75,7 @@ class MergeQueue:
             self._advance_branch(work)
         return {task: "merged"}
 
-    def sweep(self) -> dict[str, Outcome]:
+    def sweep(self) -> dict[str, TaskOutcome]:
         """Close the last batch. Returns the tasks to run again, if it fails."""
         plan = self.plan
         if len(plan.merged) == plan.landed:
@@ -108,13 +108,13 @@ class MergeQueue:
         if not commands:
             return None
         try:
-            site = self.workspace.site(version.tree, version.commit)
+            workdir = self.workspace.clean_workdir(version.tree, version.commit)
         except SetupFailed as error:
             return Failure(None, f"The setup fails: {error}")
         for index, command in enumerate(commands):
             log = self._logs(why) / f"check-{index + 1}.log"
             began = time.monotonic()
-            check = run_verify(site, command, log, self.plan.settings.verify_timeout)
+            check = run_verify(workdir, command, log, self.plan.settings.verify_timeout)
             self._seconds[command] = time.monotonic() - began
             if not check.passed:
                 said = f"`{one_line(command)}` fails:\n{tail(check.excerpt, 1500)}"
@@ -141,9 +141,9 @@ class MergeQueue:
             cases.append((own, plan.base if tampered else plan.tip))
         for check, base in cases:
             holdout = plan.settings.holdout if check == own else None
-            self.workspace.settings = replace(plan.settings, verify=check, holdout=holdout)
+            settings = replace(plan.settings, verify=check, holdout=holdout)
             logs = self._logs(work.task.id) / "proof"
-            proof = prove_commit(self.workspace, base.commit, version.commit, logs=logs)
+            proof = prove_commit(self.workspace, settings, base.commit, version.commit, logs=logs)
             if not proof.holds:
                 said = tail(" ".join(proof.objections), 1500)
                 return Failure(check, f"`{one_line(check)}` must pass as the user wrote it. {said}")
@@ -159,7 +159,7 @@ class MergeQueue:
 
     def _give_back(
         self, work: State, tree: str, failure: Failure, conflicts: Sequence[str] = ()
-    ) -> dict[str, Outcome]:
+    ) -> dict[str, TaskOutcome]:
         plan, task = self.plan, work.task.id
         if plan.offers[task, work.head.tree] >= SAME_OFFERS:
             self.record(ev.TaskStopped(task, "stagnation", one_line(failure.said, 500)))
@@ -171,7 +171,7 @@ class MergeQueue:
         self.record(ev.Returned(task, moved, work.head.tree, failure.check, tuple(conflicts)))
         return {task: "again"}
 
-    def _roll_back(self, failure: Failure) -> dict[str, Outcome]:
+    def _roll_back(self, failure: Failure) -> dict[str, TaskOutcome]:
         batch = list(self.plan.merged)[self.plan.landed :]
         self.record(ev.RolledBack(failure.check or "true"))
         return dict.fromkeys(batch, "again")

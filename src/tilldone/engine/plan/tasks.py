@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tilldone.agents.registry import adapter_for
 from tilldone.engine.loop import Loop, Observer
-from tilldone.engine.order import Adapters
+from tilldone.engine.request import Adapters
 from tilldone.errors import BadInput, SetupFailed
 from tilldone.journal import log
 from tilldone.journal.store import Run

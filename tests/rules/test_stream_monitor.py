@@ -1,7 +1,7 @@
 import pytest
 
-from tilldone.rules.lookout import Lookout
 from tilldone.rules.stream import Context, Final, Text, ToolCall, ToolResult, change_of
+from tilldone.rules.stream_monitor import StreamMonitor
 
 
 def shell(command, output=None):
@@ -43,13 +43,13 @@ STREAMS = {
 
 @pytest.mark.parametrize(("events", "reason"), STREAMS.values(), ids=STREAMS)
 def test_a_worker_is_ended_only_for_circles_or_a_full_context(events, reason):
-    assert Lookout(0.8, lambda _: "as it is now").see(events) == reason
+    assert StreamMonitor(0.8, lambda _: "as it is now").see(events) == reason
 
 
 def test_an_edit_that_does_not_say_what_it_writes_is_judged_by_the_file():
     contents = iter("xyxy")
     edit = [ToolCall("1", "edit", "a", change_of({"file_path": "a"})), ToolResult("1")]
-    assert Lookout(0.8, lambda _: next(contents)).see(edit * 4) == "gutter"
+    assert StreamMonitor(0.8, lambda _: next(contents)).see(edit * 4) == "gutter"
 
 
 def test_an_edit_is_known_by_what_it_writes_alone():
@@ -59,7 +59,7 @@ def test_an_edit_is_known_by_what_it_writes_alone():
 
 
 def test_a_threshold_in_tokens_ignores_the_window_and_the_next_worker_is_told_what_went_on():
-    lookout = Lookout(120, str)
-    assert lookout.see([Text("Now the parser."), Context(120, 10**6), *read("a.py")]) == "rotated"
-    assert lookout.handover() == 'It last said: "Now the parser.". Its last actions: read a.py.'
-    assert lookout.reads == {"a.py": 100}
+    monitor = StreamMonitor(120, str)
+    assert monitor.see([Text("Now the parser."), Context(120, 10**6), *read("a.py")]) == "rotated"
+    assert monitor.handover() == 'It last said: "Now the parser.". Its last actions: read a.py.'
+    assert monitor.reads == {"a.py": 100}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.pythons import install_editable, make_venv, site_packages
-from tilldone.system.environment import PYTHON_SHIM, environment
+from tilldone.project.environment import PYTHON_SHIM, environment
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import platformdirs
 
+from tilldone.project.manifests import PYTHON_MANIFESTS, upwards, virtualenv
 from tilldone.system.git import plain_environment
-from tilldone.system.manifests import PYTHON_MANIFESTS, upwards, virtualenv
 
 PYTHON_SHIM = Path(__file__).with_name("python_shim")
 PLACES = (

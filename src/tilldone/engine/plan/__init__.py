@@ -1,0 +1,1 @@
+"""Running a plan: its tasks side by side, and the queue that merges them."""

@@ -1,0 +1,1 @@
+"""The steps of the loop. Each does one thing, and returns the event that says what came of it."""

@@ -1,0 +1,90 @@
+"""The life that every run has, whether it is one task's or a plan's.
+
+A run starts, stops, may be resumed any number of times, and is at last accepted or discarded.
+`State` and `PlanState` add what is particular to each kind. Code that needs only what is here does
+not have to ask which kind it was given.
+"""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from tilldone.errors import Refused
+from tilldone.rules import events as ev
+from tilldone.rules.settings import Settings
+
+
+class Lifecycle:
+    def __init__(self, start: ev.RunStarted | ev.PlanStarted) -> None:
+        self.id = start.id
+        self.place = start.place
+        self.settings = start.settings
+        self.base = start.place.base  # what the work is built on
+        self.head = start.place.base  # the work so far
+        self.now = start.at  # the time of the latest event
+        self.asked: ev.Asked | None = None  # a pause or a stop that the user has asked for
+        self.stop: ev.Stopped | None = None
+        self.accepting: ev.Accepting | None = None
+        self.accepted: ev.Accepted | None = None
+        self.discarded = False
+
+    @property
+    def completed(self) -> bool:
+        return self.stop is not None and self.stop.reason == "completed"
+
+    @property
+    def fate(self) -> Literal["accepted", "discarded"] | None:
+        """What the user did with the work in the end. None while that is still open."""
+        if self.accepted:
+            return "accepted"
+        if self.discarded:
+            return "discarded"
+        return None
+
+    @property
+    def fleet(self) -> Mapping[str, str]:
+        """Where the run's work is done. It is empty for a run on this machine."""
+        return {}
+
+    def apply_lifecycle(self, event: ev.Event) -> None:
+        """Fold the part of an event that means the same to every kind of run."""
+        self.now = event.at
+        match event:
+            case ev.Asked(action="go_on"):
+                self.asked = None
+            case ev.Asked():
+                self.asked = event
+            case ev.Stopped():
+                self.stop = event
+            case ev.Resumed():
+                self.settings = event.settings
+                self.stop = None
+                self.asked = None
+            case ev.Accepting():
+                self.accepting = event
+            case ev.Accepted():
+                self.accepted = event
+            case ev.Discarded():
+                self.discarded = True
+
+
+def require_open(state: Lifecycle) -> None:
+    """Refuse a run that was accepted or discarded."""
+    if state.fate:
+        raise Refused(f"{state.id} was {state.fate}. Start a new run with `tilldone run`.")
+
+
+def can_go_on(state: Lifecycle, settings: Settings) -> bool:
+    """Tell whether a resume with these settings has anything to do.
+
+    It has nothing to do for a run that has completed. It is refused where it would seem to have
+    done something that it has not.
+    """
+    if state.discarded or not state.completed:
+        require_open(state)
+        return True
+    if (settings.verify, settings.protect) != (state.settings.verify, state.settings.protect):
+        raise Refused(
+            f"{state.id} has completed, so other checks would not be run. "
+            "Accept it, then start a new run with them."
+        )
+    return False
