@@ -8,6 +8,8 @@ import tomllib
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
+import tomli_w
+
 Document = dict[str, Any]
 Key = tuple[str, ...]
 
@@ -57,10 +59,10 @@ def with_original_keys(
     linters = [tool for tool in _PYTHON_LINTERS if tool in tools]
     if name == "pyproject.toml":
         dotted = [*_PYPROJECT, *(f"tool.{tool}" for tool in linters)]
-        return merged(tomllib.loads, _toml, lambda *_: _split(dotted))
+        return merged(tomllib.loads, tomli_w.dumps, lambda *_: _split(dotted))
     if name == "Cargo.toml":
         dotted = [*_CARGO, *(("lints", "workspace.lints") if "clippy" in tools else ())]
-        return merged(tomllib.loads, _toml, lambda *_: _split(dotted))
+        return merged(tomllib.loads, tomli_w.dumps, lambda *_: _split(dotted))
     if name == "package.json":
         keys = [*_split(_PACKAGE), *(("scripts", script) for script in scripts)]
         keys += [(key,) for tool, key in _PACKAGE_BY_TOOL.items() if tool in tools]
@@ -119,20 +121,6 @@ def _go_mod(base: str, work: str) -> str:
 
 def _json(text: str) -> Document:
     return dict(json.loads(text.removeprefix("\ufeff") or "{}").items())
-
-
-def _toml(document: Document) -> str:
-    return "".join(f"{_inline(key)} = {_inline(value)}\n" for key, value in document.items())
-
-
-def _inline(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_inline(k)} = {_inline(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_inline, value)) + "]"
-    if isinstance(value, str | bool):
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-    return str(value)
 
 
 def _ini(text: str) -> Document:
