@@ -24,6 +24,10 @@ class Case:
     logs: Path  # a folder for this proof's logs
     memo: Path  # a folder that lasts for the whole run
     baseline: tuple[VerifyResult, Path] | None  # its check and log; None has it run on `base`
+    # How `Checkouts` prepares a tree. The proof only uses these to tell its trials apart.
+    setup: str | None = None
+    copy: tuple[str, ...] = ()
+    sandbox: bool = False
 
 
 class Checkouts(Protocol):

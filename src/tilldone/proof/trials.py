@@ -1,6 +1,7 @@
 """Runs of a command on a tree. A suite may take ten minutes, so none is made twice."""
 
 import hashlib
+import json
 import os
 from pathlib import Path
 
@@ -65,7 +66,7 @@ class Trials:
     def keep(self, tree: Tree, trial: Trial, command: str | None = None) -> Trial:
         name = self._name(tree, command)
         self._made[name] = trial
-        if not trial.check.timed_out:  # the limit may be raised
+        if not trial.check.timed_out:  # the machine may only have been busy
             self.case.memo.mkdir(parents=True, exist_ok=True)
             draft = self.case.memo / f"{name}.{os.getpid()}"
             draft.write_bytes(msgspec.json.encode(trial))
@@ -73,8 +74,23 @@ class Trials:
         return trial
 
     def _name(self, tree: Tree, command: str | None) -> str:
-        key = "\0".join((tree.id, self.case.subdir, command or self.case.verify))
-        return hashlib.sha256(os.fsencode(key)).hexdigest() + ".json"
+        """The file that a trial is remembered in, named after everything that shapes it.
+
+        A run may be resumed with other settings, and must not then reuse the earlier results.
+        """
+        case = self.case
+        key = {
+            "tree": tree.id,
+            "subdir": case.subdir,
+            "command": command or case.verify,
+            "timeout": case.timeout,
+            "protect": case.protect,  # decides which files are watched for rewriting
+            "setup": case.setup,
+            "copy": case.copy,
+            "sandbox": case.sandbox,
+            "hidden": case.holdout if case.sandbox else None,  # a sandbox hides its files
+        }
+        return hashlib.sha256(json.dumps(key).encode()).hexdigest() + ".json"
 
 
 def _digest(path: Path) -> int | None:
