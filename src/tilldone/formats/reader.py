@@ -3,7 +3,7 @@
 import gc
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -64,15 +64,6 @@ def read_text(text: str, name: str) -> Reading:
     return _read(source.decode(text.encode(errors="replace"), name), Path(name))[0]
 
 
-def closed(path: Path, tasks: Iterable[Task]) -> dict[str, Task]:
-    """Those of a plan's tasks that are now done or not to be run, as the file has them, by id."""
-    entries = _read(source.load(path), path)[1]
-    shut = [entry.task for entry in entries if entry.task.status in ("done", "skip")]
-    ids, goals = {task.id for task in shut}, {task.goal for task in shut}
-    found = {t.id: _find(entries, t) for t in tasks if t.id in ids or t.goal in goals}
-    return {name: e.task for name, e in found.items() if e and e.task.status in ("done", "skip")}
-
-
 def shows(task: Task, status: Mark, note: str = "") -> bool:
     """Whether a task's status, as it was read, is just what `mark` writes for these."""
     if task.status != ("skip" if status == "blocked" else status):
@@ -88,7 +79,7 @@ def mark(
     task: Task,
     status: Mark | None,
     note: str = "",
-    only_if: Callable[[Task], bool] = lambda _: True,
+    only_if: Callable[[Task], bool] | None = None,
 ) -> bool:
     """Write the task's status and no other byte. False if the file no longer holds the task.
 
@@ -114,7 +105,7 @@ def _edits(
     task: Task,
     status: Mark | None,
     note: str,
-    only_if: Callable[[Task], bool],
+    only_if: Callable[[Task], bool] | None,
 ) -> list[Edit] | None:
     try:
         reading, entries = _read(file, path)
@@ -123,7 +114,7 @@ def _edits(
     if task.id:
         if not (entry := _find(entries, task)):
             return None
-        if not only_if(entry.task):
+        if only_if and not only_if(entry.task):
             return []
         if status is None and entry.restored:
             return entry.restored(task)

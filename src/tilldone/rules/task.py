@@ -35,6 +35,11 @@ class Task(Struct, frozen=True, kw_only=True):
     marker: str | None = None
     box: str | None = None
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether its plan says that it is done, or is not to be run."""
+        return self.status in ("done", "skip")
+
 
 class Plan(Struct, frozen=True, kw_only=True):
     tasks: tuple[Task, ...]

@@ -1,12 +1,12 @@
-"""Keep the statuses in the user's plan file true, and leave alone those that a person wrote."""
+"""Keep the statuses in the user's plan true, and leave alone those that a person wrote."""
 
 import contextlib
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 from tilldone.errors import BadInput
+from tilldone.formats import identity
 from tilldone.formats.markdown import Mark
-from tilldone.formats.reader import closed, mark, read_file, shows
+from tilldone.formats.task_source import open_source
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.task import Task
@@ -14,87 +14,121 @@ from tilldone.rules.text import one_line
 
 
 class Marks:
-    """An observer of a plan's events. A file that cannot be marked never fails a run."""
+    """An observer of a plan's events. A source that cannot be marked never fails a run."""
 
     def __init__(self, plan: PlanState) -> None:
-        self.plan, self.file = plan, Path(plan.place.task_file or "")
-        self._marked = plan.landed
+        self.plan = plan
+        self.source = open_source(plan.place.task_file or "")
+        self._landings_marked = plan.landed
 
     def __call__(self, _: object, event: ev.Event) -> None:
-        plan = self.plan
         match event:
             case ev.TaskStarted():
                 self._mark(event.task, "wip")
-            case ev.TaskStopped(halts=True):
-                self._take_back(event.task)
             case ev.TaskStopped():
-                self._mark(event.task, "blocked", _reason(event))
+                self._mark_stop(event)
             case ev.Landed():
-                self.done({m.task: m.version.commit for m in plan.landings[self._marked :]})
-                self._marked = plan.landed
+                for landing in self.plan.landings[self._landings_marked :]:
+                    self._mark_done(landing.task, landing.version.commit)
+                self._landings_marked = self.plan.landed
             case ev.Resumed():
                 self.catch_up()
             case ev.Discarded():
-                for task in plan.started:
-                    self._take_back(task)
+                for task_id in self.plan.started:
+                    self._take_back(task_id)
 
     def done(self, commits: Mapping[str, str]) -> None:
-        for task, commit in commits.items():
-            self._mark(task, "done", commit[:7])
+        """Mark tasks as done. `commits` maps each one's id to the commit that its mark names."""
+        for task_id, commit in commits.items():
+            self._mark_done(task_id, commit)
 
     def catch_up(self) -> None:
-        """A kill may have come between an event and its mark."""
-        with contextlib.suppress(BadInput):
-            now = read_file(self.file).plan
-            status = {task.id: task.status for task in (now.tasks if now else ())}
-            unmarked = (m for m in self.plan.landings if status.get(m.task) != "done")
-            self.done({each.task: each.version.commit for each in unmarked})
-            for stop in self.plan.failed.values():
-                self(None, stop)
+        """Write the marks that are missing because a kill came between an event and its mark."""
+        try:
+            statuses = {task.id: task.status for task in self._current_tasks()}
+        except BadInput:
+            return
+        for landing in self.plan.landings:
+            if statuses.get(landing.task) != "done":
+                self._mark_done(landing.task, landing.version.commit)
+        for stop in self.plan.failed.values():
+            self._mark_stop(stop)
 
     def held(self, tasks: Iterable[str]) -> list[ev.TaskStopped]:
-        """A stop for each of these that was marked done or blocked since, and not by this run."""
+        """A stop for each of these tasks that someone else has since marked done or blocked."""
         try:
-            found = closed(self.file, (self.plan.tasks[task] for task in tasks))
+            current = self._current_tasks()
         except BadInput:
             return []
-        return [
-            ev.TaskStopped(task, "blocked", _why_held(now, self.file.name))
-            for task, now in found.items()
-            if self._is_theirs(task, now)
-        ]
+        originals = [self.plan.tasks[task_id] for task_id in tasks]
+        stops = []
+        for task_id, now in identity.closed(originals, current).items():
+            if self._closed_by_someone_else(task_id, now):
+                stops.append(ev.TaskStopped(task_id, "blocked", _why_held(now, self.source.name)))
+        return stops
 
-    def _is_ours(self, task: str, now: Task) -> bool:
-        plan = self.plan
-        made: list[tuple[Mark, str]] = [("wip", "")]
-        made += [("blocked", _reason(stop)) for stop in plan.stops.get(task, ())]
-        made += [("done", m.version.commit[:7]) for m in plan.landings if m.task == task]
-        return task in plan.started and any(shows(now, *each) for each in made)
+    def _current_tasks(self) -> tuple[Task, ...]:
+        plan = self.source.read().plan
+        if plan is None:
+            return ()
+        return plan.tasks
 
-    def _is_theirs(self, task: str, now: Task) -> bool:
-        was = self.plan.tasks[task]  # --task runs one that is blocked
-        unchanged = now.status == was.status and was.marker in (None, now.marker)
-        return now.status in ("done", "skip") and not (unchanged or self._is_ours(task, now))
+    def _marked_by_this_run(self, task_id: str, now: Task) -> bool:
+        if task_id not in self.plan.started:
+            return False
+        written: list[tuple[Mark, str]] = [("wip", "")]
+        for stop in self.plan.stops.get(task_id, ()):
+            written.append(("blocked", _reason(stop)))
+        for landing in self.plan.landings:
+            if landing.task == task_id:
+                written.append(("done", landing.version.commit[:7]))
+        return any(self.source.shows(now, status, note) for status, note in written)
 
-    def _mark(self, task: str, status: Mark, note: str = "") -> None:
-        was = self.plan.tasks[task]
+    def _closed_by_someone_else(self, task_id: str, now: Task) -> bool:
+        if not now.is_closed:
+            return False
+        original = self.plan.tasks[task_id]
+        if now.status == original.status and original.marker in (None, now.marker):
+            return False  # it was blocked from the start, and --task runs it all the same
+        return not self._marked_by_this_run(task_id, now)
+
+    def _mark_done(self, task_id: str, commit: str) -> None:
+        self._mark(task_id, "done", commit[:7])
+
+    def _mark_stop(self, stop: ev.TaskStopped) -> None:
+        if stop.halts:
+            self._take_back(stop.task)
+        else:
+            self._mark(stop.task, "blocked", _reason(stop))
+
+    def _mark(self, task_id: str, status: Mark, note: str = "") -> None:
         with contextlib.suppress(BadInput):
-            mark(self.file, was, status, note, lambda now: not self._is_theirs(task, now))
+            self.source.mark(
+                self.plan.tasks[task_id],
+                status,
+                note,
+                only_if=lambda now: not self._closed_by_someone_else(task_id, now),
+            )
 
-    def _take_back(self, task: str) -> None:
-        was = self.plan.tasks[task]
+    def _take_back(self, task_id: str) -> None:
+        """Put back the status that the task had before this run marked it."""
         with contextlib.suppress(BadInput):
-            mark(self.file, was, None, only_if=lambda now: self._is_ours(task, now))
+            self.source.mark(
+                self.plan.tasks[task_id],
+                None,
+                only_if=lambda now: self._marked_by_this_run(task_id, now),
+            )
 
 
 def _reason(stop: ev.TaskStopped) -> str:
     return one_line(stop.detail or stop.reason, 120)
 
 
-def _why_held(now: Task, file: str) -> str:
+def _why_held(now: Task, source_name: str) -> str:
     if now.status == "done":
         return (
-            f"{file} now marks it as done, and this run lacks that work. "
+            f"{source_name} now marks it as done, and this run lacks that work. "
             "A new `tilldone run` goes on from your files."
         )
-    return f"{file} now marks it as {one_line(now.marker or 'blocked', 200)}, so it was not run."
+    marker = one_line(now.marker or "blocked", 200)
+    return f"{source_name} now marks it as {marker}, so it was not run."

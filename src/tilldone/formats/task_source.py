@@ -1,0 +1,71 @@
+"""The place that tasks come from and are marked in. Today that is always a file.
+
+To add another kind of place, implement `TaskSource` and let `open_source` choose it.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+from tilldone.formats import reader
+from tilldone.formats.markdown import Mark
+from tilldone.formats.reader import Reading
+from tilldone.rules.task import Task
+
+
+class TaskSource(Protocol):
+    """Every method raises BadInput if the source cannot be read or written."""
+
+    @property
+    def name(self) -> str:
+        """A short name for messages."""
+
+    def read(self) -> Reading:
+        """Read the task or the plan as it stands now."""
+
+    def mark(
+        self,
+        task: Task,
+        status: Mark | None,
+        note: str = "",
+        only_if: Callable[[Task], bool] | None = None,
+    ) -> bool:
+        """Write a task's status. Returns False if the source no longer holds the task.
+
+        `task` comes from an earlier reading, and a status of None puts back what it had then.
+        `only_if` is given a plan's task as it is now, and nothing is written unless it agrees.
+        """
+
+    def shows(self, task: Task, status: Mark, note: str = "") -> bool:
+        """Whether a task that was just read has exactly what `mark` would write for these."""
+
+
+class FileSource:
+    """A file in any of the formats that `reader` knows."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    def read(self) -> Reading:
+        return reader.read_file(self.path)
+
+    def mark(
+        self,
+        task: Task,
+        status: Mark | None,
+        note: str = "",
+        only_if: Callable[[Task], bool] | None = None,
+    ) -> bool:
+        return reader.mark(self.path, task, status, note, only_if)
+
+    def shows(self, task: Task, status: Mark, note: str = "") -> bool:
+        return reader.shows(task, status, note)
+
+
+def open_source(location: str) -> TaskSource:
+    """The source at a location, which is spelled as in a run's `Place.task_file`."""
+    return FileSource(Path(location))
