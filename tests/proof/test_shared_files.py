@@ -4,6 +4,7 @@ import json
 import tomllib
 
 import pytest
+import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -43,7 +44,7 @@ def test_no_text_breaks_a_reader_and_an_unchanged_file_stays_as_it_is(base, work
 
 @given(values)
 def test_the_rest_of_a_toml_file_survives(value):
-    work = f"kept = {manifests._inline(value)}\n[tool.pytest]\naddopts = 'x'\n"
+    work = tomli_w.dumps({"kept": value, "tool": {"pytest": {"addopts": "x"}}})
     assert tomllib.loads(original("pyproject.toml", "", work)) == {"kept": value, "tool": {}}
 
 
