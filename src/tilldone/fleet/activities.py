@@ -60,8 +60,7 @@ class Clone:
                 self.settings()  # so that a fleet with no fit worker says so at once
                 return board_of(plan)
             with self._queue(attempt) as queue:
-                if not queue.sweep():
-                    queue.record(plan.ending())
+                if not queue.finish():
                     return Board()
 
     def work(self, attempt: Attempt, number: str) -> Result:

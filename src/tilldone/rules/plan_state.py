@@ -59,6 +59,11 @@ class PlanState(Lifecycle):
         return list(self.merged.values())[: self.landed]
 
     @property
+    def batch(self) -> list[str]:
+        """The tasks that are merged, and not yet on the branch."""
+        return list(self.merged)[self.landed :]
+
+    @property
     def landed_on(self) -> list[tuple[str, ev.Merged]]:
         """Each landing, after the tree that it was merged onto."""
         landings = self.landings

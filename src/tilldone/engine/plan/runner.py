@@ -72,9 +72,8 @@ class PlanRunner:
                 if task_run(self.run, plan.numbers[task]).checkouts.exists():
                     self._put_away(plan.states[task])
             schedule = plan.schedule()
-            while self._drain(schedule) or self._settle(schedule, self.queue.sweep()):
+            while self._drain(schedule) or self._settle(schedule, self.queue.finish()):
                 pass
-            self.record(plan.ending())
         except (Interrupted, KeyboardInterrupt, TilldoneError, OSError) as error:
             self._ending.set()
             self.workspace.guardian.close()
