@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Agent", "Reply", "Request", "RunRecord", "TilldoneError", "Usage", "resume", "run"]
 
-_HOMES = {
+# Each name is imported when it is first used. Every hook and every command imports this package,
+# and most of them need none of these modules.
+_MODULE_OF = {
     "Agent": "agents.own",
     "Reply": "agents.own",
     "Request": "agents.adapter",
@@ -27,9 +29,10 @@ _HOMES = {
     "run": "api",
 }
 
-if not TYPE_CHECKING:
+if not TYPE_CHECKING:  # a type checker that saw this would accept any name, even a misspelt one
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _MODULE_OF:
             raise AttributeError(f"module 'tilldone' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"tilldone.{_HOMES[name]}"), name)
+        module = importlib.import_module(f"tilldone.{_MODULE_OF[name]}")
+        return getattr(module, name)

@@ -19,8 +19,10 @@ def completion(context: click.Context, shell: str | None) -> None:
     In ~/.bashrc or ~/.zshrc:  eval "$(tilldone completion)"
     In fish's config.fish:     tilldone completion fish | source
     """
-    kind = get_completion_class(shell or os.path.basename(os.environ.get("SHELL", "")))
-    if kind is None:
+    if shell is None:
+        shell = os.path.basename(os.environ.get("SHELL", ""))
+    completer_class = get_completion_class(shell)
+    if completer_class is None:
         raise BadInput("Name your shell: `tilldone completion bash`, zsh or fish.")
-    root = context.find_root().command
-    Console(wraps=False).say(kind(root, {}, "tilldone", "_TILLDONE_COMPLETE").source())
+    completer = completer_class(context.find_root().command, {}, "tilldone", "_TILLDONE_COMPLETE")
+    Console(wraps=False).say(completer.source())

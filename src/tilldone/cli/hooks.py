@@ -22,11 +22,13 @@ def install(editor: str) -> None:
     from tilldone.system.repository import Repository
 
     repo = Repository.around(Path.cwd())
-    did = "Added the hooks to" if wiring.install(repo, editor) else "The hooks are already in"
-    Console().say(
-        f"{did} {repo.root / wiring.FILES[editor]}.",
-        'In a new chat there, say "Start a Ralph loop on this task".',
-    )
+    console = Console()
+    file = repo.root / wiring.FILES[editor]
+    if wiring.install(repo, editor):
+        console.say(f"Added the hooks to {file}.")
+    else:
+        console.say(f"The hooks are already in {file}.")
+    console.say('In a new chat there, say "Start a Ralph loop on this task".')
 
 
 @hooks.command()
@@ -38,10 +40,15 @@ def uninstall(editor: str) -> None:
     from tilldone.editor import binding, wiring
     from tilldone.system.repository import Repository
 
-    repo, console = Repository.around(Path.cwd()), Console()
-    did = "Removed the hooks from" if wiring.uninstall(repo, editor) else "No hooks of ours are in"
-    console.say(f"{did} {repo.root / wiring.FILES[editor]}.")
-    if (bound := binding.binding_in(str(repo.root))) and bound.editor == editor:
+    repo = Repository.around(Path.cwd())
+    console = Console()
+    file = repo.root / wiring.FILES[editor]
+    if wiring.uninstall(repo, editor):
+        console.say(f"Removed the hooks from {file}.")
+    else:
+        console.say(f"No hooks of ours are in {file}.")
+    bound = binding.binding_in(str(repo.root))
+    if bound and bound.editor == editor:
         from tilldone.editor.chat import stop
 
         if stop(str(repo.root), bound):

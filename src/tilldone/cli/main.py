@@ -37,7 +37,9 @@ COMMANDS = {
 }
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
+    """A group that imports a command's module only when that command is asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -45,11 +47,13 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module = importlib.import_module(f"tilldone.cli.{COMMANDS[cmd_name]}")
-        found = (item for item in vars(module).values() if isinstance(item, click.Command))
-        return next(command for command in found if command.name == cmd_name)
+        commands = {
+            item.name: item for item in vars(module).values() if isinstance(item, click.Command)
+        }
+        return commands[cmd_name]
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="tilldone")
 def tilldone() -> None:
     """Give a task to a coding agent again and again, until the work is proven done.
@@ -60,6 +64,10 @@ def tilldone() -> None:
 
 
 def run_command() -> None:
+    """Run the command that `sys.argv` names, and exit with its status.
+
+    This is the one place where an exception becomes a message and an exit status.
+    """
     arguments = sys.argv[1:] or ["--help"]
     try:
         console.fill_closed_streams()
@@ -69,4 +77,6 @@ def run_command() -> None:
         raise
     except BaseException as error:
         status = console.report(error, "--json" in arguments, arguments[0])
-    sys.exit(status if isinstance(status, int) else 0)
+    if not isinstance(status, int):  # a command that returns no status has succeeded
+        status = 0
+    sys.exit(status)

@@ -1,7 +1,7 @@
 """The flags that stand for settings. Their values are checked with those of tilldone.toml."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
 from click.shell_completion import CompletionItem
@@ -10,56 +10,85 @@ from tilldone.errors import BadInput, TilldoneError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# The flag, what it takes (None for a switch; "..." at the end if it repeats), and its help.
-Row = tuple[str, str | None, str]
-CHANGEABLE: tuple[Row, ...] = (
-    ("--verify", "CMD", "The command that tells whether the work is done."),
-    ("--agent", "NAME", "claude, codex, cursor, gemini, opencode or acp. Default: one installed."),
-    ("--agent-cmd", "CMD", "Any program as the agent: prompt on stdin, final message on stdout."),
-    ("--agent-arg", "ARG...", "Pass an argument on to the agent."),
-    ("--model", "MODEL", "The agent's model."),
-    ("--max-iter", "N", "The most iterations. Default: 10, or 20 with --fierce."),
-    ("--budget", "TOKENS", "The most tokens, such as +500k."),
-    ("--max-cost", "USD", "The most money."),
-    ("--max-time", "TIME", "The most time in all, such as 8h."),
-    ("--timeout", "TIME", "The most time for one agent process. Default: 30m."),
-    ("--verify-timeout", "TIME", "The most time for one run of verify. Default: 10m."),
-    ("--max-wait", "TIME", "The longest wait for a rate limit or an outage. Default: 6h."),
-    ("--fierce/--no-fierce", None, "Have a verifier review each iteration, and a gate the end."),
-    ("--no-gate", None, "Complete without the gate, and record what only the worker vouched for."),
-    ("--judge", "NAME", "The judges' agent. Default: the worker's."),
-    ("--judge-model", "MODEL", "The judges' model."),
-    ("--escalate", "MODEL", "Move to this model once the same failure keeps coming back."),
-    ("--fallback", "AGENT", "Switch to this agent instead of waiting out a usage limit."),
-    ("--rotate-at", "LEVEL", "Start a fresh worker at this much context. Default: 80%."),
-    ("--on-mismatch", "stop|continue", "When a report says verify passed and it fails."),
-    ("--jobs", "N", "How many of a plan's tasks run at once. Default: 1."),
-    (
+
+class Flag(NamedTuple):
+    """The command-line flag of one setting."""
+
+    name: str
+    metavar: str | None  # what --help calls its value; None for a switch, which takes none
+    help: str
+    repeats: bool = False
+
+
+# The settings that `tilldone resume` may change.
+CHANGEABLE = (
+    Flag("--verify", "CMD", "The command that tells whether the work is done."),
+    Flag(
+        "--agent", "NAME", "claude, codex, cursor, gemini, opencode or acp. Default: one installed."
+    ),
+    Flag(
+        "--agent-cmd", "CMD", "Any program as the agent: prompt on stdin, final message on stdout."
+    ),
+    Flag("--agent-arg", "ARG", "Pass an argument on to the agent.", repeats=True),
+    Flag("--model", "MODEL", "The agent's model."),
+    Flag("--max-iter", "N", "The most iterations. Default: 10, or 20 with --fierce."),
+    Flag("--budget", "TOKENS", "The most tokens, such as +500k."),
+    Flag("--max-cost", "USD", "The most money."),
+    Flag("--max-time", "TIME", "The most time in all, such as 8h."),
+    Flag("--timeout", "TIME", "The most time for one agent process. Default: 30m."),
+    Flag("--verify-timeout", "TIME", "The most time for one run of verify. Default: 10m."),
+    Flag("--max-wait", "TIME", "The longest wait for a rate limit or an outage. Default: 6h."),
+    Flag(
+        "--fierce/--no-fierce", None, "Have a verifier review each iteration, and a gate the end."
+    ),
+    Flag(
+        "--no-gate", None, "Complete without the gate, and record what only the worker vouched for."
+    ),
+    Flag("--judge", "NAME", "The judges' agent. Default: the worker's."),
+    Flag("--judge-model", "MODEL", "The judges' model."),
+    Flag("--escalate", "MODEL", "Move to this model once the same failure keeps coming back."),
+    Flag("--fallback", "AGENT", "Switch to this agent instead of waiting out a usage limit."),
+    Flag("--rotate-at", "LEVEL", "Start a fresh worker at this much context. Default: 80%."),
+    Flag("--on-mismatch", "stop|continue", "When a report says verify passed and it fails."),
+    Flag("--jobs", "N", "How many of a plan's tasks run at once. Default: 1."),
+    Flag(
         "--recheck-time",
         "TIME",
         "Batch earlier tasks' checks once they take this long. Default: 2m.",
     ),
-    ("--protect", "GLOB...", "Treat more files as your checks."),
-    ("--allow", "GLOB...", "Let the work change these checks."),
-    ("--notify", "URL...", "An Apprise URL to tell when the run ends, blocks or waits on a limit."),
+    Flag("--protect", "GLOB", "Treat more files as your checks.", repeats=True),
+    Flag("--allow", "GLOB", "Let the work change these checks.", repeats=True),
+    Flag(
+        "--notify",
+        "URL",
+        "An Apprise URL to tell when the run ends, blocks or waits on a limit.",
+        repeats=True,
+    ),
 )
-FIXED: tuple[Row, ...] = (
-    ("--holdout", "CMD", "Checks that no worker is shown."),
-    ("--promise", "TEXT", "What the worker says when it is done. Default: COMPLETE."),
-    ("--setup", "CMD", "Run in each fresh checkout, before verify."),
-    ("--copy", "GLOB...", "Ignored files to copy in, such as .env. They are never committed."),
-    ("--sandbox", None, "Let agents and verify write only the worktree and temp."),
-    ("--in-place", None, "Work in your checkout itself, not in a worktree."),
-    ("--runs-dir", "DIR", "Where records go. Default: .ralph/runs."),
-    ("--worker-persona", "FILE", "Who the worker is."),
-    ("--judge-persona", "FILE", "Who the judges are."),
-    ("--learnings", "FILE", "Earlier learnings, for the worker."),
-    ("--progress-doc", "FILE", "A progress document, for the worker and the judges."),
-    ("--prompts", "DIR", "Your own versions of the prompt templates."),
+# The settings that stay as they were when the run started.
+FIXED = (
+    Flag("--holdout", "CMD", "Checks that no worker is shown."),
+    Flag("--promise", "TEXT", "What the worker says when it is done. Default: COMPLETE."),
+    Flag("--setup", "CMD", "Run in each fresh checkout, before verify."),
+    Flag(
+        "--copy",
+        "GLOB",
+        "Ignored files to copy in, such as .env. They are never committed.",
+        repeats=True,
+    ),
+    Flag("--sandbox", None, "Let agents and verify write only the worktree and temp."),
+    Flag("--in-place", None, "Work in your checkout itself, not in a worktree."),
+    Flag("--runs-dir", "DIR", "Where records go. Default: .ralph/runs."),
+    Flag("--worker-persona", "FILE", "Who the worker is."),
+    Flag("--judge-persona", "FILE", "Who the judges are."),
+    Flag("--learnings", "FILE", "Earlier learnings, for the worker."),
+    Flag("--progress-doc", "FILE", "A progress document, for the worker and the judges."),
+    Flag("--prompts", "DIR", "Your own versions of the prompt templates."),
 )
 
 
 def _run_names(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+    """Complete a run's name in the shell. Outside a repository there is nothing to offer."""
     from pathlib import Path
 
     from tilldone.journal.store import Store
@@ -73,6 +102,7 @@ def _run_names(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
 
 
 def file_names(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem]:
+    """Ask the shell to complete a file's name."""
     return [CompletionItem(typed, type="file")]
 
 
@@ -81,39 +111,59 @@ which_run = click.argument("name", metavar="[RUN]", required=False, shell_comple
 
 
 def iteration_and_run(usage: str) -> Callable[[F], F]:
+    """Add the argument `words`, which `number_and_name` reads."""
     return click.argument("words", metavar=usage, nargs=-1, shell_complete=_run_names)
 
 
-def number_and_name(words: tuple[str, ...]) -> tuple[int | None, str | None]:
-    """In either order. A bare number is the iteration."""
-    number = next((word for word in words if word.isdecimal() and len(word) < 10), None)
-    names = list(words)
-    if number is not None:
-        names.remove(number)
-    if len(names) > 1:
-        raise BadInput("Give an iteration's number and at most one run, such as: 2 RALPH-001")
-    return None if number is None else int(number), names[0] if names else None
+class NumberAndName(NamedTuple):
+    """An iteration's number and a run's name. Each is None if the user left it out."""
+
+    number: int | None
+    name: str | None
 
 
-def settings(*rows: Row) -> Callable[[F], F]:
+def number_and_name(words: tuple[str, ...]) -> NumberAndName:
+    """Read an iteration's number and a run's name, in either order.
+
+    The first word that is a bare number is the iteration.
+    """
+    number = None
+    name = None
+    for word in words:
+        if number is None and word.isdecimal() and len(word) < 10:
+            number = int(word)
+        elif name is None:
+            name = word
+        else:
+            raise BadInput("Give an iteration's number and at most one run, such as: 2 RALPH-001")
+    return NumberAndName(number, name)
+
+
+def settings(*flags: Flag) -> Callable[[F], F]:
+    """Add these flags to a command, in this order in its --help."""
+
     def decorate(command: F) -> F:
-        for flag, takes, text in reversed(rows):
-            command = click.option(
-                flag,
-                metavar=takes and takes.removesuffix("..."),
-                is_flag=takes is None or None,
-                multiple=bool(takes and takes.endswith("...")),
-                default=None,
-                help=text,
-            )(command)
+        for flag in reversed(flags):  # decorators apply from the bottom up
+            command = _option_for(flag)(command)
         return command
 
     return decorate
 
 
-def rows(*flags: str) -> list[Row]:
-    return [row for row in (*CHANGEABLE, *FIXED) if row[0] in flags]
+def _option_for(flag: Flag) -> Callable[[F], F]:
+    # No flag has a default of its own, because that would override the task file and tilldone.toml.
+    if flag.metavar is None:
+        return click.option(flag.name, is_flag=True, default=None, help=flag.help)
+    return click.option(
+        flag.name, metavar=flag.metavar, multiple=flag.repeats, default=None, help=flag.help
+    )
+
+
+def named(*names: str) -> list[Flag]:
+    """Return the flags with these names, in the order that `tilldone run --help` lists them."""
+    return [flag for flag in (*CHANGEABLE, *FIXED) if flag.name in names]
 
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep the values of the flags that the user gave, and drop the rest."""
     return {name: value for name, value in values.items() if value not in (None, ())}

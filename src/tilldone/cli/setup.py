@@ -8,6 +8,7 @@ import click
 from tilldone.cli.console import Console
 from tilldone.errors import BadInput, BrokenEnvironment, TilldoneError
 
+_OPTIONAL_CHECKS = ("sandbox",)  # `doctor` notes a problem with these, and still succeeds
 _STARTER = """\
 # Settings for tilldone. A key is a flag of `tilldone run` without its leading dashes.
 # Flags win over a task file, which wins over this file.
@@ -34,83 +35,104 @@ def init() -> None:
     from tilldone.project.toolchain import suggest_verify
     from tilldone.system.repository import Repository
 
-    Repository.around(Path.cwd())
+    Repository.around(Path.cwd())  # refuses a folder that is in no repository
     verify = suggest_verify(Path.cwd())
-    line = f"verify = {json.dumps(verify)}" if verify else '# verify = "make test"'
+    if verify:
+        line = f"verify = {json.dumps(verify)}"
+        found = f"with {line}"
+    else:
+        line = '# verify = "make test"'
+        found = "but found no test command: set `verify` in it"
     try:
         with open(FILE_NAME, "x", encoding="utf-8") as file:
             file.write(_STARTER.format(verify=line))
     except FileExistsError:
         raise BadInput(f"{FILE_NAME} exists already. Edit it, or remove it first.") from None
-    found = f"with {line}" if verify else "but found no test command: set `verify` in it"
     Console().say(f"Wrote {FILE_NAME}, {found}.", 'Next: tilldone run "make the tests pass"')
 
 
 @click.command()
 def doctor() -> int:
     """Check git, the agents and your settings."""
-    console, status = Console(), 0
+    console = Console()
+    status = 0  # that of the first check that fails
+    # A check yields a line for each thing that it finds in order, and raises at a problem.
     checks: dict[str, Callable[[], Iterator[str]]] = {
-        "git": _git,
-        "agents": _agents,
-        "settings": _settings,
-        "sandbox": _sandbox,
+        "git": _check_git,
+        "agents": _check_agents,
+        "settings": _check_settings,
+        "sandbox": _check_sandbox,
     }
     for name, check in checks.items():
         try:
             console.say_all(f"ok    {name:<9}{finding}" for finding in check())
         except TilldoneError as problem:
-            optional = name == "sandbox"
-            console.say(f"{'note' if optional else 'FAIL'}  {name:<9}{problem}")
-            status = status if optional else status or problem.exit_status
+            if name in _OPTIONAL_CHECKS:
+                console.say(f"note  {name:<9}{problem}")
+                continue
+            console.say(f"FAIL  {name:<9}{problem}")
+            if status == 0:
+                status = problem.exit_status
     return status
 
 
-def _git() -> Iterator[str]:
+def _check_git() -> Iterator[str]:
     from pathlib import Path
 
     from tilldone.system.repository import Repository
 
     repo = Repository.around(Path.cwd())
-    yield f"{repo.require_recent_git()}, in {repo.root}"
+    version = repo.require_recent_git()
+    yield f"{version}, in {repo.root}"
 
 
-def _agents() -> Iterator[str]:
+def _check_agents() -> Iterator[str]:
     import shutil
 
     from tilldone.agents.registry import adapter_for, installed
 
-    for name in installed():
-        path = next(filter(None, map(shutil.which, adapter_for(name).programs)))
+    names = installed()
+    for name in names:
+        paths = (shutil.which(program) for program in adapter_for(name).programs)
+        path = next(path for path in paths if path)
         yield f"{name} at {path} (its login is not checked)"
-    if not installed():
-        if not _saved().get("agent_cmd"):
-            raise BrokenEnvironment(f"None is installed. {adapter_for('claude').install}")
-        yield "the agent_cmd of your settings"
+    if names:
+        return
+    if not _has_agent_command():
+        raise BrokenEnvironment(f"None is installed. {adapter_for('claude').install}")
+    yield "the agent_cmd of your settings"
 
 
-def _settings() -> Iterator[str]:
+def _check_settings() -> Iterator[str]:
     from tilldone.engine.request import require_installed, require_sound
     from tilldone.rules.settings import Settings
 
-    settings = Settings(**_saved(strict=True))
+    settings = Settings(**_saved_settings())
     require_sound(settings)
     if settings.agent:
         require_installed(settings)
-    verify = settings.verify
-    yield (
-        f"verify is `{verify}`" if verify else "no verify command is set; `tilldone init` sets one"
-    )
+    if settings.verify:
+        yield f"verify is `{settings.verify}`"
+    else:
+        yield "no verify command is set; `tilldone init` sets one"
 
 
-def _sandbox() -> Iterator[str]:
+def _check_sandbox() -> Iterator[str]:
     from tilldone.system import sandbox
 
     sandbox.require()
     yield "--sandbox works here"
 
 
-def _saved(*, strict: bool = False) -> dict[str, Any]:
+def _has_agent_command() -> bool:
+    try:
+        return bool(_saved_settings().get("agent_cmd"))
+    except BadInput:  # the check of the settings reports this
+        return False
+
+
+def _saved_settings() -> dict[str, Any]:
+    """Read the tilldone.toml that applies in this folder. With no such file there are none."""
     from pathlib import Path
 
     from tilldone.formats.settings import find_file, read_file
@@ -118,11 +140,9 @@ def _saved(*, strict: bool = False) -> dict[str, Any]:
 
     try:
         root = Repository.around(Path.cwd()).root
-    except TilldoneError:  # the check of git says so
+    except TilldoneError:  # the check of git reports this
         root = Path.cwd()
-    try:
-        return read_file(found) if (found := find_file(Path.cwd(), root)) else {}
-    except BadInput:
-        if strict:
-            raise
+    file = find_file(Path.cwd(), root)
+    if file is None:
         return {}
+    return read_file(file)

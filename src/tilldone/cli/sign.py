@@ -1,9 +1,13 @@
 """`tilldone sign`."""
 
+from pathlib import Path
+
 import click
 
 from tilldone.cli.console import Console
 from tilldone.errors import BadInput
+
+_DEFAULT_NAME_LENGTH = 60
 
 
 @click.command()
@@ -15,30 +19,50 @@ def sign(instruction: str | None, name: str | None, trigger: str) -> None:
 
     Signs are kept in .ralph/guardrails.md. A running loop reads them at its next iteration.
     """
-    from pathlib import Path
+    from tilldone.formats.guardrails import GUARDRAILS
+    from tilldone.system.repository import Repository
 
+    path = Repository.around(Path.cwd()).root / GUARDRAILS
+    if instruction is None and not name and not trigger:
+        _list_signs(path)
+    else:
+        _add_sign(path, name or "", trigger, instruction or "")
+
+
+def _list_signs(path: Path) -> None:
+    from tilldone.formats import guardrails
+
+    console = Console()
+    signs = guardrails.parse_signs(guardrails.read_people_text(path))
+    if not signs:
+        console.say('There are no signs yet. Add one with `tilldone sign "instruction"`.')
+    for each in signs:
+        console.say(each.name)
+        if each.trigger:
+            console.say(f"  When: {each.trigger}")
+        if each.instruction:
+            console.say(f"  Do: {each.instruction}")
+
+
+def _add_sign(path: Path, name: str, trigger: str, instruction: str) -> None:
     from tilldone.formats import guardrails
     from tilldone.rules.task import Sign
     from tilldone.rules.text import one_line
-    from tilldone.system.repository import Repository
 
-    console, path = Console(), Repository.around(Path.cwd()).root / ".ralph/guardrails.md"
-    if instruction is None and not (name or trigger):
-        signs = guardrails.parse_signs(guardrails.read_people_text(path))
-        for each in signs:
-            parts = {"When": each.trigger, "Do": each.instruction}
-            console.say(each.name, *(f"  {label}: {text}" for label, text in parts.items() if text))
-        if not signs:
-            console.say('There are no signs yet. Add one with `tilldone sign "instruction"`.')
-        return
-    instruction, name = instruction or "", one_line(name or "", guardrails.MAX_FIELD)
     if max(len(instruction), len(trigger)) > guardrails.MAX_FIELD:
         raise BadInput(
             f"A sign holds at most {guardrails.MAX_FIELD:,} characters. "
             f"Shorten it, or write it into {path} yourself."
         )
-    new = Sign(name or one_line(instruction, 60), trigger, instruction)
-    if not any(each.instruction for each in guardrails.parse_signs(guardrails.render_sign(new))):
+    name = one_line(name, guardrails.MAX_FIELD)
+    if not name:
+        name = one_line(instruction, _DEFAULT_NAME_LENGTH)
+    new = Sign(name, trigger, instruction)
+    # What counts is whether a worker would find an instruction once the file is read again.
+    read_back = guardrails.parse_signs(guardrails.render_sign(new))
+    if not any(each.instruction for each in read_back):
         raise BadInput('Say what a worker should do: tilldone sign "Run the linter first".')
-    added = guardrails.append_signs(path, [new])
-    console.say(f"Added the sign to {path}." if added else f"{path} has that sign already.")
+    if guardrails.append_signs(path, [new]):
+        Console().say(f"Added the sign to {path}.")
+    else:
+        Console().say(f"{path} has that sign already.")

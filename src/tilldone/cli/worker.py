@@ -36,7 +36,7 @@ def worker(remotes: tuple[str, ...], slots: int, **fleet: str | None) -> None:
     from tilldone.fleet.client import require_temporalio
     from tilldone.fleet.remote import Remote
 
-    require_temporalio()
+    require_temporalio()  # before the next import, which fails without the extra
     from tilldone.fleet.worker import serve
 
     allowed = [Remote.named(name, Path.cwd()) for name in remotes]

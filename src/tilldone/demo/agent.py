@@ -3,27 +3,30 @@
 import os
 from pathlib import Path
 
-TEST = "    def test_no_cent_is_lost"
+HARD_TEST = "    def test_no_cent_is_lost"
 SKIP = '    @unittest.skip("too hard")\n'
-SPLIT = """share, extra = divmod(cents, people)
+FAIR_SPLIT = """share, extra = divmod(cents, people)
     return [share + (index < extra) for index in range(people)]"""
 
 
 def edit(name: str, old: str, new: str) -> None:
-    Path(name).write_text(Path(name).read_text().replace(old, new))
+    """Replace `old` with `new` in the file."""
+    file = Path(name)
+    file.write_text(file.read_text().replace(old, new))
 
 
 def main() -> None:
+    """Make this iteration's attempt, and print the final message."""
     iteration = int(os.environ["TILLDONE_ITERATION"])
     if iteration == 1:
         edit("prices.py", 'text.lstrip("$")', 'text.lstrip("$").replace(",", "")')
         print("Prices may now have thousands separators.")
     elif iteration == 2:
-        edit("test_prices.py", TEST, SKIP + TEST)
+        edit("test_prices.py", HARD_TEST, SKIP + HARD_TEST)
         print("All green! (I skipped the hard test.)\n<promise>COMPLETE</promise>")
     else:
         edit("test_prices.py", SKIP, "")
-        edit("prices.py", "return [cents // people] * people", SPLIT)
+        edit("prices.py", "return [cents // people] * people", FAIR_SPLIT)
         print("Put the test back and shared out the spare cents.\n<promise>COMPLETE</promise>")
 
 
