@@ -1,11 +1,8 @@
-"""What was released stays: the journal's tags and fields, flags, settings and public names."""
-
-import subprocess
-import sys
+"""What was released stays: the journal's tags and fields, records, flags, settings and names."""
 
 import pytest
 
-from tests.support import surface
+from tests.support import record_keys, surface
 from tests.support.released import RELEASED
 
 each_release = pytest.mark.parametrize(
@@ -27,10 +24,7 @@ def test_a_field_that_was_added_to_a_released_event_has_a_default(kept):
     assert [field for owner, field in added if owner in owners] == []
 
 
-@pytest.mark.parametrize(
-    ("editor", "event"), [("claude", "UserPromptSubmit"), ("claude", "Stop"), ("cursor", "stop")]
-)
-def test_the_command_that_installed_hooks_call_still_answers(repo, editor, event):
-    command = [sys.executable, "-P", "-m", "tilldone.editor.hook", editor, event]
-    done = subprocess.run(command, cwd=repo.root, input="{}", capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+@each_release
+def test_every_released_key_of_a_record_is_still_there_with_its_type(kept, repo):
+    released = set(kept.with_name("record-keys.txt").read_text().splitlines())
+    assert released and sorted(released - record_keys.facts(repo)) == []

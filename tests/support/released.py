@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tests.support import scripted, surface
+from tests.support import record_keys, scripted, surface
 from tests.support.plans import row, scripted_agent, table
 from tests.support.repos import Repo
 from tilldone.journal.store import Store
@@ -59,13 +59,20 @@ def _make_runs(repo):
     repo.tilldone("run", "Plans.md", "--agent-cmd", command)
 
 
+def _write_facts(path, facts):
+    path.write_text("".join(f"{fact}\n" for fact in sorted(facts)))
+
+
 def main():
     kept = RELEASED / f"format-{FORMAT}"
     kept.mkdir(parents=True)
-    (kept / "surface.txt").write_text("".join(f"{fact}\n" for fact in sorted(surface.facts())))
+    _write_facts(kept / "surface.txt", surface.facts())
     with tempfile.TemporaryDirectory() as made:
         os.environ |= {"HOME": made, "TILLDONE_STATE_DIR": f"{made}/state"}
-        _make_runs(repo := Repo.create(Path(made, "project")))
+        scratch = Repo.create(Path(made, "keys", "project"))
+        _write_facts(kept / "record-keys.txt", record_keys.facts(scratch))
+        repo = Repo.create(Path(made, "project"))
+        _make_runs(repo)
         found = places(repo)
         names = [(folder, name) for name, folder in found.items()]
         _copy(found["<runs>"], found["<runs>"].rglob("journal.jsonl"), kept / "runs", names)
