@@ -1,11 +1,13 @@
 import os
+import signal
 import subprocess
+import sys
 
 import pytest
 
 from tests.support.watching import Strays, wait_until
 from tilldone.errors import BrokenEnvironment
-from tilldone.system.process import MARK, Guardian, end_leftovers
+from tilldone.system.process import GUARDIAN_SCRIPT, MARK, Guardian, end_leftovers
 from tilldone.system.workdir import shell
 
 
@@ -38,9 +40,41 @@ def test_a_command_that_ends_leaves_no_process(run, tmp_path):
 
 def test_a_guardian_that_is_killed_leaves_no_process_either(run, tmp_path):
     with Strays() as strays:
-        with pytest.raises(BrokenEnvironment, match="Resume"):
+        with pytest.raises(BrokenEnvironment, match=r"was killed\. Resume"):
             run(shell(f"{strays.mild}; sleep 0.3; kill -9 $PPID; sleep 60"))
         assert strays.alive() == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        ("import sys; sys.modules['ctypes'] = None", "ModuleNotFoundError: import of ctypes"),
+        ("import os; del os.chdir", "AttributeError: module 'os' has no attribute 'chdir'"),
+        ("import select; select.select = lambda *_: int('x')", "ValueError: invalid literal"),
+        ("import os; os._exit(3)", "exit status 3"),
+        ("import signal; signal.raise_signal(signal.SIGALRM)", f"signal {signal.SIGALRM:d}"),
+    ],
+)
+def test_a_guardian_that_fails_says_why(run, tmp_path, monkeypatch, fault, said):
+    script = tmp_path / "faulty_guardian.py"
+    script.write_text(f"{fault}\n{GUARDIAN_SCRIPT.read_text()}")
+    monkeypatch.setattr("tilldone.system.process.GUARDIAN_SCRIPT", script)
+    with Strays() as strays:
+        with pytest.raises(BrokenEnvironment, match=f"failed: {said}") as raised:
+            run(["sleep", strays.number])
+        assert strays.alive() == []
+    assert "killed" not in str(raised.value)
+    assert "Traceback" not in str(raised.value)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGPIPE])
+def test_a_signal_that_the_guardian_survives_still_ends_a_command(run, number):
+    script = f"kill -{number:d} $PPID; kill -{number:d} $$; exit 0"
+    assert run(shell(script)).code == 128 + number
+
+
+def test_a_command_leads_a_session_of_its_own(run):
+    assert run([sys.executable, "-c", "import os; assert os.getsid(0) == os.getpid()"]).code == 0
 
 
 def test_only_this_runs_leftovers_are_ended(tmp_path):

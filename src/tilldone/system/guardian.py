@@ -1,11 +1,19 @@
 """The guardian: the parent of every command, which leaves none of their processes behind.
 
 Agents start tools in new sessions, so neither a process group nor a walk of children finds them
-all. On Linux this process is a subreaper, so orphans come back to it. It runs one command at a
-time, and when its pipe from the runner closes, as it does on SIGKILL, it ends everything.
+all. On Linux this process is a subreaper: a process whose parent ends becomes the guardian's
+child, so all that a command ever started stays below the guardian. It runs one command at a time,
+and when its pipe from the runner closes, as it does on SIGKILL, it ends everything.
 
-Run as a script, with the standard library only. Each line on stdin is a command as JSON, or
-`null` to end the current one; each line on stdout is how a command ended.
+It runs as a script, with the standard library only. `process.Guardian` is the runner's side of
+this exchange, in which each message is one line:
+
+    runner:   a command, as a JSON object
+    guardian: started
+    runner:   null                  (only to end the command early)
+    guardian: {"code": N}, or {"errno": N} if the command could not start
+
+If the guardian itself fails, Python writes the cause to stderr, and the runner reports it.
 """
 
 import contextlib
@@ -16,63 +24,95 @@ import os
 import resource
 import select
 import signal
+import subprocess
 import sys
 import time
 from typing import Any
 
-GRACE_SECONDS = 1.0
+GRACE_SECONDS = 1.0  # between SIGTERM and SIGKILL
+# A process that is stuck in the kernel, or run by another user, must not hang the run.
+GIVE_UP_SECONDS = 10.0
 PR_SET_CHILD_SUBREAPER = 36
 # Linux ignores this limit, and every descendant inherits it, so it serves as a mark.
 RLIMIT_LOCKS = 10
 LINUX = sys.platform == "linux"
+FROM_RUNNER = 0
+TO_RUNNER = 1
+
+ExitCodes = dict[int, int]  # by process id
 
 
-def spawn(command: dict[str, Any]) -> int:
-    writing = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-    files: list[tuple[Any, ...]] = [
-        (os.POSIX_SPAWN_OPEN, 0, command["stdin"], os.O_RDONLY, 0),
-        (os.POSIX_SPAWN_OPEN, 1, command["stdout"], writing, 0o600),
-        (os.POSIX_SPAWN_OPEN, 2, command["stderr"], writing, 0o600)
-        if command["stderr"]
-        else (os.POSIX_SPAWN_DUP2, 1, 2),
-    ]
+def open_log(path: str, flags: int) -> int:
+    """An opener for `open`: the log is private, and every write goes to its end."""
+    return os.open(path, flags | os.O_APPEND, 0o600)
+
+
+def spawn(command: dict[str, Any]) -> "subprocess.Popen[bytes]":
+    """Start a command in a session of its own.
+
+    `os.posix_spawn` cannot do this everywhere: a Python that was built against an old C library,
+    as conda-forge's is, lacks its `setsid` option.
+    """
     os.chdir(command["cwd"])
-    os.environ["PATH"] = command["env"].get("PATH", os.defpath)  # where posix_spawnp looks
-    inherited = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGHUP, signal.SIGTERM)
-    argv = command["argv"]
-    return os.posix_spawnp(
-        argv[0], argv, command["env"], file_actions=files, setsid=True, setsigdef=inherited
-    )
+    with contextlib.ExitStack() as files:
+        stdin = files.enter_context(open(command["stdin"], "rb"))
+        stdout = files.enter_context(open(command["stdout"], "wb", opener=open_log))
+        stderr = stdout
+        if command["stderr"]:
+            stderr = files.enter_context(open(command["stderr"], "wb", opener=open_log))
+        return subprocess.Popen(
+            command["argv"],
+            env=command["env"],
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        )
 
 
-def reap(ended: dict[int, int]) -> bool:
-    """Collect the children that have ended, and say whether any are left."""
-    try:
-        while (child := os.waitpid(-1, os.WNOHANG))[0]:
-            ended[child[0]] = os.waitstatus_to_exitcode(child[1])
-    except ChildProcessError:
-        return False
-    return True
+def reap(codes: ExitCodes) -> bool:
+    """Add the children that have ended to `codes`, and say whether any are left."""
+    while True:
+        try:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            return False
+        if pid == 0:
+            return True
+        codes[pid] = os.waitstatus_to_exitcode(status)
 
 
 def descendants() -> list[int]:
+    """The ids of all processes below this one. Linux only."""
     children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
-            parent = int(stat.read().rpartition(b")")[2].split()[1])
+            # The line is "pid (name) state parent ...", and the name may hold any character.
+            after_name = stat.read().rpartition(b")")[2]
+            parent = int(after_name.split()[1])
             children.setdefault(parent, []).append(int(name))
-    found = [os.getpid()]
-    for pid in found:
-        found += children.pop(pid, [])
-    return found[1:]
+    found = children.pop(os.getpid(), [])
+    for pid in found:  # the list grows as it is read
+        found.extend(children.pop(pid, []))
+    return found
 
 
-def end_all(leader: int, ended: dict[int, int]) -> None:
+def kill_targets(leader: int) -> list[int]:
+    """What to signal. Where there is no subreaper, that is the command's process group."""
+    if LINUX:
+        return descendants()
+    return [-leader]
+
+
+def end_all(leader: int, codes: ExitCodes) -> None:
+    """Send each remaining process SIGTERM once, and SIGKILL after the grace period."""
     start = time.monotonic()
     asked: set[int] = set()
-    # A process stuck in the kernel, or run by another user, must not hang the run.
-    while reap(ended) and (waited := time.monotonic() - start) < 10 * GRACE_SECONDS:
-        for pid in descendants() if LINUX else [-leader]:
+    while reap(codes):
+        waited = time.monotonic() - start
+        if waited >= GIVE_UP_SECONDS:
+            return
+        for pid in kill_targets(leader):
             with contextlib.suppress(OSError):
                 if waited > GRACE_SECONDS:
                     os.kill(pid, signal.SIGKILL)
@@ -82,41 +122,66 @@ def end_all(leader: int, ended: dict[int, int]) -> None:
         time.sleep(0.01)
 
 
-def attend(command: dict[str, Any], wakeup: int) -> dict[str, int]:
+def run_command(command: dict[str, Any], wakeup: int) -> dict[str, int]:
+    """Run a command until it ends or the runner stops it, then end all that it started."""
     try:
         leader = spawn(command)
     except OSError as error:
         return {"errno": error.errno or 0}
     except ValueError:  # a NUL in the command
         return {"errno": errno.EINVAL}
-    ended: dict[int, int] = {}
-    while reap(ended) and leader not in ended:
-        if 0 in select.select([0, wakeup], [], [])[0]:
+    codes: ExitCodes = {}
+    while reap(codes) and leader.pid not in codes:
+        # The runner sends `null` only after "started", so it never lies unseen in stdin's buffer.
+        ready, _, _ = select.select([FROM_RUNNER, wakeup], [], [])
+        if FROM_RUNNER in ready:  # either `null`, or the runner is gone
             break
         os.read(wakeup, 4096)
-    end_all(leader, ended)
-    return {"code": ended.get(leader, -signal.SIGKILL)}
+    end_all(leader.pid, codes)
+    # `reap` has collected the process, so Popen must not wait for that id again.
+    leader.returncode = codes.get(leader.pid, -signal.SIGKILL)
+    return {"code": leader.returncode}
+
+
+def adopt_and_mark_descendants(mark: int) -> None:
+    """Become a subreaper, and set the mark by which a later runner finds what outlives us."""
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    with contextlib.suppress(OSError, ValueError):
+        _, hard_limit = resource.getrlimit(RLIMIT_LOCKS)
+        resource.setrlimit(RLIMIT_LOCKS, (mark, hard_limit))
+
+
+def catch_signals() -> int:
+    """Make signals harmless, and return a pipe that becomes readable when one arrives.
+
+    SIGCHLD thus wakes `run_command`. The others must not end the guardian, since only the
+    runner's pipe says when to go. They get a handler that does nothing, because commands would
+    inherit SIG_IGN.
+    """
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    return reading
 
 
 def main() -> None:
-    alive, mark = map(int, sys.argv[1:])
-    os.set_inheritable(alive, False)  # the lock that says a guardian is alive
+    """The arguments are the descriptor of the lock that says a guardian is alive, and the mark."""
+    lock, mark = map(int, sys.argv[1:])
+    os.set_inheritable(lock, False)
     if LINUX:
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        with contextlib.suppress(OSError, ValueError):
-            resource.setrlimit(RLIMIT_LOCKS, (mark, resource.getrlimit(RLIMIT_LOCKS)[1]))
-    wakeup, alarm = os.pipe()
-    os.set_blocking(alarm, False)
-    signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
-    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)  # only the runner's pipe says when to go
-    # A `null` comes only after "started", so it is never hidden in this buffer from `select`.
-    with contextlib.suppress(BrokenPipeError, ValueError):
+        adopt_and_mark_descendants(mark)
+    wakeup = catch_signals()
+    # A runner that is killed closes its pipes, perhaps in the middle of a line.
+    with contextlib.suppress(BrokenPipeError, json.JSONDecodeError):
         for line in sys.stdin.buffer:
-            if command := json.loads(line):
-                os.write(1, b"started\n")
-                os.write(1, json.dumps(attend(command, wakeup)).encode() + b"\n")
+            command = json.loads(line)
+            if command is None:  # the command that it stopped is over
+                continue
+            os.write(TO_RUNNER, b"started\n")
+            answer = run_command(command, wakeup)
+            os.write(TO_RUNNER, json.dumps(answer).encode() + b"\n")
 
 
 if __name__ == "__main__":

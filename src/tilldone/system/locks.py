@@ -5,24 +5,36 @@ import fcntl
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from tilldone.errors import Refused
+
+RETRY_SECONDS = 0.02
 
 
 @contextlib.contextmanager
 def held(path: Path, refusal: str) -> Iterator[None]:
+    """Hold the lock on a file. If another process has it, refuse with this message."""
     with open(path, "ab") as file:
-        for _ in range(25):  # `is_held` takes it for an instant
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(0.02)
-        else:
+        if not acquire(file, seconds=0.5):  # `is_held` takes it for an instant
             raise Refused(refusal)
         yield
 
 
+def acquire(file: IO[bytes], seconds: float) -> bool:
+    """Try for about this long to lock a file, and say if that worked. Closing it unlocks it."""
+    for _ in range(round(seconds / RETRY_SECONDS)):
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(RETRY_SECONDS)
+        else:
+            return True
+    return False
+
+
 def is_held(path: Path) -> bool:
+    """Whether a living process holds the lock on a file."""
     try:
         with open(path, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -1,26 +1,33 @@
-"""Start commands through a guardian, time them out, and end all their processes."""
+"""Start commands through a guardian, time them out, and end all their processes.
+
+This is the runner's side. `guardian.py` is the other process, and describes their messages.
+"""
 
 import contextlib
+import enum
 import errno
 import fcntl
-import hashlib
 import json
 import os
 import resource
 import select
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
 
 from tilldone.errors import BrokenEnvironment
-from tilldone.system.guardian import GRACE_SECONDS, LINUX, RLIMIT_LOCKS
+from tilldone.system import locks, strays
+from tilldone.system.guardian import LINUX
 
-MARK = "TILLDONE_MARK"
+MARK = strays.MARK
+GUARDIAN_SCRIPT = Path(__file__).with_name("guardian.py")
+GUARDIAN_LOCK = "guardian.lock"  # in the run's folder; each living guardian holds a share of it
+OLD_GUARDIAN_SECONDS = 15  # more than a guardian takes to end its processes
 TICK_SECONDS = 0.05
 OUTPUT_LIMIT = 4 * 2**30  # a command that prints without end must not fill the disk
 
@@ -28,14 +35,25 @@ Watch = Callable[[], bool]  # called every tick while a command runs; True ends 
 
 
 class Exit(Struct, frozen=True):
+    """How a command ended."""
+
     code: int  # 128 plus the signal if one ended it; 127 or 126 if it could not start
     seconds: float
     timed_out: bool = False
     stopped: bool = False  # by the watch
 
 
+class _Ending(enum.Enum):
+    FINISHED = enum.auto()
+    TIMED_OUT = enum.auto()
+    STOPPED = enum.auto()
+
+
 class Guardian:
-    """Runs one command at a time. `folder` names the run that its processes belong to."""
+    """Runs one command at a time. `folder` names the run that its processes belong to.
+
+    The guardian's process starts with the first command, and again after a `close`.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -59,7 +77,10 @@ class Guardian:
         stdin: Path | None = None,
         watch: Watch = lambda: False,
     ) -> Exit:
-        """Output goes to files, since a pipe stays open while any grandchild holds it."""
+        """Run a command, and return when it and all that it started have ended.
+
+        Output goes to files, since a pipe stays open while any grandchild holds it.
+        """
         stdout.parent.mkdir(parents=True, exist_ok=True)
         stdout.write_bytes(b"")  # so that a watch never reads an earlier attempt's output
         command = {
@@ -68,51 +89,73 @@ class Guardian:
             "env": {**env, "PWD": str(cwd), MARK: str(self.folder)},
             "stdin": str(stdin or os.devnull),
             "stdout": str(stdout),
-            "stderr": stderr and str(stderr),
+            "stderr": None,
         }
+        logs = [stdout]
+        if stderr:
+            command["stderr"] = str(stderr)
+            logs.append(stderr)
+
         start = time.monotonic()
-        timed_out = stopped = False
         try:
             self._send(command)
-            self._receive()
-            while not (timed_out or stopped or self._has_answered()):
-                stopped = watch()
-                flooded = any(p and _size(p) > OUTPUT_LIMIT for p in (stdout, stderr))
-                timed_out = not stopped and (flooded or time.monotonic() - start > timeout)
-            if timed_out or stopped:
+            self._receive()  # "started"
+            ending = self._wait(start + timeout, logs, watch)
+            if ending is not _Ending.FINISHED:
                 self._send(None)
             answer = json.loads(self._receive())
         except BaseException:
             self.close()
             raise
         if not LINUX:  # no subreaper there, so orphans are found by their mark
-            _end_marked(self.folder)
-        for log in filter(None, (stdout, stderr)):
-            if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] <= _size(log):
-                raise OSError(errno.EFBIG, os.strerror(errno.EFBIG), str(log))
-        code = _exit_code(answer, argv[0], stderr or stdout)
-        return Exit(code, time.monotonic() - start, timed_out, stopped)
+            strays.end_marked(self.folder)
+        _require_whole(logs)
+        return Exit(
+            code=_exit_code(answer, argv[0], stderr or stdout),
+            seconds=time.monotonic() - start,
+            timed_out=ending is _Ending.TIMED_OUT,
+            stopped=ending is _Ending.STOPPED,
+        )
 
     def close(self) -> None:
-        process, self._process = self._process, None
+        """End the guardian, and with it whatever is running."""
+        process = self._process
+        self._process = None
         if process:
-            process.communicate()  # closes its pipe, and waits while it ends what is running
-            if process.returncode or not LINUX:
-                _end_marked(self.folder)
+            self._finish(process)
+
+    def _finish(self, process: "subprocess.Popen[bytes]") -> str:
+        """Close the guardian's pipe and wait for it to go. Returns what it wrote to stderr."""
+        _, errors = process.communicate()
+        if process.returncode or not LINUX:
+            strays.end_marked(self.folder)
+        return errors.decode(errors="replace")
+
+    def _wait(self, deadline: float, logs: Sequence[Path], watch: Watch) -> _Ending:
+        """Wait until the command has finished or must be ended."""
+        while not self._has_answered():
+            if watch():
+                return _Ending.STOPPED
+            flooded = any(_size(log) > OUTPUT_LIMIT for log in logs)
+            if flooded or time.monotonic() > deadline:
+                return _Ending.TIMED_OUT
+        return _Ending.FINISHED
 
     def _started(self) -> "subprocess.Popen[bytes]":
+        """The guardian's process, which is started if there is none."""
         if self._process is None:
-            script, mark = Path(__file__).with_name("guardian.py"), str(_number(self.folder))
-            with open(self.folder / "guardian.lock", "ab") as alive:
-                fcntl.flock(alive, fcntl.LOCK_SH)
+            mark = strays.limit_mark(self.folder)
+            # The guardian inherits the lock, so it is held from before its first instant.
+            with open(self.folder / GUARDIAN_LOCK, "ab") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH)
                 self._process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", script, str(alive.fileno()), mark],
+                    [sys.executable, "-I", "-S", GUARDIAN_SCRIPT, str(lock.fileno()), str(mark)],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    stderr=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
                     bufsize=0,
                     start_new_session=True,
-                    pass_fds=[alive.fileno()],
+                    pass_fds=[lock.fileno()],
                 )
         return self._process
 
@@ -122,19 +165,26 @@ class Guardian:
         data = json.dumps(message).encode() + b"\n"
         with contextlib.suppress(BrokenPipeError):  # `_receive` reports it
             while data:
-                data = data[pipe.write(data) :]
+                written = pipe.write(data)
+                data = data[written:]
 
     def _has_answered(self) -> bool:
+        """Wait up to one tick for a line from the guardian."""
         pipe = self._started().stdout
         assert pipe
-        return bool(select.select([pipe], [], [], TICK_SECONDS)[0])
+        ready, _, _ = select.select([pipe], [], [], TICK_SECONDS)
+        return bool(ready)
 
     def _receive(self) -> bytes:
-        pipe = self._started().stdout
-        assert pipe
-        if line := pipe.readline():
+        """The guardian's next line. If the guardian is gone, the error says why."""
+        process = self._started()
+        assert process.stdout
+        line = process.stdout.readline()
+        if line:
             return line
-        raise BrokenEnvironment("Something killed the process that guards the run. Resume the run.")
+        self._process = None
+        errors = self._finish(process)
+        raise BrokenEnvironment(_why_guardian_ended(process.returncode, errors))
 
 
 def end_leftovers(folder: Path, *others: Path) -> None:
@@ -142,55 +192,55 @@ def end_leftovers(folder: Path, *others: Path) -> None:
 
     Call it only while holding the run's lock.
     """
-    with open(folder / "guardian.lock", "ab") as alive:
-        for _ in range(300):  # the old guardian knows processes that carry no mark: let it finish
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(alive, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(TICK_SECONDS)
-    _end_marked(folder, *others)
+    # The old guardian knows of processes that carry no mark, so let it finish first.
+    with open(folder / GUARDIAN_LOCK, "ab") as lock:
+        locks.acquire(lock, OLD_GUARDIAN_SECONDS)
+    strays.end_marked(folder, others)
 
 
-def _end_marked(folder: Path, *others: Path) -> None:
-    import psutil  # slow to import, and most runs never come here
-
-    def is_marked(process: Any) -> bool:
-        with contextlib.suppress(psutil.Error):
-            if LINUX and process.rlimit(RLIMIT_LOCKS)[0] == number:
-                return bool(process.status() != psutil.STATUS_ZOMBIE)
-            mark = Path(process.environ().get(MARK, ""))
-            return mark == folder or any(map(mark.is_relative_to, others))
-        return False
-
-    number, start, asked = _number(folder), time.monotonic(), set()
-    while (waited := time.monotonic() - start) < 10 * GRACE_SECONDS:
-        marked = [p for p in psutil.process_iter() if p.pid != os.getpid() and is_marked(p)]
-        if not marked:
-            return
-        for process in marked:
-            with contextlib.suppress(psutil.Error):
-                if waited > GRACE_SECONDS:
-                    process.kill()
-                elif process not in asked:
-                    asked.add(process)
-                    process.terminate()
-        time.sleep(0.01)
+def _why_guardian_ended(returncode: int, errors: str) -> str:
+    """The cause and the fix, from the guardian's exit status and its stderr."""
+    subject = "The process that guards the run"
+    if returncode == -signal.SIGKILL:
+        return f"{subject} was killed. Resume the run."
+    lines = errors.strip().splitlines()
+    if returncode < 0:
+        cause = f"signal {-returncode} ({signal.strsignal(-returncode)})"
+    elif lines:
+        cause = lines[-1][:500]  # the last line of a traceback names the error
+    else:
+        cause = f"exit status {returncode}"
+    return (
+        f"{subject} failed: {cause}\n"
+        f"It ran on {sys.executable}. Mend that, or install tilldone with another Python. "
+        "Then resume the run."
+    )
 
 
-def _number(folder: Path) -> int:
-    """The mark as a resource limit, which outlasts a cleared environment."""
-    return 2**61 + int(hashlib.sha256(os.fsencode(folder)).hexdigest()[:15], 16)
+def _require_whole(logs: Sequence[Path]) -> None:
+    """Raise if a log reached `ulimit -f`: the command then failed through no fault of the work."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
+    if limit == resource.RLIM_INFINITY:
+        return
+    for log in logs:
+        if _size(log) >= limit:
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG), str(log))
 
 
 def _exit_code(answer: dict[str, int], program: str, log: Path) -> int:
-    """The status that a shell would give."""
+    """The status that a shell would give. If the program could not start, `log` is told why."""
     if "code" in answer:
-        return answer["code"] if answer["code"] >= 0 else 128 - answer["code"]
+        code = answer["code"]
+        if code < 0:  # minus the number of a signal
+            return 128 - code
+        return code
     number = answer["errno"]
     if number in (errno.ENOSPC, errno.EDQUOT):
         raise OSError(number, os.strerror(number), str(log))
     log.write_text(f"{program}: {os.strerror(number)}\n")
-    return 127 if number == errno.ENOENT else 126
+    if number == errno.ENOENT:
+        return 127
+    return 126
 
 
 def _size(path: Path) -> int:
