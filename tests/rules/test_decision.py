@@ -186,7 +186,7 @@ def test_the_reserve_is_a_fifth_or_sixty_thousand(settings, for_workers):
 
 def test_an_overspent_gate_gets_no_more_than_the_whole_limit_again():
     run = Simulation(budget=1000, max_time=5, **GATED).play(Attempt(tokens=5000, seconds=9))
-    left = budget.left(run.state, for_gate=True)
+    left = budget.left(run.state, "gate")
     assert (left.tokens, left.seconds) == (1000, 5)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tilldone.rules.quantities import show_duration, show_money, show_tokens
 from tilldone.rules.state import State
+from tilldone.rules.stream import Role
 from tilldone.rules.usage import Usage
 
 
@@ -14,6 +15,7 @@ class Amount(NamedTuple):
     seconds: float
 
     def covers(self, usage: Usage, seconds: float) -> bool:
+        """Tell whether this much spending still leaves something of each kind."""
         return (
             usage.tokens < self.tokens and (usage.cost or 0) < self.cost and seconds < self.seconds
         )
@@ -26,31 +28,40 @@ MOST_RESERVED = Amount(tokens=60_000, cost=1.0, seconds=300)
 LEAST_FOR_THE_GATE = Amount(tokens=60_000, cost=1.0, seconds=30)
 
 
-def left(state: State, *, for_gate: bool = False) -> Amount:
-    """What the next agent may spend."""
-    settings, usage = state.settings, state.usage + state.elsewhere.usage
-    limits = (settings.budget, settings.max_cost, settings.max_time)
-    spent = (usage.tokens, usage.cost or 0, state.seconds + state.elsewhere.seconds)
-    amounts = []
-    for limit, used, most, least in zip(
-        limits, spent, MOST_RESERVED, LEAST_FOR_THE_GATE, strict=True
-    ):
+def left(state: State, role: Role = "worker") -> Amount:
+    """Return what the next agent in this role may spend. It is infinite where there is no limit."""
+    settings = state.settings
+    usage = state.usage + state.elsewhere.usage
+    seconds = state.seconds + state.elsewhere.seconds
+
+    def remaining(limit: float | None, used: float, most_reserved: float, least: float) -> float:
         if limit is None:
-            amounts.append(math.inf)
-        elif for_gate:
-            amounts.append(max(limit - used, min(least, limit)))
-        else:
-            amounts.append(limit - used - (min(most, limit / 5) if state.gate_on else 0))
-    return Amount(*amounts)
+            return math.inf
+        if role == "gate":
+            return max(limit - used, min(least, limit))
+        if state.gate_on:
+            return limit - used - min(most_reserved, limit / 5)
+        return limit - used
+
+    most = MOST_RESERVED
+    least = LEAST_FOR_THE_GATE
+    return Amount(
+        tokens=remaining(settings.budget, usage.tokens, most.tokens, least.tokens),
+        cost=remaining(settings.max_cost, usage.cost or 0, most.cost, least.cost),
+        seconds=remaining(settings.max_time, seconds, most.seconds, least.seconds),
+    )
 
 
 def exhausted(state: State) -> str:
-    """Which budget is down to its reserve, in words; "" while none is."""
-    settings, remaining = state.settings, left(state)
-    kept = ", less the gate's reserve," if state.gate_on else ""
+    """Say which budget is down to its reserve. The text is empty while none is."""
+    settings = state.settings
+    remaining = left(state)
+    kept = ""
+    if state.gate_on:
+        kept = ", less the gate's reserve,"
     if settings.budget and remaining.tokens <= 0:
         return f"The budget of {show_tokens(settings.budget)} tokens{kept} is spent."
-    if settings.max_cost and remaining.cost <= 1e-9:
+    if settings.max_cost and remaining.cost <= 1e-9:  # sums of prices are not exact
         return f"The budget of {show_money(settings.max_cost)}{kept} is spent."
     if settings.max_time and remaining.seconds <= 0:
         return f"The time limit of {show_duration(settings.max_time)}{kept} is reached."

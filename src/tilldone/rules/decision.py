@@ -1,4 +1,4 @@
-"""The decision after each iteration. Every reason to stop is here, and the first match wins.
+"""The decision after each iteration. Its reasons to stop are `STOP_RULES`, and the first wins.
 
 Invariants:
 - `completed` needs the evidence: verify passes without disagreeing with itself, the worker (or
@@ -6,219 +6,203 @@ Invariants:
 - Completion beats every bound, so finished work is never thrown away for being late.
 - A reason that names a cause beats one that only names a bound.
 - The worker is not blamed for a flaky verify, nor for checks that were changed after it worked.
+
+To add a stop rule, write a function from an `Assessment` to a `Stopped` or None, and put it in its
+place in `STOP_RULES`, at the end of this file. A new reason also joins `events.StopReason`.
+
+The stops that need no iteration are elsewhere: the user's own and a judge's silence in `steps`,
+and an agent that cannot be reached in `retrying`.
 """
 
-import hashlib
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from tilldone.rules import budget
-from tilldone.rules.events import Decided, StopReason
-from tilldone.rules.evidence import VerifyResult
-from tilldone.rules.signs import learned, unknown
+from tilldone.rules import budget, feedback, gutter
+from tilldone.rules.assessment import PATIENCE, Assessment, assess, never_began
+from tilldone.rules.events import Decided, Stopped
+from tilldone.rules.signs import unknown
 from tilldone.rules.state import Iteration, State
-from tilldone.rules.task import Sign
-from tilldone.rules.text import counted, listed, one_line
+from tilldone.rules.text import counted, listed
 
-PATIENCE = 3  # for stagnation, crashes, the gate's rejections and the same failure
-GUTTER_WINDOW = 5  # A, B, A, B, A
 CODES = {"stuck": "FT-RALPH-01", "verify_mismatch": "FT-RALPH-02", "max_iterations": "FT-RALPH-03"}
 
 
-def verify_is_flaky(state: State, now: Iteration) -> bool:
-    results = {check.passed for check in now.checks}
-    if results and state.head.tree in state.passed:
-        results.add(state.passed[state.head.tree])
-    return len(results) > 1
-
-
-def contradicts_report(now: Iteration) -> bool:
-    report = now.worked.claims.report
-    failed = bool(now.checks) and not any(c.passed or c.timed_out for c in now.checks)
-    return failed and report is not None and report.exit_code == 0 and not now.reopened
-
-
-def loop_is_done(state: State, now: Iteration) -> bool:
-    if state.settings.verify and (_failed_check(now) or verify_is_flaky(state, now)):
-        return False
-    if state.verifier_on:
-        review = state.reviews.get(state.head.tree)
-        return review is not None and review.done
-    return now.worked.claims.promised
-
-
 def decide(state: State, now: Iteration) -> Decided:
-    """Call it once the evidence is in."""
-    progressed = state.head.tree not in state.seen
-    if state.verifier_on:  # a verdict that is only remembered says nothing of this iteration
-        progressed = now.review is not None and now.review.progressed
-    if now.progressed is not None:
-        progressed = now.progressed
-    done = loop_is_done(state, now)
-    flaky = verify_is_flaky(state, now) or bool(now.proof and now.proof.flaky)
-    decision = Decided(
-        iteration=now.number,
-        progressed=progressed,
-        loop_done=done,
-        flaky=flaky,
-        failure="" if flaky or _never_began(now) else _failure(state, now, done),
-    )
-    gutter_signs = tuple(_gutter_signs(state, now, decision))
-    signs = (*gutter_signs, *_mismatch_signs(state, now, decision))
+    """Decide on an iteration whose evidence is in: what the next worker hears, or why to stop."""
+    seen = assess(state, now)
+    dead_ends = feedback.dead_end_signs(seen)
+    signs = [*dead_ends, *feedback.false_report_signs(seen)]
     decision = replace(
-        decision,
-        new_approach=bool(gutter_signs) or now.worked.end == "gutter",
+        seen.facts,
+        new_approach=bool(dead_ends) or now.worked.end == "gutter",
         signs=tuple(unknown(signs, state.signs)),
-        remarks=tuple(_remarks(state, now, decision)),
+        remarks=tuple(feedback.remarks(seen)),
     )
-    reason, detail = next(_stops(state, now, decision), (None, ""))
-    return replace(decision, stop_reason=reason, detail=detail)
+    stop = _first_stop(seen)
+    if stop is None:
+        return decision
+    return replace(decision, stop_reason=stop.reason, detail=stop.detail)
 
 
-def bounds_reached(state: State) -> Iterator[tuple[StopReason, str]]:
-    if spent := budget.exhausted(state):
-        yield "budget_exhausted", spent
+def bound_reached(state: State) -> Stopped | None:
+    """Return the stop for a budget or the iteration limit. It is also asked before each worker."""
+    spent = budget.exhausted(state)
+    if spent:
+        return Stopped("budget_exhausted", spent)
     if len(state.iterations) >= state.iteration_limit:
         limit = counted(state.iteration_limit, "iteration")
-        yield "max_iterations", f"The limit of {limit} is reached."
-
-
-def _stops(state: State, now: Iteration, decision: Decided) -> Iterator[tuple[StopReason, str]]:
-    proven = decision.loop_done and (now.proof.holds if now.proof else not state.settings.verify)
-    verdict = state.verdicts.get(state.head.tree) if proven and state.gate_on else None
-    if proven and not decision.flaky and (not state.gate_on or (verdict and verdict.approves)):
-        yield "completed", ""
-    if not now.reopened:  # else a worker gets its turn at the new checks first
-        yield from _causes(state, now, decision, rejected=bool(verdict and not verdict.approves))
-    if any(silence.out_of_budget for silence in state.stretch.unanswered):
-        yield "budget_exhausted", "The budget ran out before a judge could answer."
-    yield from bounds_reached(state)
-
-
-def _causes(
-    state: State, now: Iteration, decision: Decided, *, rejected: bool
-) -> Iterator[tuple[StopReason, str]]:
-    def streak(holds: Callable[[Iteration, Decided], object]) -> int:
-        latest = itertools.takewhile(lambda pair: holds(*pair), _back(state, decision))
-        return sum(1 for _ in latest)
-
-    if _lied(now, decision) and state.settings.on_mismatch == "stop":
-        yield "verify_mismatch", "The worker reported that verify passed, but it failed twice."
-    if now.worked.claims.blocked:
-        yield "blocked", f"The worker gave up: {now.worked.claims.blocked}"
-    if now.proof and streak(lambda it, _: it.proof and it.proof.needs_allow) >= 2:
-        changed = listed(now.proof.needs_allow)
-        yield "needs_review", f"The work passes only with changed checks: {changed}."
-    if rejected and 1 + _earlier_rejections(state) >= PATIENCE:
-        yield "gate_rejected", f"The gate has rejected the work {PATIENCE} times."
-    crashes = streak(lambda it, _: _never_began(it))
-    if crashes >= PATIENCE or (crashes >= 2 and crashes == state.iteration_limit):
-        yield "agent_error", f"The agent crashed {crashes} times in a row: {now.worked.detail}"
-    idle = streak(_idled)
-    earned_a_try = now.worked.notes is not None or now.worked.claims.gutter
-    if not state.verifier_on and idle >= (2 if earned_a_try else 1):
-        said = f' It said: "{now.worked.summary}"' if now.worked.summary else ""
-        yield "stuck", f"The worker changed nothing, and verify still fails.{said}"
-    judged = not state.verifier_on or state.head.tree in state.reviews
-    if judged and streak(lambda _, decided: not decided.progressed) >= PATIENCE:
-        yield "stagnation", f"{PATIENCE} iterations in a row made no progress."
-    warned = _warned_at(state, decision.failure)
-    if warned is not None and _repeats(state, decision, after=warned) >= PATIENCE:
-        yield "gutter", f"The same failure keeps coming back: {_failure_name(now)}"
-
-
-def _back(state: State, decision: Decided) -> Iterator[tuple[Iteration, Decided]]:
-    """This stretch's iterations, newest first."""
-    for index in range(len(state.iterations) - 1, state.stretch.start - 1, -1):
-        yield state.iterations[index], state.iterations[index].decision or decision
-
-
-def _earlier_rejections(state: State) -> int:
-    earlier = state.iterations[state.stretch.start : -1]
-    return sum(1 for it in earlier if it.verdict and not it.verdict.approves)
-
-
-def _failed_check(now: Iteration) -> VerifyResult | None:
-    return next((check for check in now.checks if not check.passed), None)
-
-
-def _lied(now: Iteration, decision: Decided) -> bool:
-    return contradicts_report(now) and not decision.flaky
-
-
-def _never_began(it: Iteration) -> bool:
-    return it.worked.end == "crashed" and not it.changed
-
-
-def _idled(it: Iteration, decision: Decided) -> bool:
-    failing = _failed_check(it) is not None and not decision.flaky
-    return it.worked.end == "finished" and not it.changed and failing
-
-
-def _failure(state: State, now: Iteration, done: bool) -> str:
-    if check := _failed_check(now):
-        return check.fingerprint
-    if done and now.proof and not now.proof.holds:
-        return hashlib.sha256(repr(now.proof.objections).encode()).hexdigest()[:16]
-    return ""
-
-
-def _failure_name(now: Iteration) -> str:
-    if check := _failed_check(now):
-        return one_line(listed(check.failing, 3) or check.excerpt.strip().split("\n")[-1], 160)
-    return one_line(" ".join(now.proof.objections if now.proof else ()), 160)
-
-
-def _repeats(state: State, decision: Decided, *, after: int = 0) -> int:
-    """How often this failure is in the window. What the verifier calls progress starts it anew."""
-    count = 0
-    for it, decided in itertools.islice(_back(state, decision), GUTTER_WINDOW):
-        if it.number <= after or not decision.failure or (state.verifier_on and decided.progressed):
-            break
-        count += decided.failure == decision.failure
-    return count
-
-
-def _warned_at(state: State, failure: str) -> int | None:
-    """When this failure, on its third showing, led to an order to take a new approach."""
-    for number in state.stretch.gutters.get(failure, ()) if failure else ():
-        window = state.iterations[max(state.stretch.start, number - GUTTER_WINDOW) : number]
-        if sum(it.decision.failure == failure for it in window if it.decision) >= PATIENCE:
-            return number
+        return Stopped("max_iterations", f"The limit of {limit} is reached.")
     return None
 
 
-def _gutter_signs(state: State, now: Iteration, decision: Decided) -> Iterator[Sign]:
-    if _repeats(state, decision) >= PATIENCE and not _warned_at(state, decision.failure):
-        name = _failure_name(now)
-        advice = f'Several attempts left "{name}" as it was. Find its cause before editing again.'
-        yield learned(f"Repeated failure: {name}", f"When you see: {name}", advice, now.number)
-    elif now.worked.claims.gutter:
-        tried = now.worked.summary or "the last approach"
-        advice = f"A worker found this to be a dead end; try another way: {tried}"
-        yield learned("A dead end", "When choosing an approach", advice, now.number)
+def _first_stop(seen: Assessment) -> Stopped | None:
+    for rule in STOP_RULES:
+        if rule.kind == "cause" and seen.now.reopened:
+            continue  # a worker gets its turn at the new checks first
+        stop = rule.check(seen)
+        if stop:
+            return stop
+    return None
 
 
-def _mismatch_signs(state: State, now: Iteration, decision: Decided) -> Iterator[Sign]:
-    if _lied(now, decision) and state.settings.on_mismatch == "continue":
-        advice = "Run the exact verify command after your last edit, and report its real exit code."
-        yield learned("Report only what you ran", "When writing the report", advice, now.number)
+def _completed(seen: Assessment) -> Stopped | None:
+    """The work is proven, and the gate approves if it is on."""
+    if not seen.proven or seen.facts.flaky:
+        return None
+    if seen.state.gate_on:
+        verdict = seen.state.verdicts.get(seen.state.head.tree)
+        if verdict is None or not verdict.approves:
+            return None
+    return Stopped("completed")
 
 
-def _remarks(state: State, now: Iteration, decision: Decided) -> Iterator[str]:
-    claims = now.worked.claims
-    if decision.flaky:
-        yield (
-            "Verify gave different results on the same files, so it counts as failing. It is "
-            "flaky, or depends on something that is not committed."
-        )
-    if state.verifier_on or decision.loop_done:
-        return
-    if claims.near_miss:
-        yield f"The promise did not count: {claims.near_miss}."
-    if claims.promised and _failed_check(now):
-        yield "The promise was made, but verify fails."
-    if not (claims.promised or claims.blocked or _failed_check(now)):
-        yield "Verify passes, but no promise was made. If the whole task is done, make it."
+def _false_report(seen: Assessment) -> Stopped | None:
+    """The worker reported a pass that did not happen."""
+    if seen.false_report and seen.state.settings.on_mismatch == "stop":
+        detail = "The worker reported that verify passed, but it failed twice."
+        return Stopped("verify_mismatch", detail)
+    return None
+
+
+def _worker_gave_up(seen: Assessment) -> Stopped | None:
+    """The worker says that it cannot go on without the user."""
+    why = seen.now.worked.claims.blocked
+    if why:
+        return Stopped("blocked", f"The worker gave up: {why}")
+    return None
+
+
+def _needs_changed_checks(seen: Assessment) -> Stopped | None:
+    """Twice in a row, the work passed only with changed checks. The user must judge the change."""
+
+    def needs_allow(iteration: Iteration, _: Decided) -> bool:
+        return iteration.proof is not None and bool(iteration.proof.needs_allow)
+
+    if seen.now.proof and seen.streak(needs_allow) >= 2:
+        changed = listed(seen.now.proof.needs_allow)
+        return Stopped("needs_review", f"The work passes only with changed checks: {changed}.")
+    return None
+
+
+def _gate_keeps_rejecting(seen: Assessment) -> Stopped | None:
+    """The gate rejects this work, and has done so before in this stretch."""
+    state = seen.state
+    if not seen.proven or not state.gate_on:
+        return None
+    verdict = state.verdicts.get(state.head.tree)
+    if verdict is None or verdict.approves:
+        return None
+    rejections = 1
+    for earlier in state.iterations[state.stretch.start : -1]:
+        if earlier.verdict and not earlier.verdict.approves:
+            rejections += 1
+    if rejections >= PATIENCE:
+        return Stopped("gate_rejected", f"The gate has rejected the work {PATIENCE} times.")
+    return None
+
+
+def _agent_keeps_crashing(seen: Assessment) -> Stopped | None:
+    """Workers crash before they change anything."""
+    crashes = seen.streak(lambda iteration, _: never_began(iteration))
+    # In a run too short for our patience, the crashes still say more than the limit would.
+    whole_run = crashes >= 2 and crashes == seen.state.iteration_limit
+    if crashes >= PATIENCE or whole_run:
+        detail = f"The agent crashed {crashes} times in a row: {seen.now.worked.detail}"
+        return Stopped("agent_error", detail)
+    return None
+
+
+def _worker_is_stuck(seen: Assessment) -> Stopped | None:
+    """The worker finished with nothing changed and verify failing. The next would do the same."""
+
+    def idled(iteration: Iteration, decided: Decided) -> bool:
+        failing = iteration.failed_check is not None and not decided.flaky
+        return failing and iteration.worked.end == "finished" and not iteration.changed
+
+    if seen.state.verifier_on:  # then the verifier says what is progress
+        return None
+    worked = seen.now.worked
+    patience = 1
+    if worked.notes is not None or worked.claims.gutter:
+        patience = 2  # the next worker is told something new, so it gets a try
+    if seen.streak(idled) < patience:
+        return None
+    detail = "The worker changed nothing, and verify still fails."
+    if worked.summary:
+        detail += f' It said: "{worked.summary}"'
+    return Stopped("stuck", detail)
+
+
+def _no_progress(seen: Assessment) -> Stopped | None:
+    """Several iterations in a row made nothing new."""
+    state = seen.state
+    if state.verifier_on and state.head.tree not in state.known.reviews:
+        return None  # the verifier has not seen this work, so it may be progress
+    if seen.streak(lambda _, decided: not decided.progressed) >= PATIENCE:
+        return Stopped("stagnation", f"{PATIENCE} iterations in a row made no progress.")
+    return None
+
+
+def _same_failure(seen: Assessment) -> Stopped | None:
+    """One failure keeps coming back, even after a new approach was ordered."""
+    if gutter.outlasted_warning(seen):
+        name = gutter.failure_name(seen.now)
+        return Stopped("gutter", f"The same failure keeps coming back: {name}")
+    return None
+
+
+def _judge_ran_out_of_budget(seen: Assessment) -> Stopped | None:
+    """A judge was cut off, so there is not enough left to judge more work either."""
+    if seen.state.stretch.judge_ran_out_of_budget:
+        return Stopped("budget_exhausted", "The budget ran out before a judge could answer.")
+    return None
+
+
+def _at_a_bound(seen: Assessment) -> Stopped | None:
+    """A budget is spent, or this was the last iteration allowed."""
+    return bound_reached(seen.state)
+
+
+class StopRule(NamedTuple):
+    # A cause finds fault with the work, so it is not asked of an iteration that was reopened.
+    kind: Literal["success", "cause", "bound"]
+    check: Callable[[Assessment], Stopped | None]
+
+
+# The order is the policy. Among the causes, the more exact comes first: an agent that keeps
+# crashing also makes no progress, and the crash is what the user needs to hear of.
+STOP_RULES = (
+    StopRule("success", _completed),
+    StopRule("cause", _false_report),
+    StopRule("cause", _worker_gave_up),
+    StopRule("cause", _needs_changed_checks),
+    StopRule("cause", _gate_keeps_rejecting),
+    StopRule("cause", _agent_keeps_crashing),
+    StopRule("cause", _worker_is_stuck),
+    StopRule("cause", _no_progress),
+    StopRule("cause", _same_failure),
+    StopRule("bound", _judge_ran_out_of_budget),
+    StopRule("bound", _at_a_bound),
+)

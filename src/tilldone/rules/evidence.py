@@ -8,6 +8,8 @@ Held = Literal["held", "failed", "not_checked"]
 
 
 class Tally(Struct, frozen=True):
+    """How many tests a runner reported, by their result."""
+
     passed: int = 0
     failed: int = 0
     skipped: int = 0
@@ -35,6 +37,8 @@ class VerifyResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Proof(Struct, frozen=True, kw_only=True):
+    """Whether a pass of verify can be trusted, in five parts. docs/proof.md describes each."""
+
     clean: Held = "not_checked"
     original_checks: Held = "not_checked"
     census: Held = "not_checked"
@@ -54,6 +58,7 @@ class Proof(Struct, frozen=True, kw_only=True):
 
     @property
     def holds(self) -> bool:
+        """Whether no part failed. A part that could not be checked does not count against it."""
         return "failed" not in self.parts.values()
 
 
@@ -77,5 +82,6 @@ class Verdict(Struct, frozen=True):
 
     @property
     def approves(self) -> bool:
+        """Whether the gate approved, and nothing else in its answer says otherwise."""
         agreed = self.tests_pass and self.goal_met and not self.blockers
         return self.verdict == "APPROVED" and agreed

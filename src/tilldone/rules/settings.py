@@ -57,10 +57,22 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     @property
     def iteration_limit(self) -> int:
-        return self.max_iterations or (FIERCE_ITERATIONS if self.fierce else DEFAULT_ITERATIONS)
+        if self.max_iterations:
+            return self.max_iterations
+        if self.fierce:
+            return FIERCE_ITERATIONS
+        return DEFAULT_ITERATIONS
 
 
 def notify_urls(settings: Settings, environment: Mapping[str, str]) -> list[str]:
-    """A variable that is not set gives none, so that a team can share one tilldone.toml."""
-    urls = (environment.get(url[1:]) if url[:1] == "$" else url for url in settings.notify)
-    return list(dict.fromkeys(url for url in urls if url))
+    """Return the URLs to notify, with each $NAME looked up.
+
+    A variable that is not set gives none, so that a team can share one tilldone.toml.
+    """
+    urls = []
+    for url in settings.notify:
+        if url.startswith("$"):
+            url = environment.get(url[1:], "")
+        if url and url not in urls:
+            urls.append(url)
+    return urls

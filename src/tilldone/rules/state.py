@@ -1,4 +1,9 @@
-"""The state of a run: its events, folded. Folding only remembers; it never decides."""
+"""The state of a run: its events, folded.
+
+Folding only remembers. What to do next is decided in `steps`, whether to stop in `decision`, and
+what a change of settings outdates in `reopening`. Only `State.apply` changes a state. All other
+code reads it.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -6,6 +11,7 @@ from dataclasses import dataclass, field
 from tilldone.rules import events as ev
 from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
 from tilldone.rules.lifecycle import Lifecycle
+from tilldone.rules.reopening import Outdated, outdated_by
 from tilldone.rules.settings import FIERCE_ITERATIONS, Settings
 from tilldone.rules.signs import with_signs
 from tilldone.rules.stream import Context
@@ -18,12 +24,12 @@ _AFTER_A_KILL = (ev.Resumed, ev.Moved, ev.Accepting, ev.Accepted)
 
 @dataclass(slots=True)
 class Iteration:
-    """Begins to exist when its worker has ended."""
+    """One worker's attempt and the evidence about it. It exists once the worker has ended."""
 
     number: int
     worked: ev.Worked
-    before: ev.Version
-    usage: Usage
+    before: ev.Version  # what the worker started from
+    usage: Usage  # of the worker and of the judges
     context: Context | None
     checkpoint: ev.Checkpointed | None = None
     checks: list[VerifyResult] = field(default_factory=list)
@@ -36,7 +42,16 @@ class Iteration:
 
     @property
     def changed(self) -> bool:
+        """Whether the worker changed any file."""
         return self.checkpoint is not None and self.checkpoint.version.tree != self.before.tree
+
+    @property
+    def failed_check(self) -> VerifyResult | None:
+        """The first run of verify that failed."""
+        for check in self.checks:
+            if not check.passed:
+                return check
+        return None
 
 
 @dataclass
@@ -48,157 +63,232 @@ class Stretch:
     gutters: dict[str, list[int]] = field(default_factory=dict)
     fell_back: ev.FellBack | None = None
     faults: int = 0  # in a row
-    waited: float = 0  # for those faults
-    unanswered: list[ev.Unanswered] = field(default_factory=list)
+    waited: float = 0  # seconds, for those faults
+    unanswered: list[ev.Unanswered] = field(default_factory=list)  # by judges, in a row
+
+    @property
+    def judge_ran_out_of_budget(self) -> bool:
+        return any(silence.out_of_budget for silence in self.unanswered)
+
+
+@dataclass
+class KnownTrees:
+    """What is known of each git tree, by its id, so that nothing is asked twice."""
+
+    seen: set[str]  # coming back to one of these is no progress
+    passed: dict[str, bool] = field(default_factory=dict)  # by verify
+    reviews: dict[str, Review] = field(default_factory=dict)
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+
+
+@dataclass
+class Spending:
+    """The time and the tokens that this run has taken."""
+
+    seconds: float = 0.0
+    seconds_waiting: float = 0.0  # the part of `seconds` that went on waiting for an agent
+    earlier_steps: Usage = field(default_factory=Usage)
+    this_step: Usage = field(default_factory=Usage)
+    # What workers have spent on an iteration that does not exist yet. It is already in the total.
+    unassigned: Usage = field(default_factory=Usage)
 
 
 class State(Lifecycle):
+    """All that the journal says of one task's run."""
+
     def __init__(self, start: ev.RunStarted) -> None:
         super().__init__(start)
         self.start = start
         self.task = start.task
         self.warnings = list(start.warnings)
         self.resumes: list[ev.Resumed] = []
-        # The work.
-        self.prepared = self.touched = False  # touched: by a worker, finished or not
-        self.baseline: VerifyResult | None = None
+
+        # The work, and what was found out about it.
+        self.prepared = False  # the worker's checkout is ready
+        self.touched = False  # a worker has started, whether or not it finished
+        self.baseline: VerifyResult | None = None  # verify, before any work
         self.iterations: list[Iteration] = []
         self.stretch = Stretch()
-        # What is known of each tree, so that nothing is asked twice.
-        self.seen = {self.base.tree}
-        self.passed: dict[str, bool] = {}
-        self.reviews: dict[str, Review] = {}
-        self.verdicts: dict[str, Verdict] = {}
-        self.flaky = self.escalated = False
-        # What workers are told.
+        self.known = KnownTrees(seen={self.base.tree})
+        self.flaky = False  # verify has disagreed with itself
+        self.escalated = False  # a new approach was ordered, so --escalate applies
+
+        # What the next worker is told.
         self.notes = ""
         self.signs: list[Sign] = []
         self.steering: list[str] = []
         self.heard = 0  # how much of the steering was in a worker's prompt
-        self.moved: ev.Moved | None = None
-        self.files_changed: dict[str, None] = {}  # most recent last
-        # What is going on.
+        self.moved: ev.Moved | None = None  # the work is on a tree that no worker has seen
+        self.files_changed: dict[str, None] = {}  # an ordered set, with the most recent last
+
+        # What is going on now.
         self.step: ev.Step | None = None
-        self.activity = ""
+        self.activity = ""  # the agent's latest tool call or line
         self.context: Context | None = None
-        self.restart = False
-        self.fault: ev.Faulted | None = None
+        self.restart = False  # the user wants this worker replaced by one that has the steering
+        self.fault: ev.Faulted | None = None  # an agent's, with no answer to it yet
         self.waiting: ev.Waiting | None = None
-        # What it has cost.
-        self.seconds = self.seconds_waiting = 0.0
-        self.usage_before_step = self.step_usage = self._unassigned = Usage()
-        self.elsewhere = ev.SpentElsewhere(Usage())
-        # How it ended.
         self.ending: ev.Stopped | None = None  # decided, with the closing gate still to come
+
+        # What it has cost.
+        self.spending = Spending()
+        self.elsewhere = ev.SpentElsewhere(Usage())  # by the rest of its plan
 
     @property
     def usage(self) -> Usage:
-        return self.usage_before_step + self.step_usage
+        return self.spending.earlier_steps + self.spending.this_step
+
+    @property
+    def seconds(self) -> float:
+        return self.spending.seconds
+
+    @property
+    def seconds_waiting(self) -> float:
+        return self.spending.seconds_waiting
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        """The gate's answer for each tree that it has judged."""
+        return self.known.verdicts
 
     @property
     def last(self) -> Iteration | None:
-        return self.iterations[-1] if self.iterations else None
+        if not self.iterations:
+            return None
+        return self.iterations[-1]
 
     @property
     def undecided(self) -> Iteration | None:
-        return self.last if self.last and not self.last.decision else None
+        """The last iteration, while its evidence is still being gathered."""
+        if self.last and not self.last.decision:
+            return self.last
+        return None
 
     @property
     def number(self) -> int:
         """The iteration under way, or the one about to be."""
-        settled = not (self.undecided or self.ending or self.stop)
-        return len(self.iterations) + settled
+        if self.undecided or self.ending or self.stop:
+            return len(self.iterations)
+        return len(self.iterations) + 1
 
     @property
     def verifier_on(self) -> bool:
+        """Whether a verifier, and not the worker, says when the work is done."""
         return self.settings.fierce or not self.settings.verify
 
     @property
     def needs_gate(self) -> bool:
         """Whether a passing verify would leave something that only the worker vouches for."""
-        says_nothing = bool(self.baseline and (self.baseline.passed or self.baseline.no_tests))
-        passes_untouched = self.passed.get(self.base.tree, False)
-        return bool(self.task.criteria) or says_nothing or passes_untouched
+        if self.task.criteria:
+            return True
+        if self.baseline and (self.baseline.passed or self.baseline.no_tests):
+            return True
+        return self.known.passed.get(self.base.tree, False)
 
     @property
     def gate_on(self) -> bool:
+        """Whether the gate must approve the work."""
         return self.verifier_on or (self.needs_gate and not self.settings.no_gate)
 
     @property
     def iteration_limit(self) -> int:
         limit = self.settings.iteration_limit
-        return min(limit, self.stretch.start + FIERCE_ITERATIONS) if self.settings.fierce else limit
+        if self.settings.fierce:
+            return min(limit, self.stretch.start + FIERCE_ITERATIONS)
+        return limit
 
     def apply(self, event: ev.Event) -> None:
-        if not (self.stop or self.step == "rest" or isinstance(event, _AFTER_A_KILL)):
-            gap = max(0.0, event.at - self.now)
-            self.seconds += gap
-            self.seconds_waiting += gap if self.step == "wait" else 0
-        self._apply_work(event)
+        """Fold one event in. Each part picks out the events that concern it."""
+        self._count_time(event)
+        self._apply_step(event)
+        self._apply_evidence(event)
         self._apply_trouble(event)
         self._apply_course(event)
         self.apply_lifecycle(event)
 
-    def _apply_work(self, event: ev.Event) -> None:
+    def _count_time(self, event: ev.Event) -> None:
+        """Charge the time since the last event to the run, if it was running."""
+        if self.stop or self.step == "rest" or isinstance(event, _AFTER_A_KILL):
+            return
+        gap = max(0.0, event.at - self.now)
+        self.spending.seconds += gap
+        if self.step == "wait":
+            self.spending.seconds_waiting += gap
+
+    def _apply_step(self, event: ev.Event) -> None:
+        """Fold the start of any step, and the steps that make the work."""
         match event:
             case ev.StepStarted():
-                self._settle_usage()
-                self.step, self.activity, self.restart = event.step, "", False
-                if event.step == "work":
-                    self.context, self.touched, self.heard = None, True, len(self.steering)
+                self._start_step(event.step)
             case ev.Progress():
-                self.step_usage = event.usage or self.step_usage
-                self.context = event.context or self.context
-                self.activity = event.activity or self.activity
+                self._note_progress(event)
             case ev.Prepared():
                 self.prepared = True
-                self.warnings += event.warnings
-            case ev.Baselined():
-                self.baseline = event.check
-                self.passed[self.base.tree] = event.check.passed
                 self.warnings += event.warnings
             case ev.Worked():
                 self._begin_iteration(event)
             case ev.Checkpointed():
-                self.iterations[-1].checkpoint, self.head = event, event.version
+                self.iterations[-1].checkpoint = event
+                self.head = event.version
                 for path in event.files_changed:
-                    self.files_changed[path] = self.files_changed.pop(path, None)
+                    self.files_changed.pop(path, None)  # so that it moves to the end
+                    self.files_changed[path] = None
+
+    def _apply_evidence(self, event: ev.Event) -> None:
+        """Fold what was found out about the work."""
+        match event:
+            case ev.Baselined():
+                self.baseline = event.check
+                self.known.passed[self.base.tree] = event.check.passed
+                self.warnings += event.warnings
             case ev.Verified():
                 self.iterations[-1].checks.append(event.check)
             case ev.Proved():
                 self.iterations[-1].proof = event.proof
             case ev.Reviewed():
                 self._settle_usage()
-                self.iterations[-1].review = self.reviews[self.head.tree] = event.review
+                self.iterations[-1].review = event.review
+                self.known.reviews[self.head.tree] = event.review
             case ev.Gated():
                 self._settle_usage()
-                self.iterations[-1].verdict = self.verdicts[self.head.tree] = event.verdict
+                self.iterations[-1].verdict = event.verdict
+                self.known.verdicts[self.head.tree] = event.verdict
             case ev.Decided():
                 self._close_iteration(event)
 
     def _apply_trouble(self, event: ev.Event) -> None:
+        """Fold an agent's failures to answer, and the answer that ends them."""
         stretch = self.stretch
         match event:
             case ev.Worked() | ev.Reviewed() | ev.Gated():
-                stretch.faults, stretch.waited, stretch.unanswered = 0, 0, []
+                stretch.faults = 0
+                stretch.waited = 0
+                stretch.unanswered = []
             case ev.Unanswered():
                 stretch.unanswered.append(event)
             case ev.Faulted():
                 self.fault = event
                 stretch.faults += 1
             case ev.FellBack():
-                self.fault, self.waiting, stretch.fell_back, stretch.faults = None, None, event, 0
+                self.fault = None
+                self.waiting = None
+                stretch.fell_back = event
+                stretch.faults = 0
             case ev.Waiting():
-                self.fault, self.waiting = None, event
+                self.fault = None
+                self.waiting = event
                 stretch.waited += max(0.0, event.until - event.at)
             case ev.Waited():
                 self.waiting = None
 
     def _apply_course(self, event: ev.Event) -> None:
+        """Fold what the user, or the run's plan, did to the run."""
         match event:
             case ev.Steered():
-                self.steering += [] if event.text in self.steering else [event.text]
-                self.restart = self.restart or event.now
+                if event.text not in self.steering:
+                    self.steering.append(event.text)
+                if event.now:
+                    self.restart = True
             case ev.SpentElsewhere():
                 self.elsewhere = event
             case ev.Moved():
@@ -208,33 +298,59 @@ class State(Lifecycle):
             case ev.Resumed():
                 self._resume(event)
 
+    def _start_step(self, step: ev.Step) -> None:
+        self._settle_usage()
+        self.step = step
+        self.activity = ""
+        self.restart = False
+        if step == "work":
+            self.context = None
+            self.touched = True
+            self.heard = len(self.steering)
+
+    def _note_progress(self, progress: ev.Progress) -> None:
+        """Take what the event has. A heartbeat has nothing but its time."""
+        if progress.usage:
+            self.spending.this_step = progress.usage
+        if progress.context:
+            self.context = progress.context
+        if progress.activity:
+            self.activity = progress.activity
+
     def _settle_usage(self) -> None:
-        """A worker's spending waits for its iteration to exist; a judge's joins the last one."""
+        """Close the account of the current step.
+
+        A worker's spending waits for its iteration to exist. A judge's joins the last iteration.
+        """
+        spending = self.spending
         if self.step == "work":
-            self._unassigned += self.step_usage
+            spending.unassigned += spending.this_step
         elif self.last:
-            self.last.usage += self.step_usage
-        self.usage_before_step, self.step_usage = self.usage, Usage()
+            self.last.usage += spending.this_step
+        spending.earlier_steps += spending.this_step
+        spending.this_step = Usage()
 
     def _begin_iteration(self, worked: ev.Worked) -> None:
         self._settle_usage()
         number = len(self.iterations) + 1
-        self.iterations.append(Iteration(number, worked, self.head, self._unassigned, self.context))
-        self._unassigned, self.moved = Usage(), None
-        self.notes = self.notes if worked.notes is None else worked.notes
+        usage = self.spending.unassigned
+        self.iterations.append(Iteration(number, worked, self.head, usage, self.context))
+        self.spending.unassigned = Usage()
+        self.moved = None
+        if worked.notes is not None:
+            self.notes = worked.notes
         self.signs = with_signs(self.signs, worked.signs)
 
     def _close_iteration(self, decision: ev.Decided) -> None:
-        last, tree = self.iterations[-1], self.head.tree
-        last.decision, last.progressed = decision, decision.progressed
-        if self.verifier_on:
-            last.review = self.reviews.get(tree)
-        if decision.loop_done and (last.proof is None or last.proof.holds):
-            last.verdict = self.verdicts.get(tree)
+        last = self.iterations[-1]
+        last.decision = decision
+        last.progressed = decision.progressed
+        self._recall_judges(last, decision)
         if last.checks:
-            self.passed[tree] = last.checks[-1].passed
-        self.seen.add(tree)
-        self.flaky |= decision.flaky
+            self.known.passed[self.head.tree] = last.checks[-1].passed
+        self.known.seen.add(self.head.tree)
+        if decision.flaky:
+            self.flaky = True
         self.signs = with_signs(self.signs, decision.signs)
         if decision.new_approach:
             self.escalated = True
@@ -242,61 +358,98 @@ class State(Lifecycle):
         if decision.stop_reason:
             self.ending = ev.Stopped(decision.stop_reason, decision.detail)
 
+    def _recall_judges(self, last: Iteration, decision: ev.Decided) -> None:
+        """Give the iteration the answers that it was decided by, even if they were remembered."""
+        if self.verifier_on:
+            last.review = self.known.reviews.get(self.head.tree)
+        if decision.loop_done and (last.proof is None or last.proof.holds):
+            last.verdict = self.known.verdicts.get(self.head.tree)
+
     def _move(self, moved: ev.Moved) -> None:
-        self.head, self.moved, self.prepared = moved.version, moved, False
-        self.seen = {self.base.tree, self.head.tree}
+        self.head = moved.version
+        self.moved = moved
+        self.prepared = False
+        self.known.seen = {self.base.tree, self.head.tree}
         if moved.base:
-            self.base, self.baseline = moved.base, None
-        trees = [
-            self.base.tree,
-            *(i.checkpoint and i.checkpoint.version.tree for i in self.iterations),
-        ]
-        if self.head.tree in trees:  # a rewind: later changes are undone
-            kept = self.iterations[: trees.index(self.head.tree)]
-            made = (it.checkpoint.files_changed for it in kept if it.checkpoint)
-            self.files_changed = {path: None for paths in made for path in paths}
-        if now := self.undecided:  # its evidence is about another tree
-            now.checks, now.proof, now.review, now.verdict = [], None, None, None
+            self.base = moved.base
+            self.baseline = None
+        self._rewind_files_changed()
+        now = self.undecided
+        if now:  # its evidence is about another tree
+            now.checks = []
+            now.proof = None
+            now.review = None
+            now.verdict = None
             now.reopened = True
-        self.stretch = Stretch(len(self.iterations))
+        self.stretch = Stretch(start=len(self.iterations))
         self.ending = None
         if self.stop:
             self.stop = ev.Stopped("interrupted", moved.remark)
 
+    def _rewind_files_changed(self) -> None:
+        """If the head is the base or an earlier checkpoint, forget what was changed after it."""
+        files: dict[str, None] = {}
+        if self.head.tree == self.base.tree:
+            self.files_changed = files
+            return
+        for iteration in self.iterations:
+            if not iteration.checkpoint:
+                continue
+            files.update(dict.fromkeys(iteration.checkpoint.files_changed))
+            if iteration.checkpoint.version.tree == self.head.tree:
+                self.files_changed = files
+                return
+
     def _resume(self, resumed: ev.Resumed) -> None:
-        before, self.settings = self.settings, resumed.settings
         self.resumes.append(resumed)
         if self.stop and self.stop.reason != "interrupted":
-            self.stretch = Stretch(len(self.iterations) - bool(self.undecided))
-            self.ending = self.fault = self.waiting = None
+            decided = len(self.iterations)
+            if self.undecided:
+                decided -= 1
+            self.stretch = Stretch(start=decided)
+            self._clear_obstacles()
         self._settle_usage()
         self.step = None
-        if before != self.settings:  # the change may well be the cure for what was in the way
-            self._reopen(before)
-            self.ending = self.fault = self.waiting = None
-            self.stretch.unanswered = []
+        # The new settings take effect after this, in `apply_lifecycle`.
+        if resumed.settings != self.settings:
+            self._forget(outdated_by(self.settings, resumed.settings, self.ending))
+            self._clear_obstacles()  # the change may well be their cure
 
-    def _reopen(self, before: Settings) -> None:
-        """Other checks may give the work as it stands another result, with no new worker."""
+    def _clear_obstacles(self) -> None:
+        """Forget whatever would stop the run, or hold it up, before it has tried again."""
+        self.ending = None
+        self.fault = None
+        self.waiting = None
+        self.stretch.unanswered = []
 
-        def changed(*names: str) -> bool:
-            return any(getattr(before, name) != getattr(self.settings, name) for name in names)
+    def _forget(self, outdated: set[Outdated]) -> None:
+        if "results" in outdated:
+            self.baseline = None
+            self.flaky = False
+            self.known = KnownTrees(seen=self.known.seen)
+        if "failures" in outdated:
+            self.known.passed = {tree: True for tree, passed in self.known.passed.items() if passed}
+        if "decision" in outdated:
+            self._reopen_last_iteration(outdated)
 
-        if new_verify := changed("verify", "setup"):
-            self.baseline, self.flaky = None, False
-            self.passed, self.reviews, self.verdicts = {}, {}, {}
-        if changed("verify_timeout"):  # a pass that only needed the time is not flaky
-            self.passed = {tree: True for tree, passed in self.passed.items() if passed}
-        new_checks = new_verify or changed("allow", "protect", "holdout")
-        was_done = self.ending is not None and self.ending.reason == "completed"
-        last = self.undecided if self.moved else self.last
-        if last and (new_checks or was_done):
-            last.reopened |= new_verify or last.decision is not None
-            last.decision = last.proof = last.verdict = None
-            last.checks = [] if new_verify else last.checks
+    def _reopen_last_iteration(self, outdated: set[Outdated]) -> None:
+        last = self.last
+        if last is None:
+            return
+        if last.decision:
+            if self.moved:  # the work has left that iteration's tree
+                return
+            last.reopened = True
+        last.decision = None
+        last.proof = None
+        last.verdict = None
+        if "results" in outdated:
+            last.checks = []
+            last.reopened = True
 
 
 def fold(events: Iterable[ev.Event]) -> State:
+    """Build the state from a journal's events, of which the first starts the run."""
     first, *rest = events
     assert isinstance(first, ev.RunStarted)
     state = State(first)

@@ -1,28 +1,38 @@
-"""What happens next: a step for the engine to perform, an event to record, or nothing."""
+"""What happens next: a step for the engine to perform, an event to record, or nothing.
+
+A run takes its steps in this order, and leaves out those in brackets unless they could matter:
+
+    prepare, [baseline]
+    for each iteration: work, checkpoint, [verify], [review], [prove], [gate], the decision
+    after a bound: [gate]
+
+`next_step` keeps no place in that order. It looks for the first thing that the state lacks, which
+is why a run can go on after a kill at any instant.
+
+Invariants:
+- Evidence is gathered from the cheapest to the dearest, and no judge is asked twice about a tree.
+- A pause or a stop that the user asks for takes effect before the next worker or during a wait, so
+  work that was paid for is judged first.
+- No agent is called while a fault is unanswered or a wait is not over.
+"""
 
 from typing import NamedTuple
 
 from tilldone.rules import budget, decision
 from tilldone.rules import events as ev
-from tilldone.rules.quantities import show_duration
-from tilldone.rules.settings import COMMAND_AGENT
+from tilldone.rules.assessment import contradicts_report, loop_is_done
+from tilldone.rules.retrying import after_fault
+from tilldone.rules.settings import COMMAND_AGENT, Settings
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.stream import Role
 
-# Seconds between tries, where the agent names no time. The agents retry on their own first.
-OUTAGE_WAITS = (2, 5, 10, 20, 40)
-LIMIT_WAITS = (5, 15, 60, 300, 900)  # the last one repeats, up to `max_wait`
 JUDGE_TRIES = 2
+# The stops after which the work may be nearly done, so that the gate is asked what is left.
 BOUNDS = ("max_iterations", "budget_exhausted", "stagnation", "gutter")
 
 
-class Casting(NamedTuple):
-    agent: str
-    model: str | None
-    args: tuple[str, ...]
-
-
 def next_step(state: State) -> ev.Step | ev.Event | None:
+    """Return the step to perform or the event to record. None means that the run has stopped."""
     if state.stop:
         return None
     if not state.prepared:
@@ -30,95 +40,130 @@ def next_step(state: State) -> ev.Step | ev.Event | None:
     if state.settings.verify and state.baseline is None:
         return "baseline"
     if state.undecided:
-        return _gather(state, state.undecided)
-    if state.ending:
-        return _close(state, state.ending)
-    for reason, detail in decision.bounds_reached(state):
-        return _close(state, ev.Stopped(reason, detail))
-    return _as_asked(state) or _with_agent(state, "work")
+        return _gather_evidence(state, state.undecided)
+    ending = state.ending or decision.bound_reached(state)
+    if ending:
+        return _close(state, ending)
+    if state.asked:
+        return _as_asked(state.asked)
+    return _with_agent(state, "work")
 
 
-def casting(state: State, role: Role) -> Casting:
-    """Who plays a role now."""
-    settings = state.settings
-    name = settings.agent or COMMAND_AGENT
-    args = (*([settings.agent_cmd] if settings.agent_cmd else []), *settings.agent_args)
-    if role == "worker":
-        model = (state.escalated and settings.escalate) or settings.model
-        chosen = Casting(name, model, args)
-    elif settings.judge in (None, name):
-        chosen = Casting(name, settings.judge_model or settings.model, args)
-    else:
-        chosen = Casting(settings.judge or name, settings.judge_model, ())
-    switch = state.stretch.fell_back
-    return Casting(switch.agent, None, ()) if switch and switch.limited == chosen.agent else chosen
-
-
-def _gather(state: State, now: Iteration) -> ev.Step | ev.Event:
-    """The cheap evidence first, and the dear kinds only while they could still matter."""
-    settings, tree = state.settings, state.head.tree
+def _gather_evidence(state: State, now: Iteration) -> ev.Step | ev.Event:
+    """Ask for the next piece of evidence, or decide once no more could matter."""
     if not now.checkpoint:
         return "checkpoint"
-    if settings.verify and len(now.checks) < (2 if decision.contradicts_report(now) else 1):
+    if _needs_verify(state, now):
         return "verify"
-    affordable = not any(silence.out_of_budget for silence in state.stretch.unanswered)
-    if state.verifier_on and tree not in state.reviews and affordable:
-        if not budget.exhausted(state):
+    if _needs_review(state):
+        if not budget.exhausted(state):  # what is left is the gate's
             return _with_agent(state, "review")
-    elif decision.loop_is_done(state, now):
-        if (settings.verify or settings.holdout) and not now.proof:
+    elif loop_is_done(state, now):
+        if _needs_proof(state, now):
             return "prove"
-        proven = now.proof is None or now.proof.holds
-        if proven and state.gate_on and tree not in state.verdicts and affordable:
+        if _needs_verdict(state, now):
             return _with_agent(state, "gate")
     return decision.decide(state, now)
 
 
-def _close(state: State, ending: ev.Stopped) -> ev.Step | ev.Event:
-    """After a bound, the gate tells the user what is left. Its trouble changes no reason."""
-    wanted = state.gate_on and ending.reason in BOUNDS and state.iterations
-    silences = state.stretch.unanswered
-    gave_up = len(silences) >= JUDGE_TRIES or any(
-        silence.out_of_budget and silence.role == "gate" for silence in silences
+def _needs_verify(state: State, now: Iteration) -> bool:
+    if not state.settings.verify:
+        return False
+    if contradicts_report(now):  # a second run tells a false report from a flaky verify
+        return len(now.checks) < 2
+    return not now.checks
+
+
+def _needs_review(state: State) -> bool:
+    return (
+        state.verifier_on
+        and state.head.tree not in state.known.reviews
+        and not state.stretch.judge_ran_out_of_budget
     )
-    troubled = state.fault or state.waiting or gave_up
-    return "gate" if wanted and not troubled and state.head.tree not in state.verdicts else ending
 
 
-def _as_asked(state: State) -> ev.Step | ev.Event | None:
-    if state.asked and state.asked.action == "stop":
+def _needs_proof(state: State, now: Iteration) -> bool:
+    return now.proof is None and bool(state.settings.verify or state.settings.holdout)
+
+
+def _needs_verdict(state: State, now: Iteration) -> bool:
+    if now.proof and not now.proof.holds:
+        return False
+    return _gate_has_not_judged(state) and not state.stretch.judge_ran_out_of_budget
+
+
+def _gate_has_not_judged(state: State) -> bool:
+    return state.gate_on and state.head.tree not in state.verdicts
+
+
+def _close(state: State, ending: ev.Stopped) -> ev.Step | ev.Event:
+    """Stop the run. After a bound, first have the gate tell the user what is left."""
+    wanted = ending.reason in BOUNDS and bool(state.iterations) and _gate_has_not_judged(state)
+    if wanted and not _closing_gate_is_in_trouble(state):
+        return "gate"
+    return ending
+
+
+def _closing_gate_is_in_trouble(state: State) -> bool:
+    """Tell whether to do without the closing gate. It is worth no wait, and changes no reason."""
+    silences = state.stretch.unanswered
+    if state.fault or state.waiting or len(silences) >= JUDGE_TRIES:
+        return True
+    return any(silence.out_of_budget and silence.role == "gate" for silence in silences)
+
+
+def _as_asked(asked: ev.Asked) -> ev.Step | ev.Event:
+    if asked.action == "stop":
         return ev.Stopped("interrupted", "Stopped as you asked.")
-    return "rest" if state.asked else None
+    return "rest"
 
 
 def _with_agent(state: State, step: ev.Step) -> ev.Step | ev.Event:
-    """A step that needs an agent, once any trouble with the agent is over."""
+    """Return a step that needs an agent, once any trouble with the agent is over."""
     if state.fault:
-        return _after_fault(state, state.fault)
+        return after_fault(state, state.fault)
     if state.waiting:
-        return _as_asked(state) or "wait"
+        if state.asked:
+            return _as_asked(state.asked)
+        return "wait"
     if step != "work" and len(state.stretch.unanswered) >= JUDGE_TRIES:
         silence = state.stretch.unanswered[-1]
         return ev.Stopped("agent_error", f"The {silence.role} gave no answer, twice: {silence.why}")
     return step
 
 
-def _after_fault(state: State, faulted: ev.Faulted) -> ev.Event:
-    fault, settings, stretch = faulted.fault, state.settings, state.stretch
-    if fault.kind == "limit":
-        if settings.fallback not in (None, faulted.agent) and not stretch.fell_back:
-            return ev.FellBack(faulted.agent, settings.fallback or "")
-        wait: float = LIMIT_WAITS[min(stretch.faults, len(LIMIT_WAITS)) - 1]
-        if fault.until and fault.until > state.now:
-            wait = fault.until - state.now + 1  # clocks differ a little
-    elif fault.kind == "outage" and stretch.faults <= len(OUTAGE_WAITS):
-        wait = OUTAGE_WAITS[stretch.faults - 1]
-    else:
-        again = f" It failed {stretch.faults} times in a row." if fault.kind == "outage" else ""
-        return ev.Stopped("agent_error", fault.message + again)
-    why = f"{fault.message} Waiting {show_duration(wait)} more would pass"
-    if wait >= budget.left(state).seconds:
-        return ev.Stopped("budget_exhausted", f"{why} --max-time.")
-    if stretch.waited + wait > settings.max_wait:
-        return ev.Stopped("agent_error", f"{why} --max-wait {show_duration(settings.max_wait)}.")
-    return ev.Waiting(state.now + wait, fault.message)
+class Casting(NamedTuple):
+    """An agent program, and how to start it."""
+
+    agent: str
+    model: str | None
+    args: tuple[str, ...]
+
+
+def main_agent(settings: Settings) -> Casting:
+    """Return the agent that the user chose, before any role, escalation or fallback."""
+    args = settings.agent_args
+    if settings.agent_cmd:
+        args = (settings.agent_cmd, *args)
+    return Casting(settings.agent or COMMAND_AGENT, settings.model, args)
+
+
+def casting(state: State, role: Role) -> Casting:
+    """Return the agent that takes this role now."""
+    settings = state.settings
+    chosen = main_agent(settings)
+    if role != "worker":
+        chosen = _judge(settings, chosen)
+    elif state.escalated and settings.escalate:
+        chosen = chosen._replace(model=settings.escalate)
+    switch = state.stretch.fell_back
+    if switch and switch.limited == chosen.agent:
+        return Casting(switch.agent, None, ())
+    return chosen
+
+
+def _judge(settings: Settings, main: Casting) -> Casting:
+    if settings.judge in (None, main.agent):
+        return main._replace(model=settings.judge_model or main.model)
+    # Another program would not understand the main agent's model or arguments.
+    return Casting(settings.judge or main.agent, settings.judge_model, ())

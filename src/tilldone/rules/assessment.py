@@ -1,0 +1,114 @@
+"""What the evidence says of an iteration. The stop rules and the feedback are built on this."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from tilldone.rules.events import Decided
+from tilldone.rules.state import Iteration, State
+
+PATIENCE = 3  # for stagnation, crashes, the gate's rejections and the same failure
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """An iteration whose evidence is in, and the run that it is the last of."""
+
+    state: State
+    now: Iteration
+    facts: Decided  # the decision so far: no feedback and no reason to stop yet
+
+    @property
+    def false_report(self) -> bool:
+        """Whether the worker reported a pass that verify denies, and flakiness is no excuse."""
+        return contradicts_report(self.now) and not self.facts.flaky
+
+    @property
+    def proven(self) -> bool:
+        """Whether the work is done by everything short of the gate."""
+        if not self.facts.loop_done:
+            return False
+        if self.now.proof:
+            return self.now.proof.holds
+        return not self.state.settings.verify
+
+    def newest_first(self) -> Iterator[tuple[Iteration, Decided]]:
+        """Go back through this stretch's iterations, each with its decision."""
+        for iteration in reversed(self.state.iterations[self.state.stretch.start :]):
+            yield iteration, iteration.decision or self.facts
+
+    def streak(self, holds: Callable[[Iteration, Decided], bool]) -> int:
+        """Count the iterations in a row, up to this one, of which something holds."""
+        count = 0
+        for iteration, decided in self.newest_first():
+            if not holds(iteration, decided):
+                break
+            count += 1
+        return count
+
+
+def assess(state: State, now: Iteration) -> Assessment:
+    flaky = verify_is_flaky(state, now)
+    if now.proof and now.proof.flaky:
+        flaky = True
+    failure = ""
+    if not flaky and not never_began(now):
+        failure = _fingerprint(state, now)
+    facts = Decided(
+        iteration=now.number,
+        progressed=_progressed(state, now),
+        loop_done=loop_is_done(state, now),
+        flaky=flaky,
+        failure=failure,
+    )
+    return Assessment(state, now, facts)
+
+
+def verify_is_flaky(state: State, now: Iteration) -> bool:
+    """Tell whether verify has both passed and failed on this tree."""
+    results = {check.passed for check in now.checks}
+    if results and state.head.tree in state.known.passed:
+        results.add(state.known.passed[state.head.tree])
+    return len(results) > 1
+
+
+def contradicts_report(now: Iteration) -> bool:
+    """Tell whether the worker reported that verify passed, while every run of it failed."""
+    report = now.worked.claims.report
+    if report is None or report.exit_code != 0:
+        return False
+    if now.reopened or not now.checks:
+        return False
+    return not any(check.passed or check.timed_out for check in now.checks)
+
+
+def loop_is_done(state: State, now: Iteration) -> bool:
+    """Tell whether verify passes and the worker, or else the verifier, says that it is done."""
+    if state.settings.verify and (now.failed_check or verify_is_flaky(state, now)):
+        return False
+    if state.verifier_on:
+        review = state.known.reviews.get(state.head.tree)
+        return review is not None and review.done
+    return now.worked.claims.promised
+
+
+def never_began(iteration: Iteration) -> bool:
+    """Tell whether the worker crashed before it changed anything."""
+    return iteration.worked.end == "crashed" and not iteration.changed
+
+
+def _progressed(state: State, now: Iteration) -> bool:
+    if now.progressed is not None:  # judging it again does not change what the worker did
+        return now.progressed
+    if state.verifier_on:  # a review that is only remembered says nothing of this iteration
+        return now.review is not None and now.review.progressed
+    return state.head.tree not in state.known.seen
+
+
+def _fingerprint(state: State, now: Iteration) -> str:
+    """Identify the way in which the iteration failed. It is empty where nothing failed."""
+    if now.failed_check:
+        return now.failed_check.fingerprint
+    if now.proof and not now.proof.holds and loop_is_done(state, now):
+        return hashlib.sha256(repr(now.proof.objections).encode()).hexdigest()[:16]
+    return ""

@@ -1,0 +1,49 @@
+"""What the loop tells the next worker about an iteration: signs that last, and remarks."""
+
+from tilldone.rules import gutter
+from tilldone.rules.assessment import Assessment
+from tilldone.rules.signs import learned
+from tilldone.rules.task import Sign
+
+
+def dead_end_signs(seen: Assessment) -> list[Sign]:
+    """Return a sign if the present approach should be given up."""
+    now = seen.now
+    if gutter.needs_warning(seen):
+        name = gutter.failure_name(now)
+        advice = f'Several attempts left "{name}" as it was. Find its cause before editing again.'
+        return [learned(f"Repeated failure: {name}", f"When you see: {name}", advice, now.number)]
+    if now.worked.claims.gutter:
+        tried = now.worked.summary or "the last approach"
+        advice = f"A worker found this to be a dead end; try another way: {tried}"
+        return [learned("A dead end", "When choosing an approach", advice, now.number)]
+    return []
+
+
+def false_report_signs(seen: Assessment) -> list[Sign]:
+    """Return a sign if the worker's report was false and the run goes on all the same."""
+    if not seen.false_report or seen.state.settings.on_mismatch != "continue":
+        return []
+    advice = "Run the exact verify command after your last edit, and report its real exit code."
+    return [learned("Report only what you ran", "When writing the report", advice, seen.now.number)]
+
+
+def remarks(seen: Assessment) -> list[str]:
+    """Say why the iteration did not count as done, where the worker may think that it did."""
+    said = []
+    if seen.facts.flaky:
+        said.append(
+            "Verify gave different results on the same files, so it counts as failing. It is "
+            "flaky, or depends on something that is not committed."
+        )
+    if seen.state.verifier_on or seen.facts.loop_done:
+        return said
+    claims = seen.now.worked.claims
+    if claims.near_miss:
+        said.append(f"The promise did not count: {claims.near_miss}.")
+    if seen.now.failed_check:
+        if claims.promised:
+            said.append("The promise was made, but verify fails.")
+    elif not claims.promised and not claims.blocked:
+        said.append("Verify passes, but no promise was made. If the whole task is done, make it.")
+    return said

@@ -1,0 +1,69 @@
+"""Notice the same failure coming back across iterations.
+
+It happens in two stages. When a failure has shown three times in five iterations, the next worker
+is ordered to take a new approach. When it shows three more times after that order, the run stops.
+"""
+
+import itertools
+
+from tilldone.rules.assessment import PATIENCE, Assessment
+from tilldone.rules.state import Iteration
+from tilldone.rules.text import listed, one_line
+
+WINDOW = 5  # wide enough for A, B, A, B, A
+
+
+def needs_warning(seen: Assessment) -> bool:
+    """Tell whether this failure has reached the first stage."""
+    return _repeats(seen, after=0) >= PATIENCE and _warned_at(seen) is None
+
+
+def outlasted_warning(seen: Assessment) -> bool:
+    """Tell whether this failure has reached the second stage."""
+    warned = _warned_at(seen)
+    return warned is not None and _repeats(seen, after=warned) >= PATIENCE
+
+
+def failure_name(now: Iteration) -> str:
+    """Name the failure in one line: by its tests, its last output or the proof's objections."""
+    check = now.failed_check
+    name = ""
+    if check:
+        last_line = check.excerpt.strip().split("\n")[-1]
+        name = listed(check.failing, 3) or last_line
+    elif now.proof:
+        name = " ".join(now.proof.objections)
+    return one_line(name, 160)
+
+
+def _repeats(seen: Assessment, *, after: int) -> int:
+    """Count this failure in the window, in the iterations whose number is above `after`."""
+    failure = seen.facts.failure
+    if not failure:
+        return 0
+    count = 0
+    for iteration, decided in itertools.islice(seen.newest_first(), WINDOW):
+        if iteration.number <= after:
+            break
+        if seen.state.verifier_on and decided.progressed:
+            break  # what the verifier calls progress starts the count anew
+        if decided.failure == failure:
+            count += 1
+    return count
+
+
+def _warned_at(seen: Assessment) -> int | None:
+    """Find the iteration at which this failure's third showing led to a new approach.
+
+    A worker may ask for a new approach by itself, earlier. Such an order is not the warning.
+    """
+    state = seen.state
+    failure = seen.facts.failure
+    if not failure:
+        return None
+    for number in state.stretch.gutters.get(failure, ()):
+        window = state.iterations[max(state.stretch.start, number - WINDOW) : number]
+        failures = [iteration.decision.failure for iteration in window if iteration.decision]
+        if failures.count(failure) >= PATIENCE:
+            return number
+    return None
