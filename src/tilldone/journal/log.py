@@ -10,19 +10,12 @@ from typing import Any, TypeVar
 import msgspec
 
 from tilldone.errors import BrokenEnvironment
+from tilldone.journal.masking import learn_secrets, masked
 from tilldone.rules import events as ev
 from tilldone.rules.events import FORMAT, Event, RunEvent
-from tilldone.rules.settings import notify_urls
 from tilldone.rules.text import encodable
-from tilldone.system import secrets
 
 LINE_LIMIT = 64 * 2**20
-# The fields that agents and commands write. What the user wrote stays whole, for a resume.
-_MASKED = {
-    "activity", "summary", "detail", "notes", "blocked", "near_miss", "reads", "name", "trigger",
-    "instruction", "warnings", "excerpt", "failing", "objections", "evidence", "next", "blockers",
-    "why", "message", "reason", "remarks", "remark",
-}  # fmt: skip
 
 # These cost no tokens to do again, and reach the disk with the next event that is synced.
 _REDONE_IF_LOST = (ev.StepStarted, ev.Progress, ev.Checkpointed, ev.Verified)
@@ -36,34 +29,42 @@ class Reader:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.offset = self._lines = 0
+        self.offset = 0  # the end of the last whole line that was read
+        self._lines = 0
 
     def events(self) -> Iterator[Event]:
         with open(self.path, "rb") as file:
             file.seek(self.offset)
-            while (line := file.readline(LINE_LIMIT)).endswith(b"\n") or len(line) == LINE_LIMIT:
+            while True:
+                line = file.readline(LINE_LIMIT)
+                if not line.endswith(b"\n") and len(line) < LINE_LIMIT:
+                    return  # the end of the file, or a line that is not yet whole
                 try:
-                    if not self._lines:
-                        self._require_known_format(line)
-                    event = decode(line)
+                    event = self._decode(line)
+                except msgspec.ValidationError as error:  # whole JSON, so it is not torn
+                    raise self._unreadable(error) from None
                 except (ValueError, RecursionError) as error:
-                    # A power cut can leave a last line that ends well but holds rubbish.
-                    torn = not isinstance(error, msgspec.ValidationError) and not file.read(1)
-                    if torn:
-                        return
-                    raise BrokenEnvironment(
-                        f"Line {self._lines + 1} of {self.path} cannot be read ({error}). If a "
-                        "newer tilldone wrote it, upgrade. The work is still on the run's branch."
-                    ) from None
-                _learn_secrets(event)
+                    if file.read(1):
+                        raise self._unreadable(error) from None
+                    return  # a power cut can leave a last line that ends well but holds rubbish
+                learn_secrets(event)
                 self.offset += len(line)
                 self._lines += 1
                 yield event
 
-    def _require_known_format(self, line: bytes) -> None:
-        found = re.search(rb'"format":\s?(\d{1,9})', line[:200])
-        if found and int(found[1]) > FORMAT:
-            raise BrokenEnvironment(f"{self.path} was written by a newer tilldone. Upgrade.")
+    def _decode(self, line: bytes) -> Event:
+        if self._lines == 0:
+            # The number is looked for in the bytes, since a newer format may not decode at all.
+            found = re.search(rb'"format":\s?(\d{1,9})', line[:200])
+            if found and int(found[1]) > FORMAT:
+                raise BrokenEnvironment(f"{self.path} was written by a newer tilldone. Upgrade.")
+        return decode(line)
+
+    def _unreadable(self, error: Exception) -> BrokenEnvironment:
+        return BrokenEnvironment(
+            f"Line {self._lines + 1} of {self.path} cannot be read ({error}). If a "
+            "newer tilldone wrote it, upgrade. The work is still on the run's branch."
+        )
 
 
 class Writer:
@@ -74,20 +75,27 @@ class Writer:
         os.ftruncate(self._file, length)
 
     def append(self, event: E) -> E:
-        event = msgspec.structs.replace(_masked(event), at=round(time.time(), 3))
-        data, length = encode(event) + b"\n", os.fstat(self._file).st_size
-        try:
-            while data:
-                data = data[os.write(self._file, data) :]
-        except OSError:
-            os.ftruncate(self._file, length)  # a full disk takes part of a line
-            raise
+        """Write an event, and return it as written: with its time, and its secrets masked."""
+        learn_secrets(event)
+        event = msgspec.structs.replace(masked(event), at=round(time.time(), 3))
+        self._write_whole(encode(event) + b"\n")
         if not isinstance(event, _REDONE_IF_LOST):
             os.fsync(self._file)
         return event
 
     def close(self) -> None:
         os.close(self._file)
+
+    def _write_whole(self, data: bytes) -> None:
+        """Write all of the data or none of it. A full disk would take a part."""
+        length = os.fstat(self._file).st_size
+        try:
+            while data:
+                written = os.write(self._file, data)
+                data = data[written:]
+        except OSError:
+            os.ftruncate(self._file, length)
+            raise
 
 
 def decode(line: bytes) -> Event:
@@ -96,37 +104,24 @@ def decode(line: bytes) -> Event:
 
 
 def encode(value: object) -> bytes:
+    """Encode a value as JSON. A character that UTF-8 cannot hold becomes U+FFFD.
+
+    Python holds a file name that is not UTF-8 with lone surrogates in it. Such a name cannot be
+    cleaned where it enters, because git and the file system need it back exactly in order to
+    stage, restore or delete the file. By the time that it is stored it may be inside any warning,
+    objection or error message. So it is cleaned here, where it leaves. No encoding is guessed.
+    """
     try:
         return msgspec.json.encode(value)
-    except UnicodeEncodeError:  # a file name that is not UTF-8
-        return msgspec.json.encode(_mended(msgspec.to_builtins(value)))
+    except UnicodeEncodeError:  # rare, so other values are spared the walk
+        return msgspec.json.encode(_without_surrogates(msgspec.to_builtins(value)))
 
 
-def _masked(event: E) -> E:
-    _learn_secrets(event)
-    if isinstance(event, ev.RunStarted | ev.PlanStarted) or not secrets.known():
-        return event
-    fields = _MASKED if isinstance(event, ev.Waiting) else _MASKED - {"reason"}
-    facts = secrets.masked(msgspec.to_builtins(event), fields.__contains__)
-    return msgspec.convert(facts, type(event))
-
-
-def _learn_secrets(event: Event) -> None:
-    """Whoever reads or writes a run comes to know the secrets that are the run's own."""
-    if isinstance(event, ev.RunStarted | ev.PlanStarted | ev.Resumed):
-        secrets.learn(notify_urls(event.settings, os.environ))
-    if isinstance(event, ev.RunStarted | ev.PlanStarted):
-        root, settings = Path(event.place.root), event.settings
-        if settings.copy or settings.in_place:
-            named = [root / name.lstrip("/") for name in settings.copy]
-            for path in {*named, *root.glob(".env*"), *(root / event.place.subdir).glob(".env*")}:
-                if ".env" in path.name and path.suffix not in (".example", ".sample"):
-                    secrets.learn_file(path)
-
-
-def _mended(value: object) -> object:
+def _without_surrogates(value: object) -> object:
+    if isinstance(value, str):
+        return encodable(value)
     if isinstance(value, dict):
-        return {key: _mended(item) for key, item in value.items()}
+        return {key: _without_surrogates(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_mended(item) for item in value]
-    return encodable(value) if isinstance(value, str) else value
+        return [_without_surrogates(item) for item in value]
+    return value
