@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tilldone.engine.steps.judging import read_answer
+from tilldone.engine.steps.answers import read_answer
 from tilldone.rules.evidence import Review, Verdict
 
 FIELDS = {

@@ -2,16 +2,14 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from tilldone.agents.adapter import Request
-from tilldone.agents.process import AgentResult, run_agent
 from tilldone.agents.registry import adapter_for
+from tilldone.engine.agent_call import Job, call_agent
 from tilldone.engine.request import RunRequest, require_installed, require_sound
 from tilldone.engine.running import place_for
-from tilldone.engine.steps.prompts import render
+from tilldone.engine.steps.templating import render
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import BadInput, BrokenEnvironment, Refused
 from tilldone.formats.reader import read_text
@@ -19,28 +17,32 @@ from tilldone.journal.store import Run, Store
 from tilldone.project import toolchain
 from tilldone.proof.verify import run_verify
 from tilldone.rules.plan_validation import problems
-from tilldone.rules.settings import COMMAND_AGENT, Settings
-from tilldone.rules.text import encodable, head, one_line
+from tilldone.rules.settings import Settings
+from tilldone.rules.steps import main_agent
+from tilldone.rules.task import Task
+from tilldone.rules.text import head, one_line
 from tilldone.system.files import read_tail, remove
-from tilldone.system.private_git import agent_environment
 
 DRAFTS = 3
 DRAFT_FILE = "Plans.md"
 DRAFT_LIMIT = 2**20
 
 
-def draft_plan(order: RunRequest, goal: str, settings: Settings, say: Callable[[str], None]) -> str:
-    """The text of a plan that parses, has no cycle, and whose verify commands all fail today."""
+def draft_plan(
+    request: RunRequest, goal: str, settings: Settings, say: Callable[[str], None]
+) -> str:
+    """Return the text of a plan that parses, has no cycle, and whose verify commands fail today."""
     require_sound(settings)
     require_installed(settings)
-    draft, objections = "", list[str]()
-    with _scratch(order, settings) as workspace:
-        for number in range(1, (settings.max_iterations or DRAFTS) + 1):
+    drafts = settings.max_iterations or DRAFTS
+    draft = ""
+    objections: list[str] = []
+    with _scratch_workspace(request, settings) as workspace:
+        for number in range(1, drafts + 1):
             say(f"Draft {number}: the agent reads the repository.")
-            said = head("\n".join(f"- {text}" for text in objections), 6000)
-            values = {"goal": goal, "file": DRAFT_FILE, "draft": draft, "objections": said}
-            draft = _ask(workspace, number, render("planner", {}, values))
-            if not (objections := list(_objections(workspace, draft))):
+            draft = _ask(workspace, number, _prompt(goal, draft, objections))
+            objections = _objections(workspace, draft)
+            if not objections:
                 return draft
             for text in objections[:10]:
                 say(f"  {one_line(text, 300)}")
@@ -51,74 +53,92 @@ def draft_plan(order: RunRequest, goal: str, settings: Settings, say: Callable[[
 
 
 @contextlib.contextmanager
-def _scratch(order: RunRequest, settings: Settings) -> Iterator[Workspace]:
-    home = Store(order.repo).home
+def _scratch_workspace(request: RunRequest, settings: Settings) -> Iterator[Workspace]:
+    """Make a workspace that belongs to no stored run, and remove it afterwards."""
+    home = Store(request.repo).home
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="draft-", dir=home))
     run = Run("draft", folder, folder / "checkouts")
     try:
-        workspace = Workspace(run, place_for(order.repo, run, settings, None)[0], lambda: settings)
+        place, _ = place_for(request.repo, run, settings, None)
+        workspace = Workspace(run, place, lambda: settings)
         with workspace.guardian:
             yield workspace
     finally:
         remove(folder)
 
 
+def _prompt(goal: str, draft: str, objections: list[str]) -> str:
+    bullets = "\n".join(f"- {text}" for text in objections)
+    values = {"goal": goal, "file": DRAFT_FILE, "draft": draft, "objections": head(bullets, 6000)}
+    return render("planner", {}, values)
+
+
 def _ask(workspace: Workspace, number: int, prompt: str) -> str:
-    settings, base, folder = workspace.settings, workspace.place.base, workspace.run.logs(number)
-    folder.mkdir(parents=True)
-    workdir = workspace.clean_workdir(base.tree, base.commit, [folder])
-    remove(workdir.cwd / DRAFT_FILE)
-    request = Request(
-        role="planner",
-        prompt=encodable(prompt),
-        prompt_file=folder / "prompt.md",
-        root=workdir.root,
-        cwd=workdir.cwd,
-        iteration=number,
-        model=settings.model,
-        args=(*filter(None, [settings.agent_cmd]), *settings.agent_args),
-        sandboxed=settings.sandbox,
-    )
-    request.prompt_file.write_text(request.prompt, encoding="utf-8")
-    workdir = replace(workdir, env={**workdir.env, **agent_environment(workdir.root)})
-    adapter = adapter_for(settings.agent or COMMAND_AGENT)(request)
-    turn = run_agent(adapter, workdir, folder / "transcript.log", settings.timeout, lambda _: False)
-    if turn.fault:
-        raise BrokenEnvironment(turn.fault.message)
-    return read_tail(workdir.cwd / DRAFT_FILE, DRAFT_LIMIT) or _from_message(turn, prompt)
+    """Have a fresh agent write a draft in a clean checkout, and return its text."""
+    base = workspace.place.base
+    logs = workspace.run.logs(number)
+    logs.mkdir(parents=True)
+    workdir = workspace.clean_workdir(base.tree, base.commit, [logs])
+    file = workdir.cwd / DRAFT_FILE
+    remove(file)  # a plan that the project already has must not pass for the draft
+    job = Job("planner", prompt, workdir, logs, iteration=number)
+    result = call_agent(job, main_agent(workspace.settings), workspace, adapter_for)
+    if result.fault:
+        raise BrokenEnvironment(result.fault.message)
+    return read_tail(file, DRAFT_LIMIT) or _draft_in_message(result.message, prompt)
 
 
-def _from_message(turn: AgentResult, prompt: str) -> str:
-    """An agent that wrote no file may have answered with the plan, perhaps in a code fence."""
-    text = turn.message.replace(prompt.strip(), "")
-    fenced = [block.partition("\n")[2] for block in text.split("```")[1::2] if "|" in block]
-    return max(fenced, key=len, default=text).strip() + "\n"
+def _draft_in_message(message: str, prompt: str) -> str:
+    """Take the plan from the answer of an agent that wrote no file.
+
+    It is the longest code block that holds a table, or else the whole answer.
+    """
+    text = message.replace(prompt.strip(), "")
+    tables = []
+    for block in text.split("```")[1::2]:  # every second piece is inside a fence
+        if "|" in block:
+            _language, _, content = block.partition("\n")
+            tables.append(content)
+    return max(tables, key=len, default=text).strip() + "\n"
 
 
-def _objections(workspace: Workspace, draft: str) -> Iterator[str]:
+def _objections(workspace: Workspace, draft: str) -> list[str]:
+    """List the reasons why a draft cannot be run, in words for the agent."""
     try:
-        reading = read_text(draft, DRAFT_FILE)
+        plan = read_text(draft, DRAFT_FILE).plan
     except BadInput as error:
-        yield f"The draft cannot be read. {error}"
-        return
-    plan, base = reading.plan, workspace.place.base
+        return [f"The draft cannot be read. {error}"]
     assert plan  # a file of that name is a plan, or an error
-    yield from problems(plan, [task.id for task in plan.tasks])
-    commands = {}
-    for task in plan.tasks:
+    return [
+        *problems(plan, [task.id for task in plan.tasks]),
+        *_objections_to_rows(plan.tasks),
+        *_objections_to_commands(workspace, plan.tasks),
+    ]
+
+
+def _objections_to_rows(tasks: Sequence[Task]) -> Iterator[str]:
+    for task in tasks:
         if task.status != "open":
             yield f"Task {task.id} must have the status cc:TODO."
         if task.ralph and not task.verify:
             yield f"Task {task.id} is marked [ralph], but has no `Verify:` line under its row."
-        if task.verify:
-            commands[task.verify] = task.id
+
+
+def _objections_to_commands(workspace: Workspace, tasks: Sequence[Task]) -> Iterator[str]:
+    """Run each verify command once on today's files, where it must run and fail."""
+    commands = {task.verify: task.id for task in tasks if task.verify}
+    base = workspace.place.base
     workdir = workspace.clean_workdir(base.tree, base.commit)
-    for command, name in commands.items():
-        log = workspace.run.logs(0) / "verify.log"
+    log = workspace.run.logs(0) / "verify.log"
+    for command, task_id in commands.items():
         check = run_verify(workdir, command, log, workspace.settings.verify_timeout)
-        if check.passed or check.timed_out:
-            how = "already passes today, so it proves nothing" if check.passed else "never ends"
-            yield f"The verify command of task {name} {how}: `{command}`"
-        elif why := toolchain.why_verify_cannot_run(command, check, workdir, workspace.repo.root):
-            yield f"The verify command of task {name} cannot run. {why}"
+        subject = f"The verify command of task {task_id}"
+        if check.passed:
+            yield f"{subject} already passes today, so it proves nothing: `{command}`"
+        elif check.timed_out:
+            yield f"{subject} never ends: `{command}`"
+        else:
+            why = toolchain.why_verify_cannot_run(command, check, workdir, workspace.repo.root)
+            if why:
+                yield f"{subject} cannot run. {why}"

@@ -1,14 +1,15 @@
 """A run's two checkouts: the worker's, and the spare one that proofs and judges reuse."""
 
-import contextlib
 import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from tilldone.errors import Refused, SetupFailed
+from tilldone.engine.branch import RunBranch
+from tilldone.errors import SetupFailed
 from tilldone.journal.store import Run, state_home
 from tilldone.project import dependencies
 from tilldone.project.environment import environment
@@ -25,8 +26,20 @@ from tilldone.system.workdir import Workdir, shell
 SETUP_SECONDS = 30 * 60
 
 
+class Checkpoint(NamedTuple):
+    """A commit of the worker's files."""
+
+    version: Version
+    changed: list[str]
+    warnings: list[str]
+
+
 class Workspace:
-    """For the holder of the run's lock. It is also the proof's `Checkouts`."""
+    """Where a run's commands work. It is for the holder of the run's lock.
+
+    It is also the proof's `Checkouts`. `settings` is asked each time, so that the workspace follows
+    its run's state. `tick` is called several times a second while a command runs.
+    """
 
     def __init__(
         self,
@@ -35,10 +48,13 @@ class Workspace:
         settings: Callable[[], Settings],
         tick: Callable[[], None] = lambda: None,
     ) -> None:
-        self.run, self.place, self._settings, self._tick = run, place, settings, tick
+        self.run = run
+        self.place = place
         self.repo = Repository.around(Path(place.root))
         self.guardian = Guardian(run.folder)
-        self._branch_at: str | None = None
+        self._settings = settings
+        self._tick = tick
+        self._branch = RunBranch(self.repo, place)
 
     @property
     def settings(self) -> Settings:
@@ -47,32 +63,42 @@ class Workspace:
 
     @cached_property
     def borrowed(self) -> list[str]:
-        """What git does not track but the work needs. The list lasts, so none is ever committed."""
+        """The paths that git does not track but the work needs, such as installed dependencies.
+
+        A path stays on the list for the whole run, so that none is ever committed.
+        """
         path = self.run.folder / "borrowed.json"
-        known: list[str] = json.loads(path.read_bytes()) if path.exists() else []
+        known: list[str] = []
+        if path.exists():
+            known = json.loads(path.read_bytes())
         found = list(dict.fromkeys(known + dependencies.find(self.repo.root, self.settings.copy)))
         write_atomic(path, json.dumps(found).encode(), sync=False)
         return found
 
     @cached_property
     def work(self) -> Checkout:
+        """The worker's checkout. In a run in place, it is the user's own."""
         pinned = [*self.borrowed, *pinned_paths(self.repo, self.place.task_file, self.settings)]
         own = self.run.checkouts / "work-git"
         return Checkout(self.repo, Path(self.place.worktree), own, pinned)
 
     @cached_property
     def spare(self) -> Checkout:
+        """The checkout that is reset for each proof and each judge."""
         return Checkout(self.repo, self.run.checkouts / "spare", self.run.checkouts / "spare-git")
 
     @property
     def notes_file(self) -> Path:
-        name = f"runs/{self.run.id}-notes.md" if self.settings.in_place else "notes.md"
-        return Path(self.place.worktree, ".ralph", name)
+        """Where a worker writes for the next."""
+        folder = Path(self.place.worktree, ".ralph")
+        if self.settings.in_place:  # other runs use this checkout too
+            return folder / "runs" / f"{self.run.id}-notes.md"
+        return folder / "notes.md"
 
     def prepare(self, head: Version, notes: str) -> list[str]:
         """Make the worker's checkout hold `head`, ready to run verify. Returns warnings."""
         notes = read_tail(self.notes_file, 2**20) or notes  # a killed worker's are the newest
-        stayed = self.point_branch_at(head.commit)
+        branch_warnings = self.point_branch_at(head.commit)
         if self.work.is_users:
             self.work.adopt_users_index()
             warnings = self.work.stage(head.tree).warnings
@@ -83,33 +109,40 @@ class Workspace:
         self.work.tidy(began)
         self.notes_file.parent.mkdir(parents=True, exist_ok=True)
         self.notes_file.write_text(notes, encoding="utf-8")
-        return warnings + stayed
+        return warnings + branch_warnings
 
     def borrow_again(self) -> None:
-        """A worker's `git clean -x` takes the dependencies too."""
+        """Bring back the borrowed paths that are gone, as after a worker's `git clean -x`."""
         root = self.work.root
-        gone = [p for p in self.borrowed if (root / p).parent.is_dir() and not (root / p).exists()]
+        gone = []
+        for path in self.borrowed:
+            if (root / path).parent.is_dir() and not (root / path).exists():
+                gone.append(path)
         if gone:
             dependencies.bring(self.repo.root, root, gone, self.work.own / "borrowed")
 
     def worker_workdir(self, readable: Sequence[Path] = ()) -> Workdir:
+        """Return the worker's checkout to run commands in. A sandbox also shows `readable`."""
         return self._workdir(self.work, readable)
 
     def spare_workdir(self, readable: Sequence[Path] = ()) -> Workdir:
+        """Return the spare checkout to run commands in, with whatever it holds now."""
         return self._workdir(self.spare, readable)
 
     def clean_workdir(
         self, tree: str, commit: str | None = None, readable: Sequence[Path] = ()
     ) -> Workdir:
-        """The spare checkout, holding exactly this tree, with untouched dependencies."""
+        """Make the spare checkout hold exactly this tree, with untouched dependencies."""
         commit = commit or self.repo.commit(tree, [self.place.base.commit], "The work")
         self._furnish(self.spare, Version(commit, tree))
         self._set_up(self.spare, tree)
         return self.spare_workdir(readable)
 
-    def checkpoint(self, before: Version, message: str) -> tuple[Version, list[str], list[str]]:
-        """Commit the worker's files. Returns the new version, the changed paths and warnings."""
-        if not self.settings.verify:  # else that waits until verify has shown what it rewrites
+    def checkpoint(self, before: Version, message: str) -> Checkpoint:
+        """Commit the worker's files on top of `before`, and move the run's branch there."""
+        if not self.settings.verify:
+            # Leftovers that the worker changed become work. With a verify command, that waits
+            # until verify has shown which of them it rewrites itself.
             self.work.reclaim(math.inf)
         tree, changed, warnings = self.work.stage(before.tree)
         commit = self.repo.commit(tree, [before.commit], message)
@@ -117,36 +150,23 @@ class Workspace:
         if not self.work.is_users and (self.work.root / ".git/refs/stash").exists():
             warnings.append("What a worker left in the worktree's git stash is not in the work.")
         self.work.renew_git(commit)
-        return Version(commit, tree), changed, warnings
+        return Checkpoint(Version(commit, tree), changed, warnings)
 
     def point_branch_at(self, commit: str) -> list[str]:
-        """Returns a warning instead, where the user has checked the branch out or added to it."""
-        ref, common = f"refs/heads/{self.place.branch}", self.repo.common_dir
-        try:
-            if not self._branch_is_as_we_left_it(ref):  # which saves a git in every iteration
-                self.repo.require_own_branch(self.place.branch, self.place.base.commit)
-        except Refused as theirs:
-            return [f"The work is commit {commit[:10]}, and its branch was not moved. {theirs}"]
-        with contextlib.suppress(OSError):  # left by a git that was killed along with the runner
-            (common / f"{ref}.lock").unlink()
-        self.repo.git("update-ref", ref, commit)
-        self._branch_at = commit
-        return []
-
-    def _branch_is_as_we_left_it(self, ref: str) -> bool:
-        common = self.repo.common_dir
-        heads = (common / "HEAD", *common.glob("worktrees/*/HEAD"))
-        checked_out = any(ref in read_tail(head, 4096) for head in heads)
-        return read_tail(common / ref, 100).strip() == self._branch_at and not checked_out
+        """Move the run's branch. Returns a warning instead if the user has taken the branch."""
+        return self._branch.point_at(commit)
 
     def _furnish(self, checkout: Checkout, version: Version) -> list[str]:
+        """Put a version's files and the borrowed paths in a checkout. Returns warnings."""
         warnings = checkout.reset(version.tree, version.commit, keep=self.borrowed)
         present = [path for path in self.borrowed if (self.repo.root / path).exists()]
         dependencies.bring(self.repo.root, checkout.root, present, checkout.own / "borrowed")
         return warnings
 
     def _set_up(self, checkout: Checkout, tree: str) -> None:
-        workdir, origin = self._workdir(checkout), self.place.origin or self.place.base.tree
+        """Run the user's setup command, or else install the dependencies that the work changed."""
+        workdir = self._workdir(checkout)
+        origin = self.place.origin or self.place.base.tree
         if self.settings.setup:
             self._run_setup(workdir, self.settings.setup)
         elif tree != origin and not checkout.is_users:
@@ -159,30 +179,45 @@ class Workspace:
         timeout = max(SETUP_SECONDS, self.settings.verify_timeout)
         ended = workdir.run(shell(command), stdout=log, timeout=timeout)
         require_space(self.run.folder)
-        if ended.code or ended.timed_out:
-            how = "ran out of time" if ended.timed_out else f"exited {ended.code}"
-            said = printable(read_tail(log, 1200)).strip()
-            raise SetupFailed(f"The setup command `{command}` {how}.\n{said}".strip())
+        if not ended.code and not ended.timed_out:
+            return
+        how = f"exited {ended.code}"
+        if ended.timed_out:
+            how = "ran out of time"
+        said = printable(read_tail(log, 1200)).strip()
+        raise SetupFailed(f"The setup command `{command}` {how}.\n{said}".strip())
 
     def _workdir(self, checkout: Checkout, readable: Sequence[Path] = ()) -> Workdir:
-        source, root, subdir = self.repo.root, checkout.root, self.place.subdir
+        source = self.repo.root
+        root = checkout.root
         confine = None
         if self.settings.sandbox:
-            holdout = sandbox.Holdout(self.settings.holdout or "", self._held_out(source))
             confine = sandbox.confiner(
-                root, hidden=[state_home()], readable=readable, source=source, holdout=holdout
+                root,
+                hidden=[state_home()],
+                readable=readable,
+                source=source,
+                holdout=self._holdout(),
             )
-        env = environment(source, root, subdir)
-        return Workdir(root, root / subdir, env, self.guardian, confine, self._tick)
+        env = environment(source, root, self.place.subdir)
+        return Workdir(root, root / self.place.subdir, env, self.guardian, confine, self._tick)
 
-    def _held_out(self, source: Path) -> list[Path]:
-        holdout = self.settings.holdout
-        return sandbox.holdout_paths(holdout, source / self.place.subdir, source) if holdout else []
+    def _holdout(self) -> sandbox.Holdout:
+        """Return the holdout command and its files, which a sandbox hides from other commands."""
+        command = self.settings.holdout
+        if not command:
+            return sandbox.Holdout("", [])
+        source = self.repo.root
+        paths = sandbox.holdout_paths(command, source / self.place.subdir, source)
+        return sandbox.Holdout(command, paths)
 
 
 def pinned_paths(repo: Repository, task_file: str | None, settings: Settings) -> list[str]:
-    """Paths that a worker cannot change: the task is fixed, and records are not work."""
+    """List the paths that a worker cannot change: the task is fixed, and records are not work."""
+    paths = []
+    if task_file:
+        paths.append(Path(task_file))
     records = repo.root / Path(settings.runs_dir).expanduser()
-    paths = [Path(task_file)] if task_file else []
-    paths += [records] if records != repo.root else []
+    if records != repo.root:
+        paths.append(records)
     return [str(path.relative_to(repo.root)) for path in paths if path.is_relative_to(repo.root)]

@@ -1,120 +1,169 @@
-"""Call one fresh agent in some role, recording what it spends and holding it to the budget."""
+"""Call an agent for a run: choose it, record what it spends, and hold it to the budget."""
 
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
-from tilldone.agents.adapter import Request
-from tilldone.agents.process import AgentResult, run_agent
+from msgspec.structs import replace
+
+from tilldone.agents.process import AgentResult
+from tilldone.engine.agent_call import Adapters, Job, Watch, call_agent, never_end
+from tilldone.engine.workspace import Workspace
 from tilldone.rules import budget
 from tilldone.rules import events as ev
+from tilldone.rules.state import State
 from tilldone.rules.steps import casting
 from tilldone.rules.stream import AgentEvent, Context, Role, Spent, Text, ToolCall
-from tilldone.rules.text import encodable, one_line
-from tilldone.system.private_git import agent_environment
-from tilldone.system.secrets import LogMasker
+from tilldone.rules.text import one_line
+from tilldone.rules.usage import Usage
 from tilldone.system.workdir import Workdir
 
-if TYPE_CHECKING:
-    from tilldone.engine.loop import Loop
+PROGRESS_SECONDS = 0.5  # the least time between two reports of progress
 
-PROGRESS_SECONDS = 0.5
+Record = Callable[[ev.Event], None]  # writes an event to the journal, and applies it to the state
 
 
-class Call(NamedTuple):
+@dataclass(frozen=True)
+class Call:
+    """How a call of an agent went."""
+
     agent: str
-    turn: AgentResult
-    out_of_budget: bool
+    result: AgentResult
+    out_of_budget: bool  # it was ended for that, before it had finished
+
+    def faulted(self) -> ev.Faulted | None:
+        """Return the event for an agent that could not work. A full context is no such fault."""
+        fault = self.result.fault
+        if fault is None or fault.kind == "overflow" or self.out_of_budget:
+            return None
+        return ev.Faulted(self.agent, fault)
+
+    def crash(self, width: int) -> str:
+        """Describe a crash by the exit status and the last `width` characters of the error."""
+        error = one_line(self.result.error[-width:], width)
+        return f"exit status {self.result.exit.code}. {error}".strip()
 
 
-def log_folder(loop: "Loop", role: Role) -> Path:
-    """An empty folder for this call. Earlier tries in the same iteration are kept beside it."""
-    folder = loop.run.logs(loop.state.number) / role
-    if folder.exists():
-        folder.rename(folder.with_name(f"{role}.{len(list(folder.parent.glob(f'{role}*')))}"))
-    folder.mkdir(parents=True)
-    return folder
+class Caller:
+    """Calls the agents of one run. It is all that a step needs in order to have an agent work."""
+
+    def __init__(
+        self, state: State, workspace: Workspace, record: Record, adapters: Adapters
+    ) -> None:
+        self._state = state
+        self._workspace = workspace
+        self._record = record
+        self._adapters = adapters
+
+    def log_folder(self, role: Role) -> Path:
+        """Make an empty folder for a call. Earlier tries in the iteration are kept beside it."""
+        folder = self._workspace.run.logs(self._state.number) / role
+        if folder.exists():
+            tries = len(list(folder.parent.glob(f"{role}*")))
+            folder.rename(folder.with_name(f"{role}.{tries}"))
+        folder.mkdir(parents=True)
+        return folder
+
+    def call(
+        self,
+        role: Role,
+        prompt: str,
+        workdir: Workdir,
+        logs: Path,
+        *,
+        schema: Mapping[str, Any] | None = None,
+        watch: Watch = never_end,
+    ) -> Call:
+        """Run a fresh agent in this role, until it ends or `watch` or the budget ends it."""
+        state = self._state
+        job = Job(
+            role=role,
+            prompt=prompt,
+            workdir=workdir,
+            logs=logs,
+            iteration=state.number,
+            task_id=state.task.id,
+            promise=state.settings.promise,
+            schema=schema,
+        )
+        cast = casting(state, role)
+        progress = _ProgressReporter(self._record)
+        allowance = _Allowance(state, role)
+
+        def see(events: Sequence[AgentEvent]) -> bool:
+            progress.see(events)
+            spent = allowance.is_spent(progress.latest.usage)
+            ended = watch(events)
+            return spent or ended
+
+        result = call_agent(
+            job, cast, self._workspace, self._adapters, max_cost=allowance.money, watch=see
+        )
+        progress.finish(result.usage)
+        out_of_budget = not result.finished and allowance.is_spent(result.usage)
+        return Call(cast.agent, result, out_of_budget)
 
 
-def call(
-    loop: "Loop",
-    role: Role,
-    workdir: Workdir,
-    folder: Path,
-    prompt: str,
-    *,
-    schema: Mapping[str, Any] | None = None,
-    watch: Callable[[Sequence[AgentEvent]], bool] = lambda _: False,
-) -> Call:
-    state = loop.state
-    cast, money = casting(state, role), budget.left(state, for_gate=role == "gate").cost
-    request = Request(
-        role=role,
-        prompt=encodable(prompt),
-        prompt_file=folder / "prompt.md",
-        root=workdir.root,
-        cwd=workdir.cwd,
-        iteration=state.number,
-        task_id=state.task.id,
-        promise=state.settings.promise,
-        model=cast.model,
-        args=cast.args,
-        schema=schema,
-        max_cost=None if math.isinf(money) else money,
-        sandboxed=state.settings.sandbox,
-    )
-    request.prompt_file.write_text(request.prompt, encoding="utf-8")
-    (folder / "agent").write_text(cast.agent, encoding="utf-8")  # to read the transcript by
-    if workdir.root != loop.workspace.repo.root:
-        workdir = replace(workdir, env={**workdir.env, **agent_environment(workdir.root)})
-    meter, adapter = _Meter(loop, role), loop.adapters(cast.agent)(request)
-    transcript = folder / "transcript.log"
-    masker = LogMasker(transcript)
+class _ProgressReporter:
+    """Turns an agent's stream into `Progress` events, few enough to keep the journal small."""
 
-    def see(events: Sequence[AgentEvent]) -> bool:
-        masker.keep_up(adapter.size)  # behind the reader, so that no claim is read through a mask
-        return any([meter.see(events), watch(events)])
-
-    try:
-        turn = run_agent(adapter, workdir, transcript, state.settings.timeout, see)
-    finally:
-        for path in folder.glob("*"):
-            (masker if path == transcript else LogMasker(path)).advance()
-    meter.see([Spent(turn.usage)], flush=True)
-    return Call(cast.agent, turn, meter.over and not turn.finished)
-
-
-class _Meter:
-    def __init__(self, loop: "Loop", role: Role) -> None:
-        self._loop, self._for_gate = loop, role == "gate"
-        self._at_start, self._began = budget.left(loop.state, for_gate=self._for_gate), time.time()
-        self._recorded = self._latest = ev.Progress()
+    def __init__(self, record: Record) -> None:
+        self.latest = ev.Progress()
+        self._record = record
+        self._recorded = self.latest
         self._recorded_at = 0.0
-        self.over = False
 
-    def see(self, events: Sequence[AgentEvent], *, flush: bool = False) -> bool:
-        """Whether the agent has spent all that it may."""
-        usage, context, activity = self._latest.usage, self._latest.context, self._latest.activity
+    def see(self, events: Sequence[AgentEvent]) -> None:
         for event in events:
-            match event:
-                case Spent():
-                    usage = event.usage
-                case Context():
-                    context = event
-                case ToolCall():
-                    activity = f"{event.kind} {one_line(event.target, 120)}"
-                case Text():
-                    activity = one_line(event.text[-400:].strip().rpartition("\n")[2], 120)
-        self._latest, now = ev.Progress(usage, context, activity), time.time()
-        if self._latest != self._recorded and (flush or now - self._recorded_at > PROGRESS_SECONDS):
-            self._recorded, self._recorded_at = self._latest, now
-            self._loop.record(self._latest)
-        state = self._loop.state
+            self.latest = _updated(self.latest, event)
+        if time.time() - self._recorded_at > PROGRESS_SECONDS:
+            self._flush()
+
+    def finish(self, usage: Usage) -> None:
+        self.latest = replace(self.latest, usage=usage)
+        self._flush()
+
+    def _flush(self) -> None:
+        if self.latest != self._recorded:
+            self._recorded = self.latest
+            self._recorded_at = time.time()
+            self._record(self.latest)
+
+
+def _updated(progress: ev.Progress, event: AgentEvent) -> ev.Progress:
+    match event:
+        case Spent():
+            return replace(progress, usage=event.usage)
+        case Context():
+            return replace(progress, context=event)
+        case ToolCall():
+            return replace(progress, activity=f"{event.kind} {one_line(event.target, 120)}")
+        case Text():
+            last_line = event.text[-400:].strip().rpartition("\n")[2]
+            return replace(progress, activity=one_line(last_line, 120))
+    return progress
+
+
+class _Allowance:
+    """What one agent may spend, counted from its start."""
+
+    def __init__(self, state: State, role: Role) -> None:
+        self._state = state
+        self._role = role
+        self._amount = budget.left(state, role)
+        self._began = time.time()
+
+    @property
+    def money(self) -> float | None:
+        if math.isinf(self._amount.cost):
+            return None
+        return self._amount.cost
+
+    def is_spent(self, usage: Usage | None) -> bool:
         # Tasks of a plan share a budget, so what is left can shrink while this agent runs.
-        shared_out = not self._for_gate and bool(budget.exhausted(state))
-        spent = usage or state.step_usage
-        self.over = shared_out or not self._at_start.covers(spent, now - self._began)
-        return self.over
+        if self._role != "gate" and budget.exhausted(self._state):
+            return True
+        return not self._amount.covers(usage or Usage(), time.time() - self._began)

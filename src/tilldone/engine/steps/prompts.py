@@ -1,24 +1,32 @@
-"""Build prompts from the templates. Beyond what people wrote, each stays under 16 KB."""
+"""What goes into the prompts. Beyond what people wrote, each stays under 16 KB.
 
-import functools
+What agents and commands wrote is `defused` on its way to a worker, so that a worker that repeats
+it makes no claim by accident.
+"""
+
+import itertools
 import json
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from string import Template
 
-from tilldone.errors import BadInput
-from tilldone.formats.guardrails import HEADER, parse_signs, read_people_text, render_sign
+from tilldone.engine.steps.templating import read_texts as read_texts
+from tilldone.engine.steps.templating import render, text_named
+from tilldone.formats.guardrails import HEADER, parse_signs, render_sign
 from tilldone.rules.claims import REPORT_SCHEMA, defused
+from tilldone.rules.events import Decided
 from tilldone.rules.evidence import VerifyResult
-from tilldone.rules.settings import Settings
 from tilldone.rules.signs import by_relevance, unknown
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.text import head, listed, one_line, tail
 
-NOTES_BYTES, SIGNS_BYTES, REMARKS_BYTES, FAILURE_BYTES, FILES_BYTES = 3000, 2500, 3000, 2300, 800
+# The most that each part of a worker's prompt may take.
+NOTES_BYTES = 3000
+SIGNS_BYTES = 2500
+REMARKS_BYTES = 3000
+FAILURE_BYTES = 2300
+FILES_BYTES = 800
+MOST_FILES = 30
 MOST_REASONS = 12  # of the proof, and of the gate
-TEMPLATES = Path(__file__).with_name("templates")
 
 _ENDINGS = {
     "timed_out": "The last worker ran out of time. Work in smaller steps, and avoid what hangs.",
@@ -29,106 +37,53 @@ _ENDINGS = {
 }
 
 
-def read_texts(settings: Settings, cwd: Path) -> dict[str, str]:
-    """The files that the user named, read once, so that no worker can rewrite them for a judge."""
-    texts = {}
-    for name in ("worker_persona", "judge_persona", "learnings", "progress_doc"):
-        if given := getattr(settings, name):
-            path = cwd / Path(given).expanduser()
-            if not path.is_file():
-                raise BadInput(f"There is no file {path}. Correct --{name.replace('_', '-')}.")
-            texts[name] = read_people_text(path)
-    if settings.prompts:
-        folder = cwd / Path(settings.prompts).expanduser()
-        own = [path for path in TEMPLATES.glob("*.md") if (folder / path.name).is_file()]
-        if not own:
-            raise BadInput(f"{folder} holds no template. Copy one from {TEMPLATES} and edit it.")
-        for path in own:
-            texts.setdefault(path.stem, read_people_text(folder / path.name))
-            known = Template(_built_in(path.stem)).get_identifiers()
-            if known and (strange := {*Template(texts[path.stem]).get_identifiers()} - {*known}):
-                raise BadInput(
-                    f"{folder / path.name} uses ${min(strange)}, which has no value. "
-                    f"Use $$ for a dollar sign, or one of: {', '.join(known)}."
-                )
-    return texts
-
-
-def render(name: str, texts: Mapping[str, str], values: Mapping[str, object]) -> str:
-    """Fill a template. A section whose only content is an empty value is left out."""
-    template = texts.get(name) or _built_in(name)
-    for empty in (key for key, value in values.items() if not str(value).strip()):
-        template = re.sub(rf"^## .*\n\s*\${empty}\n+(?=## |\Z)", "", template, flags=re.M)
-    return Template(template).safe_substitute({k: str(v).strip() for k, v in values.items()})
-
-
 def worker_prompt(state: State, *, guardrails: str, notes: str, notes_file: Path) -> str:
+    """Build the prompt of the next worker."""
     failure = _failure(state)
-    report = {
-        "schema": REPORT_SCHEMA,
-        "task_id": state.task.id,
-        "iteration": state.number,
-        "verify": {"exit_code": None},
-        "promise": {"asserted": False},
-        "files_changed": [],
-        "summary": "",
-    }
-    recent = (f"{it.number}: {it.worked.summary or '(no summary)'}" for it in state.iterations[-3:])
+    files = _files(state)
     values = {
-        **_shared(state, "worker_persona"),
+        **_shared_values(state, "worker_persona"),
         "limit": state.iteration_limit,
         "criteria": _bullets(each.text for each in state.task.criteria if not each.done),
         "guardrails": guardrails.removeprefix(HEADER),
         "learnings": state.start.texts.get("learnings", ""),
-        "signs": defused(_signs(state, guardrails, f"{failure} {_files(state)}")),
+        "signs": defused(_signs(state, guardrails, situation=f"{failure} {files}")),
         "notes": tail(defused(notes), NOTES_BYTES),
-        "history": _bullets(head(line, 300) for line in recent),
-        "files": _files(state),
+        "history": _history(state),
+        "files": files,
         "failure": failure,
-        "remarks": defused(_fair_shares(list(_remarks(state)), REMARKS_BYTES)),
-        "checks": _checks(state),
+        "remarks": defused(_fair_shares(_remarks(state), REMARKS_BYTES)),
+        "checks": _how_work_is_checked(state),
         "root": state.place.worktree,
         "notes_file": notes_file,
-        "report": json.dumps(report),
+        "report": _blank_report(state),
         "promise": " ".join(state.settings.promise.split()),
     }
     return render("worker", state.start.texts, values)
 
 
 def judge_prompt(state: State, role: str, put_back: list[str]) -> str:
-    """Judges get the work, never the worker's words."""
-    assert state.last
-    reviews = (it.review for it in reversed(state.iterations[:-1]) if it.review)
-    earlier = next(reviews, None)
-    blockers = (text for it in state.iterations if it.verdict for text in it.verdict.blockers)
-    work = (
-        f"`git diff {state.base.commit} HEAD` shows all of it, and "
-        f"`git diff {state.last.before.commit} HEAD` the last iteration's part. "
-        f"Files changed: {_files(state) or 'none'}"
-    )
-    if put_back:
-        work += f"\n\nThese instruct agents, so you see their first versions: {listed(put_back)}"
+    """Build a judge's prompt. It gets the work, and never the worker's words.
+
+    `put_back` names the files that the judge sees as they were before the work.
+    """
+    now = state.iterations[-1]
     values = {
-        **_shared(state, "judge_persona"),
+        **_shared_values(state, "judge_persona"),
         "criteria": _bullets(each.text for each in state.task.criteria),
-        "work": work,
-        "findings": _findings(state, state.last),
-        "last_review": earlier and head(f"{earlier.evidence}\n\nNext: {earlier.next}", 2000),
-        "blockers": tail(_bullets(one_line(text, 400) for text in dict.fromkeys(blockers)), 8000),
+        "work": _where_the_work_is(state, now, put_back),
+        "findings": _findings(state, now),
+        "last_review": _last_review(state),
+        "blockers": _earlier_blockers(state),
     }
-    return render(role, state.start.texts, {key: value or "" for key, value in values.items()})
+    return render(role, state.start.texts, values)
 
 
-@functools.cache
-def _built_in(name: str) -> str:
-    return (TEMPLATES / f"{name}.md").read_text(encoding="utf-8")
-
-
-def _shared(state: State, persona: str) -> dict[str, object]:
+def _shared_values(state: State, persona: str) -> dict[str, object]:
     texts = state.start.texts
     return {
         "iteration": state.number,
-        "persona": texts.get(persona) or _built_in(persona),
+        "persona": text_named(persona, texts),
         "goal": state.task.goal,
         "steering": _bullets(state.steering),
         "progress": texts.get("progress_doc", ""),
@@ -139,50 +94,163 @@ def _bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
 
 
-def _fair_shares(items: list[str], size: int) -> str:
-    """Bullets in `size` bytes, of which the longest are cut, so that none crowds another out."""
-    shares = dict.fromkeys((item.replace("\n", "\n  ") for item in items), "")
-    for place, item in enumerate(sorted(shares, key=len)):
-        shares[item] = head(item, size // (len(shares) - place) - 3)
-        size -= len(shares[item].encode()) + 3
-    return _bullets(shares.values())
+def _fair_shares(items: Iterable[str], size: int) -> str:
+    """Make bullets that fit in `size` bytes, so that no item crowds another out.
+
+    From the shortest to the longest, each item may take an equal share of what is left. What a
+    short one does not need goes to the longer ones. The bullets keep the order of `items`.
+    """
+    markup = len("- \n")
+    bullets = {item.replace("\n", "\n  "): "" for item in items}
+    to_place = len(bullets)
+    for item in sorted(bullets, key=len):
+        bullets[item] = head(item, size // to_place - markup)
+        size -= len(bullets[item].encode()) + markup
+        to_place -= 1
+    return _bullets(bullets.values())
 
 
 def _files(state: State) -> str:
-    paths = reversed(state.files_changed)
-    newest = [one_line(path) for path, _ in zip(paths, range(30), strict=False)]
+    """List the changed files, the most recent first."""
+    paths = itertools.islice(reversed(state.files_changed), MOST_FILES)
+    newest = [one_line(path) for path in paths]
+    text = head(", ".join(newest), FILES_BYTES)
     more = len(state.files_changed) - len(newest)
-    return head(", ".join(newest), FILES_BYTES) + (f" and {more} more" if more else "")
+    if more:
+        text += f" and {more} more"
+    return text
+
+
+def _outcome(state: State, check: VerifyResult) -> str:
+    """Say how a run of verify went, with the end of its output if it failed."""
+    command = state.settings.verify or ""
+    if check.passed:
+        return f"`{command}` passes."
+    ended = f"exited {check.exit_code}"
+    if check.timed_out:
+        ended = "ran out of time"
+    output = defused(check.excerpt.strip() or "(no output)")
+    indented = "    " + output.replace("\n", "\n    ")
+    return f"`{command}` {ended}:\n\n{tail(indented, FAILURE_BYTES)}"
+
+
+# The parts of a worker's prompt.
+
+
+def _blank_report(state: State) -> str:
+    report = {
+        "schema": REPORT_SCHEMA,
+        "task_id": state.task.id,
+        "iteration": state.number,
+        "verify": {"exit_code": None},
+        "promise": {"asserted": False},
+        "files_changed": [],
+        "summary": "",
+    }
+    return json.dumps(report)
+
+
+def _history(state: State) -> str:
+    lines = []
+    for iteration in state.iterations[-3:]:
+        summary = iteration.worked.summary or "(no summary)"
+        lines.append(head(f"{iteration.number}: {summary}", 300))
+    return _bullets(lines)
 
 
 def _signs(state: State, guardrails: str, situation: str) -> str:
+    """Write out the run's most relevant signs that fit, less those that the guardrails hold."""
+    if not state.signs:
+        return ""
     text = ""
-    signs = unknown(state.signs, parse_signs(guardrails)) if state.signs else []
-    for sign in by_relevance(signs, situation):
-        block = "#" + render_sign(sign).strip() + "\n\n"
+    for sign in by_relevance(unknown(state.signs, parse_signs(guardrails)), situation):
+        block = "#" + render_sign(sign).strip() + "\n\n"  # one level below the section's heading
         if len((text + block).encode()) <= SIGNS_BYTES:
             text += block
     return text
 
 
-def _outcome(command: str, check: VerifyResult) -> str:
-    ended = "ran out of time" if check.timed_out else f"exited {check.exit_code}"
-    if check.passed:
-        return f"`{command}` passes."
-    lines = defused(check.excerpt.strip() or "(no output)").split("\n")
-    return f"`{command}` {ended}:\n\n" + tail("\n".join(f"    {x}" for x in lines), FAILURE_BYTES)
-
-
 def _failure(state: State) -> str:
-    checks: list[VerifyResult | None] = [*state.last.checks] if state.last else [state.baseline]
-    if state.moved:  # what was found out about another tree no longer holds
-        checks = [state.baseline] if state.head.tree == state.base.tree else []
-    failed = next((check for check in checks if check and not check.passed), None)
-    return _outcome(state.settings.verify or "", failed) if failed else ""
+    """Say how verify fails on the files that the worker will find, if that is known."""
+    if state.moved and state.head.tree != state.base.tree:
+        return ""  # what was found out about another tree no longer holds
+    check = state.baseline
+    if state.last and not state.moved:
+        check = state.last.failed_check
+    if check is None or check.passed:
+        return ""
+    return _outcome(state, check)
+
+
+def _remarks(state: State) -> Iterable[str]:
+    if state.moved:
+        return [state.moved.remark]
+    if state.last and state.last.decision:
+        return _remarks_on(state.last, state.last.decision)
+    return []
+
+
+def _remarks_on(last: Iteration, decision: Decided) -> Iterator[str]:
+    worked = last.worked
+    if worked.claims.blocked:
+        yield f"The user resumed after the last worker gave up with: {worked.claims.blocked}"
+    if decision.new_approach:
+        yield "Take a new approach: the present one keeps failing in the same way."
+    yield from _objections(last)
+    if worked.end in _ENDINGS:
+        yield f"{_ENDINGS[worked.end]} {worked.detail}".strip()
+    yield from decision.remarks
+
+
+def _objections(last: Iteration) -> Iterator[str]:
+    """Pass on what the proof, the gate and the verifier found wanting."""
+    if last.proof:
+        yield from last.proof.objections[:MOST_REASONS]
+    if last.verdict and not last.verdict.approves:
+        for reason in last.verdict.blockers[:MOST_REASONS] or (last.verdict.evidence,):
+            yield f"The gate rejected the work: {reason}"
+    if last.review and last.review.next:
+        yield f"The verifier's next step: {last.review.next}"
+
+
+def _how_work_is_checked(state: State) -> str:
+    settings = state.settings
+    judged = "An independent reviewer checks the repository against the task."
+    if not settings.verify:
+        return judged
+    where = ""
+    if state.place.subdir:
+        where = f" in {state.place.subdir}/"
+    text = (
+        f"After you finish, the loop runs `{settings.verify}`{where}. It must also pass on a clean "
+        "checkout with the original tests and test settings, so changing, skipping or removing "
+        "them gains nothing. New tests are welcome."
+    )
+    if settings.allow:
+        text += f" You may change: {listed(settings.allow, 20)}."
+    if state.gate_on:
+        text += f" {judged}"
+    return text
+
+
+# The parts of a judge's prompt.
+
+
+def _where_the_work_is(state: State, now: Iteration, put_back: list[str]) -> str:
+    text = (
+        f"`git diff {state.base.commit} HEAD` shows all of it, and "
+        f"`git diff {now.before.commit} HEAD` the last iteration's part. "
+        f"Files changed: {_files(state) or 'none'}"
+    )
+    if put_back:
+        text += f"\n\nThese instruct agents, so you see their first versions: {listed(put_back)}"
+    return text
 
 
 def _findings(state: State, now: Iteration) -> str:
-    found = [_outcome(state.settings.verify or "", check) for check in now.checks[-1:]]
+    found = []
+    if now.checks:
+        found.append(_outcome(state, now.checks[-1]))
     if state.baseline and state.baseline.passed:
         found.append("It passed before the work began too, so it says nothing about the task.")
     if now.proof and now.proof.changed_checks:
@@ -190,36 +258,16 @@ def _findings(state: State, now: Iteration) -> str:
     return "\n\n".join(found)
 
 
-def _remarks(state: State) -> Iterator[str]:
-    last = state.last
-    if state.moved:
-        yield state.moved.remark
-    if state.moved or not (last and last.decision):
-        return
-    if last.worked.claims.blocked:
-        yield f"The user resumed after the last worker gave up with: {last.worked.claims.blocked}"
-    if last.decision.new_approach:
-        yield "Take a new approach: the present one keeps failing in the same way."
-    yield from last.proof.objections[:MOST_REASONS] if last.proof else ()
-    if last.verdict and not last.verdict.approves:
-        reasons = last.verdict.blockers[:MOST_REASONS] or (last.verdict.evidence,)
-        yield from (f"The gate rejected the work: {reason}" for reason in reasons)
-    if last.review and last.review.next:
-        yield f"The verifier's next step: {last.review.next}"
-    if last.worked.end in _ENDINGS:
-        yield f"{_ENDINGS[last.worked.end]} {last.worked.detail}".strip()
-    yield from last.decision.remarks
+def _last_review(state: State) -> str:
+    for earlier in reversed(state.iterations[:-1]):
+        if earlier.review:
+            return head(f"{earlier.review.evidence}\n\nNext: {earlier.review.next}", 2000)
+    return ""
 
 
-def _checks(state: State) -> str:
-    settings = state.settings
-    judged = "An independent reviewer checks the repository against the task."
-    if not settings.verify:
-        return judged
-    where = f" in {state.place.subdir}/" if state.place.subdir else ""
-    allowed = f" You may change: {listed(settings.allow, 20)}." if settings.allow else ""
-    return (
-        f"After you finish, the loop runs `{settings.verify}`{where}. It must also pass on a clean "
-        "checkout with the original tests and test settings, so changing, skipping or removing "
-        f"them gains nothing. New tests are welcome.{allowed} {judged if state.gate_on else ''}"
-    )
+def _earlier_blockers(state: State) -> str:
+    blockers: list[str] = []
+    for iteration in state.iterations:
+        if iteration.verdict:
+            blockers += iteration.verdict.blockers
+    return tail(_bullets(one_line(text, 400) for text in dict.fromkeys(blockers)), 8000)
