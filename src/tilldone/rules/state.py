@@ -12,7 +12,7 @@ from tilldone.rules import events as ev
 from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
 from tilldone.rules.lifecycle import Lifecycle
 from tilldone.rules.reopening import Outdated, outdated_by
-from tilldone.rules.settings import FIERCE_ITERATIONS, Settings
+from tilldone.rules.settings import FIERCE_ITERATIONS
 from tilldone.rules.signs import with_signs
 from tilldone.rules.stream import Context
 from tilldone.rules.task import Sign
