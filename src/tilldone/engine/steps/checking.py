@@ -118,6 +118,10 @@ def prove_commit(
         holdout=settings.holdout,
         protect=settings.protect,
         allow=settings.allow,
+        # The checkouts are prepared by the workspace, and so with its settings.
+        setup=workspace.settings.setup,
+        copy=workspace.settings.copy,
+        sandbox=workspace.settings.sandbox,
         passes=passes,
         timeout=settings.verify_timeout,
         logs=logs,
