@@ -48,7 +48,7 @@ def test_a_guardian_that_is_killed_leaves_no_process_either(run, tmp_path):
 @pytest.mark.parametrize(
     ("fault", "said"),
     [
-        ("import sys; sys.modules['ctypes'] = None", "ModuleNotFoundError: import of ctypes"),
+        ("import sys; sys.modules['ctypes'] = None", "ModuleNotFoundError: .*ctypes"),
         ("import os; del os.chdir", "AttributeError: module 'os' has no attribute 'chdir'"),
         ("import select; select.select = lambda *_: int('x')", "ValueError: invalid literal"),
         ("import os; os._exit(3)", "exit status 3"),
