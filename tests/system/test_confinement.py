@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.outside import need
 from tilldone.errors import BrokenEnvironment
-from tilldone.system import sandbox
+from tilldone.system import sandbox, sandbox_programs
 from tilldone.system.process import Guardian
 from tilldone.system.workdir import Workdir, shell
 
@@ -109,7 +109,8 @@ def test_a_machine_that_can_confine_is_accepted():
     ],
 )
 def test_a_missing_or_useless_sandbox_is_refused(tmp_path, monkeypatch, script, said):
-    monkeypatch.setattr(sandbox.sys, "platform", "linux")
+    monkeypatch.setattr(sandbox_programs.sys, "platform", "linux")
+    monkeypatch.setattr(sandbox_programs, "PROGRAM", "bwrap")
     monkeypatch.setattr(sandbox, "PROGRAM", "bwrap")
     monkeypatch.setenv("PATH", str(tmp_path))
     if script:

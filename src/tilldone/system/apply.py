@@ -17,23 +17,30 @@ from tilldone.system.repository import ABSENT, RAW, SUBMODULE, Change, Repositor
 
 
 def in_the_way(repo: Repository, changes: Sequence[Change], files: str, wanted: str) -> list[str]:
-    """The paths where something of the user's would be lost. `files` is a snapshot of theirs."""
+    """The paths where something of the user's would be lost.
+
+    `files` is a snapshot of their files, and `wanted` is the tree that `changes` lead to.
+    """
     to_do = {change.path: change for change in repo.changes(files, wanted)}
-    going = {change.path for change in changes if change.new.mode == ABSENT}
-    blocked = []
-    for change in changes:
-        now = to_do.get(change.path)
-        if SUBMODULE in (change.old.mode, change.new.mode):
-            continue
-        if now is None:  # gone from the snapshot too, but it may be there as an ignored file
-            clashes = change.path in going and is_file_in(repo.root, change.path)
-        elif now.old.mode == ABSENT and _is_occupied(repo.root, change.path, going):  # likewise
-            clashes = repo.git.maybe("hash-object", "--", change.path) != change.new.id
-        else:
-            clashes = now.old != change.old
-        if clashes:
-            blocked.append(change.path)
-    return blocked
+    going = {change.path for change in changes if change.deletes}
+    return [
+        change.path for change in changes if _clashes(repo, change, to_do.get(change.path), going)
+    ]
+
+
+def _clashes(repo: Repository, change: Change, to_do: Change | None, going: set[str]) -> bool:
+    """Whether a change would overwrite something of the user's.
+
+    `to_do` is what is left of the change, seen from the snapshot. A snapshot lacks ignored files,
+    so wherever it shows no file, the disk is asked too.
+    """
+    if SUBMODULE in (change.old.mode, change.new.mode):
+        return False
+    if to_do is None:
+        return change.deletes and is_file_in(repo.root, change.path)
+    if to_do.adds and _is_occupied(repo.root, change.path, going):
+        return repo.git.maybe("hash-object", "--", change.path) != change.new.id
+    return to_do.old != change.old
 
 
 def staged_otherwise(repo: Repository, changes: Sequence[Change], old: str) -> list[str]:
@@ -44,6 +51,7 @@ def staged_otherwise(repo: Repository, changes: Sequence[Change], old: str) -> l
 
 
 def write_files(repo: Repository, changes: Sequence[Change], tree: str) -> None:
+    """Make the changes on disk. New files are written aside first, and then moved into place."""
     aside = repo.git_dir / "tilldone-incoming"
     written = [change.path for change in changes if change.new.mode not in (ABSENT, SUBMODULE)]
     remove(aside)
@@ -53,7 +61,7 @@ def write_files(repo: Repository, changes: Sequence[Change], tree: str) -> None:
             git("checkout-index", f"--prefix={aside}/", "-z", "--stdin", stdin=nul_joined(written))
         for change in changes:
             path = repo.root / change.path
-            if change.new.mode == ABSENT and is_file_in(repo.root, change.path):
+            if change.deletes and is_file_in(repo.root, change.path):
                 path.unlink()
                 _prune(path.parent, keep=repo.root / repo.subdir)
         for name in written:
@@ -63,18 +71,23 @@ def write_files(repo: Repository, changes: Sequence[Change], tree: str) -> None:
 
 
 def _is_occupied(root: Path, path: str, going: set[str]) -> bool:
-    for parent in map(str, Path(path).parents[:-1]):
-        place = root / parent
-        if place.is_symlink() or (place.exists() and not place.is_dir()):
-            return parent not in going
+    """Whether anything but the files that are `going` stands where a new file must be."""
+    for parent in Path(path).parents[:-1]:
+        if _is_file_or_link(root / parent):
+            return str(parent) not in going
     place = root / path
     if place.is_dir() and not place.is_symlink():
-        inside = (item for item in place.rglob("*") if item.is_symlink() or not item.is_dir())
-        return any(str(item.relative_to(root)) not in going for item in inside)
+        inside = filter(_is_file_or_link, place.rglob("*"))
+        return any(str(file.relative_to(root)) not in going for file in inside)
     return os.path.lexists(place)
 
 
+def _is_file_or_link(path: Path) -> bool:
+    return path.is_symlink() or (path.exists() and not path.is_dir())
+
+
 def _prune(folder: Path, keep: Path) -> None:
+    """Remove a folder and its parents while they are empty, but not `keep` or what holds it."""
     with contextlib.suppress(OSError):  # it is not empty
         while not keep.is_relative_to(folder):
             folder.rmdir()
@@ -82,6 +95,7 @@ def _prune(folder: Path, keep: Path) -> None:
 
 
 def _move(source: Path, target: Path) -> None:
+    """Put a file in place in one step. Empty folders at that place give way."""
     target.parent.mkdir(parents=True, exist_ok=True)
     if target.is_dir() and not target.is_symlink():
         for folder, _, _ in os.walk(target, topdown=False):

@@ -1,6 +1,19 @@
 """A folder of files that we track with an index of our own, whatever anyone does with git in it.
 
-Objects go straight into the user's repository, through their settings and filters.
+An agent may commit, reset, switch branch or delete `.git`, so nothing here trusts that folder.
+Our git commands name three places themselves: the user's repository, into which objects go through
+their settings and filters; the checkout's files; and our index, which lies outside the checkout.
+The `.git` that the agent sees is a stand-in, made by `private_git`.
+
+The work is whatever `git add --all` finds, with these exceptions:
+
+- Pinned paths, such as `.ralph`, keep the content that they had.
+- Leftovers, the files that verify and setup wrote, stay out until a worker rewrites them.
+- An ignored file is in if the worker added it with `git add --force`.
+- A repository that the worker made inside the checkout counts as plain files.
+
+With `--in-place` the checkout is the user's own folder (`is_users`). Its files and its `.git`
+are then only read.
 """
 
 import contextlib
@@ -13,31 +26,38 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tilldone.system import private_git
+from tilldone.system import excludes, private_git
 from tilldone.system.files import is_file_in, read_tail, remove
 from tilldone.system.git import Git, nul_joined
 from tilldone.system.leftovers import Leftovers
-from tilldone.system.process import MARK
-from tilldone.system.repository import (
-    ABSENT,
-    RAW,
-    SUBMODULE,
-    Change,
-    Repository,
-    read_changes,
-    set_entries,
-)
+from tilldone.system.repository import RAW, SUBMODULE, Change, Repository, read_changes, set_entries
+from tilldone.system.strays import MARK
 
-NEVER_WORK = ("/.ralph/", "__pycache__/", ".pytest_cache/", "node_modules/", ".venv/")
 MANY_LEFTOVERS = 50  # files in a new folder, before the folder as a whole counts as left behind
+NESTING_LIMIT = 5  # how many repositories, one inside the other, are turned into plain files
+# Whatever the user's settings, our index is one plain file that notices every edit.
 _SETTINGS = (
-    "core.bare=false", "core.splitIndex=false", "core.untrackedCache=false", "core.safecrlf=false",
-    "core.ignoreStat=false", "core.trustctime=true", "core.checkStat=default", "index.sparse=false",
-    "submodule.recurse=false", "advice.addEmbeddedRepo=false",
-)  # fmt: skip
+    "core.bare=false",
+    "core.splitIndex=false",
+    "core.untrackedCache=false",
+    "core.safecrlf=false",
+    "core.ignoreStat=false",
+    "core.trustctime=true",
+    "core.checkStat=default",
+    "index.sparse=false",
+    "submodule.recurse=false",
+    "advice.addEmbeddedRepo=false",
+)
+# What `git add` says of one path that it skips, and what it says when it cannot go on at all.
+_SKIPPED = re.compile(r"^error: (.*(?:commit checked out|denied|nvalid path.*))$", re.M)
+_FATAL = re.compile("No space left|quota|^fatal", re.M)
+# The tags of `ls-files -v` for files that are marked assume-unchanged or skip-worktree.
+_HIDING_TAGS = "hsS"
 
 
 class Staged(NamedTuple):
+    """The tree that a checkout's files make, and the paths in which it differs from another."""
+
     tree: str
     changed: list[str]
     warnings: list[str]
@@ -47,7 +67,9 @@ class Checkout:
     """`own` is a folder for our files. `pinned` paths are never part of the work."""
 
     def __init__(self, repo: Repository, root: Path, own: Path, pinned: Sequence[str] = ()) -> None:
-        self.repo, self.root, self.own = repo, root, own
+        self.repo = repo
+        self.root = root
+        self.own = own
         self.pinned = (".ralph", *pinned)
         self.is_users = root == repo.root
         self.index = own / "index"
@@ -55,22 +77,10 @@ class Checkout:
         (own / "index.lock").unlink(missing_ok=True)  # only the holder of the run's lock is here
         self.leftovers = Leftovers(root, own)
         self.reclaimed = False  # by the last `tidy`, so the index is ahead of the checkpoint
-        self._lent: tuple[int, ...] | None = None
-        self._users_excludes = _users_excludes(repo)
+        self._agents_index_stamp: tuple[int, ...] | None = None  # as we last wrote that index
+        self._users_excludes = excludes.users_excludes(repo)
         self._write_excludes()
-        # The user's settings describe their disk and their choice of files, not ours.
-        has_modes = not (own / "excludes").stat().st_mode & 0o100
-        ours = ("core.sparseCheckout=false", f"core.fileMode={has_modes}")
-        self.git = Git(root).using(
-            *_SETTINGS,
-            *(() if self.is_users else ours),
-            f"core.excludesFile={own / 'excludes'}",
-            GIT_DIR=str(repo.git_dir),
-            GIT_WORK_TREE=str(root),
-            GIT_INDEX_FILE=str(self.index),
-            LC_ALL="C",
-            **{MARK: str(own)},  # so that a resume can end a git that outlived its runner
-        )
+        self.git = self._git_with_our_index()
 
     @property
     def exists(self) -> bool:
@@ -80,10 +90,14 @@ class Checkout:
         """Start from what the user's index knows, without the flags that hide edits."""
         with contextlib.suppress(FileNotFoundError):
             shutil.copy2(self.repo.git_dir / "index", self.index)
-        flagged = [line[2:] for line in self.git.split("ls-files", "-z", "-v") if line[0] in "hsS"]
-        if present := [path for path in flagged if os.path.lexists(self.root / path)]:
-            for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
-                self.git("update-index", flag, "-z", "--stdin", stdin=nul_joined(present))
+        flagged = []
+        for line in self.git.split("ls-files", "-z", "-v"):
+            tag, path = line.split(" ", 1)
+            # A flagged file that is absent belongs to a sparse checkout, and was not deleted.
+            if tag in _HIDING_TAGS and os.path.lexists(self.root / path):
+                flagged.append(path)
+        self._update_index(flagged, "--no-assume-unchanged")
+        self._update_index(flagged, "--no-skip-worktree")
 
     def reset(self, tree: str, commit: str, keep: Sequence[str] = ()) -> list[str]:
         """Make the files exactly `tree`, apart from the paths to keep. Returns warnings."""
@@ -93,60 +107,70 @@ class Checkout:
             self.index.unlink(missing_ok=True)
             self.root.mkdir(parents=True)
         self.git("read-tree", "--reset", "-u", tree)
-        self.git("clean", "-ffdxq", *(f"--exclude={_pattern(path)}" for path in keep))
+        self.git("clean", "-ffdxq", *(f"--exclude={excludes.pattern_for(path)}" for path in keep))
         self.renew_git(commit)
-        entries = (line.split("\t", 1) for line in self.git.split("ls-files", "-z", "--stage"))
-        submodules = [(path, facts.split()[1]) for facts, path in entries if facts[:6] == SUBMODULE]
-        return [text for path, pinned in submodules for text in self._fill(path, pinned)]
+        warnings = []
+        for line in self.git.split("ls-files", "-z", "--stage"):
+            if line.startswith(SUBMODULE):  # the line is "mode id stage<tab>path"
+                facts, path = line.split("\t", 1)
+                warnings += self._check_out_submodule(path, commit=facts.split()[1])
+        return warnings
 
     def renew_git(self, commit: str) -> None:
+        """Give the agent a clean `.git` whose HEAD is `commit`."""
         if not self.is_users:
             private_git.renew(self.repo, self.root, self.own, commit)
-            self._lent = _stamp(self.root / ".git/index")
+            self._agents_index_stamp = _stamp(self.root / ".git/index")
 
     def stage(self, before: str) -> Staged:
         """The tree that the files make now, and how it differs from the tree `before`."""
-        warnings = self._add_all()
-        self._add_forced()
-        changes = self._staged_changes(before)
-        for _ in range(0 if self.is_users else 5):  # one repository may lie inside another
-            if not self._flatten_new_repositories(changes, warnings):
-                break
-            warnings = self._add_all()
-            changes = self._staged_changes(before)
-        if not self.is_users and any(change.path.endswith(".gitignore") for change in changes):
-            new = [change.path for change in changes if change.old.mode == ABSENT]
-            self._leave_behind(self.leftovers.written_by_checks(new))
-        unwanted = {change for change in changes if self._is_unwanted(change)}
+        changes, warnings = self._add_everything(before)
+        if not self.is_users:
+            self._note_unignored_leftovers(changes)
+
+        changed = []
+        unwanted = []
+        for change in changes:
+            if self._is_unwanted(change):
+                unwanted.append(change)
+            else:
+                changed.append(change.path)
         if unwanted:
             set_entries(self.git, [(change.path, change.old) for change in unwanted])
-        edited = [c.path for c in unwanted if c.new.mode == SUBMODULE == c.old.mode]
-        if (self.own / "submodules").exists():
-            edited = self.git.split("diff-files", "-z", "--name-only", "--ignore-submodules=none")
-        warnings += [
-            f"Changes in the submodule {path} are not part of the work."
-            for path in edited
-            if not self._is_pinned(path)
-        ]
-        changed = [change.path for change in changes if change not in unwanted]
-        return Staged(self.git("write-tree") if changed else before, changed, warnings)
+        warnings += self._submodule_warnings(unwanted)
+
+        if not changed:
+            return Staged(before, changed, warnings)
+        return Staged(self.git("write-tree"), changed, warnings)
 
     def tidy(self, since: int) -> None:
-        """After verify or setup: keep what it left behind out of the work, from now on."""
+        """Undo the edits of verify or setup, and keep its new files out of the work from now on.
+
+        `since` is when that command began, from `leftovers.now()`.
+        """
         if not self.exists:
             return
+        edited = []
+        untracked = []
         # Twice as fast as ls-files on a big tree. Its second column compares files with our index.
         lines = self.git.split("status", "-z", "-uall", "--no-renames", "--ignore-submodules=all")
-        self._restore([line[3:] for line in lines if line[1] not in " ?"])
-        found = self._by_folder([line[3:] for line in lines if line[1] == "?"])
+        for line in lines:
+            if line[1] == "?":
+                untracked.append(line[3:])
+            elif line[1] != " ":
+                edited.append(line[3:])
+        self._restore(edited)
+        found = self._group_by_folder(untracked)
         reclaimed = self.reclaim(since)
         self.reclaimed = bool(reclaimed)
         self._leave_behind({*found, *self.leftovers.paths}.difference(reclaimed))
         self.leftovers.note_check(since)
 
     def undo_edits(self, aside: Path) -> list[str]:
-        """Put the tracked files back as they were staged, keeping copies of those that differ."""
-        edited = [] if self.is_users else self.git.split("ls-files", "-z", "-m")
+        """Put the tracked files back as they were staged. Returns those copied to `aside` first."""
+        if self.is_users:
+            return []
+        edited = self.git.split("ls-files", "-z", "-m")
         copied = [path for path in edited if is_file_in(self.root, path)]
         for path in copied:
             (aside / path).parent.mkdir(parents=True, exist_ok=True)
@@ -155,106 +179,188 @@ class Checkout:
         return copied
 
     def reclaim(self, before: float) -> list[str]:
-        """Stage the leftovers that a worker has since made its own."""
-        if paths := self.leftovers.rewritten(before):
+        """Stage the leftovers that a worker rewrote before this time, and return their paths."""
+        paths = self.leftovers.rewritten(before)
+        if paths:
             self._add(paths)
             self._leave_behind(without=paths)
         return paths
 
-    def _restore(self, paths: list[str]) -> None:
-        if paths and not self.is_users:
-            self.git("checkout-index", "-fu", "-z", "--stdin", stdin=nul_joined(paths))
+    def _git_with_our_index(self) -> Git:
+        settings = [*_SETTINGS, f"core.excludesFile={self.own / 'excludes'}"]
+        if not self.is_users:
+            # The user's settings describe their disk and their choice of files, not ours.
+            # A disk without modes shows every file as executable, even the one we just wrote.
+            has_modes = not (self.own / "excludes").stat().st_mode & 0o100
+            settings += ["core.sparseCheckout=false", f"core.fileMode={has_modes}"]
+        return Git(self.root).using(
+            *settings,
+            GIT_DIR=str(self.repo.git_dir),
+            GIT_WORK_TREE=str(self.root),
+            GIT_INDEX_FILE=str(self.index),
+            LC_ALL="C",
+            **{MARK: str(self.own)},  # so that a resume can end a git that outlived its runner
+        )
 
-    def _leave_behind(self, found: Iterable[str] = (), without: Iterable[str] = ()) -> None:
-        self.leftovers.update(found, without)
-        self._write_excludes()
+    # Adding files to our index
+
+    def _add_everything(self, before: str) -> tuple[list[Change], list[str]]:
+        """Add the files. Returns the changes since `before`, and warnings of what was skipped."""
+        warnings = self._add_all()
+        self._add_forced()
+        changes = self._staged_changes(before)
+        if self.is_users:
+            return changes, warnings
+        for _ in range(NESTING_LIMIT):
+            nested = self._new_repositories(changes, warnings)
+            if not nested:
+                break
+            self._flatten(nested, changes)
+            warnings = self._add_all()
+            changes = self._staged_changes(before)
+        return changes, warnings
 
     def _add_all(self) -> list[str]:
+        """Run `git add --all`. A path that git cannot add gives a warning, not an error."""
         done = self.git.attempt("add", "--all", "--sparse", "--ignore-errors")
         said = done.stderr.decode(errors="replace")
-        skipped = re.findall(
-            r"^error: (.*(?:commit checked out|denied|nvalid path.*))$", said, re.M
-        )
-        if done.returncode and (not skipped or re.search("No space left|quota|^fatal", said, re.M)):
+        skipped = _SKIPPED.findall(said)
+        if done.returncode and (not skipped or _FATAL.search(said)):
             self.git.fail(done)
         return [f"Left out: {reason}" for reason in skipped[:5]]
 
     def _add_forced(self) -> None:
-        """An ignored file is work if the worker says so, with `git add --force`."""
-        index = (self.repo.git_dir if self.is_users else self.root / ".git") / "index"
-        if _stamp(index) == self._lent:  # nobody has used it since we wrote it
+        """Add the ignored files that the worker put in its index with `git add --force`."""
+        if self.is_users:
+            index = self.repo.git_dir / "index"
+        else:
+            index = self.root / ".git/index"
+        if _stamp(index) == self._agents_index_stamp:  # nobody has used it since we wrote it
             return
         listed = self.git.using(GIT_INDEX_FILE=str(index)).maybe(
             "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"
         )
-        paths = (listed or "").split("\0")[:-1]
-        forced = [p for p in paths if not any(name in f"/{p}" for name in NEVER_WORK)]
-        self._add([p for p in forced if not (self._is_pinned(p) or p in self.leftovers.paths)])
+        if not listed:
+            return
+        self._add([path for path in listed.split("\0")[:-1] if self._may_be_work(path)])
+
+    def _may_be_work(self, path: str) -> bool:
+        if excludes.is_never_work(path) or self._is_pinned(path):
+            return False
+        return path not in self.leftovers.paths
 
     def _add(self, paths: list[str]) -> None:
-        if files := [path for path in paths if is_file_in(self.root, path)]:
-            self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_joined(files))
+        files = [path for path in paths if is_file_in(self.root, path)]
+        self._update_index(files, "--add", "--replace")
+
+    def _update_index(self, paths: list[str], *options: str) -> None:
+        if paths:
+            self.git("update-index", *options, "-z", "--stdin", stdin=nul_joined(paths))
 
     def _staged_changes(self, before: str) -> list[Change]:
         return read_changes(self.git.split("diff-index", "--cached", *RAW, before))
 
-    def _flatten_new_repositories(self, changes: list[Change], warnings: list[str]) -> bool:
-        """A repository that the worker made inside ours would hide its files from the work."""
-        linked = [c for c in changes if c.new.mode == SUBMODULE != c.old.mode]
-        others = self.git.split("ls-files", "-zo", "--exclude-standard") if warnings else []
-        nested = [change.path for change in linked] + [path for path in others if path[-1] == "/"]
+    def _restore(self, paths: list[str]) -> None:
+        """Write these files again from our index."""
+        if paths and not self.is_users:
+            self.git("checkout-index", "-fu", "-z", "--stdin", stdin=nul_joined(paths))
+
+    # Repositories inside the checkout
+
+    def _new_repositories(self, changes: list[Change], warnings: list[str]) -> list[str]:
+        """The folders in which the worker made a repository, which hides their files from git.
+
+        Git adds one that has a commit as a submodule. It skips one that has none, with a warning,
+        and then lists it as an untracked folder.
+        """
+        nested = [change.path for change in changes if change.adds_submodule]
+        if warnings:
+            untracked = self.git.split("ls-files", "-zo", "--exclude-standard")
+            nested += [path for path in untracked if path.endswith("/")]
+        return nested
+
+    def _flatten(self, nested: list[str], changes: list[Change]) -> None:
+        """Make these repositories plain folders, by moving each `.git` to our own folder."""
         for path in nested:
             inner = self.root / path / ".git"
-            if "/worktrees/" in read_tail(inner, 4096):  # a second copy of the project
+            if "/worktrees/" in read_tail(inner, 4096):  # a second copy of the project is not work
                 self._leave_behind([f"{path.rstrip('/')}/"])
             elif os.path.lexists(inner):
                 inner.rename(self.own / f"nested-git-{time.time_ns()}")
-        if linked:
-            paths = nul_joined([change.path for change in linked])
-            self.git("update-index", "--force-remove", "-z", "--stdin", stdin=paths)
-        return bool(nested)
+        linked = [change.path for change in changes if change.adds_submodule]
+        self._update_index(linked, "--force-remove")
 
-    def _is_pinned(self, path: str) -> bool:
-        return any(path == pinned or path.startswith(f"{pinned}/") for pinned in self.pinned)
-
-    def _is_unwanted(self, change: Change) -> bool:
-        if change.new.mode == SUBMODULE == change.old.mode:  # to a commit that only we have?
-            theirs = Git(self.repo.root / change.path)
-            return theirs.maybe("cat-file", "-e", change.new.id) is None
-        # Excluding it is not enough: a "!" in a .gitignore wins over our excludes.
-        left = change.old.mode == ABSENT and change.path in self.leftovers.paths
-        return left or self._is_pinned(change.path)
-
-    def _fill(self, path: str, commit: str) -> list[str]:
-        """Check a submodule out from the user's copy of it, with no network."""
+    def _check_out_submodule(self, path: str, commit: str) -> list[str]:
+        """Check a submodule out from the user's copy of it, with no network. Returns warnings."""
+        empty = f"The submodule {path} is empty. If it is needed: git submodule update --init"
         source = self.repo.root / path
-        inner = Repository.around(source) if (source / ".git").exists() else None
-        if inner is None or inner.resolve(f"{commit}^{{commit}}") is None:
-            return [f"The submodule {path} is empty. If it is needed: git submodule update --init"]
+        if not (source / ".git").exists():
+            return [empty]
+        inner = Repository.around(source)
+        if inner.resolve(f"{commit}^{{commit}}") is None:
+            return [empty]
         own = self.own / "submodules" / path
         warnings = Checkout(inner, self.root / path, own).reset(inner.tree_of(commit), commit)
         if inner.git("status", "--porcelain"):
             warnings.append(f"Uncommitted edits in the submodule {path} are not part of the run.")
         return warnings
 
-    def _by_folder(self, paths: list[str]) -> list[str]:
-        """Name a build folder once, not each of its files."""
+    def _submodule_warnings(self, unwanted: list[Change]) -> list[str]:
+        """A warning for each submodule in which the worker edited or committed."""
+        if (self.own / "submodules").exists():
+            edited = self.git.split("diff-files", "-z", "--name-only", "--ignore-submodules=none")
+        else:
+            edited = [change.path for change in unwanted if change.moves_submodule]
+        return [
+            f"Changes in the submodule {path} are not part of the work."
+            for path in edited
+            if not self._is_pinned(path)
+        ]
+
+    # What stays out of the work
+
+    def _is_pinned(self, path: str) -> bool:
+        return any(path == pinned or path.startswith(f"{pinned}/") for pinned in self.pinned)
+
+    def _is_unwanted(self, change: Change) -> bool:
+        """Whether a staged change must be taken out of the index again."""
+        if change.moves_submodule:  # unwanted if the user's copy lacks the new commit
+            theirs = Git(self.repo.root / change.path)
+            return theirs.maybe("cat-file", "-e", change.new.id) is None
+        # Excluding a leftover is not enough: a "!" in a .gitignore wins over our excludes.
+        if change.adds and change.path in self.leftovers.paths:
+            return True
+        return self._is_pinned(change.path)
+
+    def _note_unignored_leftovers(self, changes: list[Change]) -> None:
+        """If a .gitignore changed, note the files of earlier checks that it no longer hides."""
+        if any(change.path.endswith(".gitignore") for change in changes):
+            added = [change.path for change in changes if change.adds]
+            self._leave_behind(self.leftovers.written_by_checks(added))
+
+    def _leave_behind(self, found: Iterable[str] = (), without: Iterable[str] = ()) -> None:
+        """Add to the leftovers and take from them, and exclude them from git."""
+        self.leftovers.update(found, without)
+        self._write_excludes()
+
+    def _group_by_folder(self, paths: list[str]) -> list[str]:
+        """The paths, with a new folder that holds many of them named once in their place."""
         if len(paths) < MANY_LEFTOVERS:
             return paths
-        listed = self.git.split("ls-files", "-zo", "--directory", "--exclude-standard")
-        new_folders = {path for path in listed if path.endswith("/")}
-
-        def folder_of(path: str) -> str:
-            parents = (f"{parent}/" for parent in Path(path).parents)
-            return next((parent for parent in parents if parent in new_folders), path)
-
-        sizes = Counter(map(folder_of, paths))
-        return list({folder_of(p) if sizes[folder_of(p)] >= MANY_LEFTOVERS else p for p in paths})
+        listed = set(self.git.split("ls-files", "-zo", "--directory", "--exclude-standard"))
+        folders = {path: _folder_among(listed, path) for path in paths}
+        sizes = Counter(folders.values())
+        grouped = set()
+        for path, folder in folders.items():
+            if sizes[folder] >= MANY_LEFTOVERS:
+                grouped.add(folder)
+            else:
+                grouped.add(path)
+        return list(grouped)
 
     def _write_excludes(self) -> None:
-        ours = [*NEVER_WORK, *map(_pattern, (*self.pinned[1:], *self.leftovers.paths))]
-        text = self._users_excludes + b"\n" + os.fsencode("\n".join(ours)) + b"\n"
-        (self.own / "excludes").write_bytes(text)
+        paths = [*self.pinned[1:], *self.leftovers.paths]  # .ralph is always excluded
+        (self.own / "excludes").write_bytes(excludes.file_content(self._users_excludes, paths))
 
 
 def snapshot(repo: Repository, own: Path, pinned: Sequence[str]) -> Staged:
@@ -265,22 +371,18 @@ def snapshot(repo: Repository, own: Path, pinned: Sequence[str]) -> Staged:
     return files.stage(repo.tree_of(repo.resolve("HEAD")))
 
 
-def _users_excludes(repo: Repository) -> bytes:
-    """Git reads only one excludes file, so ours starts with theirs."""
-    named = repo.git.maybe("config", "--type=path", "core.excludesFile")
-    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    try:
-        return (repo.root / named if named else config / "git/ignore").read_bytes()
-    except OSError:
-        return b""
+def _folder_among(folders: set[str], path: str) -> str:
+    """The one of these folders that holds `path`; the path itself if none does."""
+    for parent in Path(path).parents:
+        if f"{parent}/" in folders:
+            return f"{parent}/"
+    return path
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
-    with contextlib.suppress(OSError):
-        facts = path.stat()
-        return facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
-    return ()
-
-
-def _pattern(path: str) -> str:
-    return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?")
+    """A value that changes whenever the file does."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

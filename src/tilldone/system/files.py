@@ -11,11 +11,15 @@ import threading
 from pathlib import Path
 
 LOW_DISK_BYTES = 256 * 1024
-LOG_LIMIT, LOG_END_BYTES = 64 * 2**20, 4 * 2**20
+LOG_LIMIT = 64 * 2**20
+LOG_END_BYTES = 4 * 2**20  # kept from each end of a log that is over the limit
 
 
 def write_atomic(path: Path, data: bytes, *, sync: bool = True) -> None:
-    """Replace a file in one step, keeping its mode and any symlink to it."""
+    """Replace a file in one step, keeping its mode and any symlink to it.
+
+    With `sync` the data is on the disk first, so that it also survives a power cut.
+    """
     path = Path(os.path.realpath(path))
     prefix = f".{path.name[:100]}."
     aside = path.with_name(f"{prefix}{os.getpid()}-{threading.get_native_id()}.tilldone-tmp")
@@ -36,14 +40,16 @@ def write_atomic(path: Path, data: bytes, *, sync: bool = True) -> None:
 
 
 def _remove_orphans(folder: Path, prefix: str) -> None:
-    """What writers of the same file left when they were killed."""
+    """Remove the temporary files that writers of the same file left when they were killed."""
     for path in folder.glob(f"{glob.escape(prefix)}*.tilldone-tmp"):
-        if writer := re.fullmatch(r"(\d{1,9})-\d+", path.stem.removeprefix(prefix)):
-            with contextlib.suppress(PermissionError):  # another user's
-                try:
-                    os.kill(int(writer[1]), 0)  # no signal: it only asks if the process exists
-                except ProcessLookupError:
-                    path.unlink(missing_ok=True)
+        writer = re.fullmatch(r"(\d{1,9})-\d+", path.stem.removeprefix(prefix))
+        if not writer:
+            continue
+        with contextlib.suppress(PermissionError):  # another user's
+            try:
+                os.kill(int(writer[1]), 0)  # no signal: it only asks if the process exists
+            except ProcessLookupError:
+                path.unlink(missing_ok=True)
 
 
 def read_tail(path: Path, size: int) -> str:
@@ -56,7 +62,7 @@ def read_tail(path: Path, size: int) -> str:
 
 
 def is_file_in(root: Path, path: str) -> bool:
-    """A file or link at this very path, not one that is reached through a linked folder."""
+    """Whether a file or link is at this very path, and not behind a linked folder."""
     place = root / path
     is_direct = not any((root / parent).is_symlink() for parent in Path(path).parents[:-1])
     return is_direct and (place.is_symlink() or place.is_file())
@@ -66,14 +72,19 @@ def trim_logs(folder: Path) -> None:
     """Cut each huge log down to its start and its end. In place, so it works on a full disk."""
     for path in (*folder.rglob("*.log"), *folder.rglob("*.err")):
         with contextlib.suppress(OSError):
-            if (size := path.lstat().st_size) > LOG_LIMIT:
-                with open(path, "r+b") as file:
-                    file.seek(size - LOG_END_BYTES)
-                    end = file.read(LOG_END_BYTES)
-                    file.seek(LOG_END_BYTES)
-                    file.write(b"\n[tilldone cut %d bytes here]\n" % (size - 2 * LOG_END_BYTES))
-                    file.write(end)
-                    file.truncate()
+            size = path.lstat().st_size
+            if size > LOG_LIMIT:
+                _cut_middle(path, size)
+
+
+def _cut_middle(path: Path, size: int) -> None:
+    with open(path, "r+b") as file:
+        file.seek(size - LOG_END_BYTES)
+        end = file.read(LOG_END_BYTES)
+        file.seek(LOG_END_BYTES)
+        file.write(b"\n[tilldone cut %d bytes here]\n" % (size - 2 * LOG_END_BYTES))
+        file.write(end)
+        file.truncate()
 
 
 def remove(path: Path) -> None:
@@ -86,19 +97,23 @@ def remove(path: Path) -> None:
     except PermissionError:
         path.chmod(0o700)
         for folder, names, _ in os.walk(path):
-            for inner in (Path(folder, name) for name in names):
+            for name in names:
+                inner = Path(folder, name)
                 if not inner.is_symlink():
                     inner.chmod(0o700)
         shutil.rmtree(path)
 
 
 def require_space(folder: Path) -> None:
-    """What a command did on a full disk is no evidence about the work."""
+    """Raise if the disk is full, since what a command did there is no evidence about the work."""
     disk = os.statvfs(folder)
+    # Some file systems give no totals, and then their free counts mean nothing.
     out_of_inodes = disk.f_files and disk.f_favail < 8
-    if out_of_inodes or (disk.f_blocks and disk.f_bavail * disk.f_frsize < LOW_DISK_BYTES):
+    out_of_bytes = disk.f_blocks and disk.f_bavail * disk.f_frsize < LOW_DISK_BYTES
+    if out_of_inodes or out_of_bytes:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
 def is_virtualenv(folder: Path) -> bool:
+    """Whether a folder is a Python environment, of venv or of conda."""
     return os.path.isfile(folder / "pyvenv.cfg") or os.path.isdir(folder / "conda-meta")

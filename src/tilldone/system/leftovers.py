@@ -1,4 +1,9 @@
-"""What verify and setup leave behind in a checkout, told from work by when it was written."""
+"""What verify and setup leave behind in a checkout, told from work by when it was written.
+
+A report or a build that a check writes must not be committed as the worker's. Each such path is
+noted with the time of its last change. If that time later moves while no check is running, a worker
+wrote the file, and it is work after all. Times are ctimes, which a program cannot set.
+"""
 
 import contextlib
 import json
@@ -10,7 +15,9 @@ from tilldone.system.files import write_atomic
 
 class Leftovers:
     def __init__(self, root: Path, own: Path) -> None:
-        self._root, self._file, self._runs = root, own / "left-behind.json", own / "checks-ran"
+        self._root = root
+        self._file = own / "left-behind.json"
+        self._runs = own / "checks-ran"  # a line for each check, with its start and its end
         self.paths: dict[str, int] = {}  # with the time of the last change; folders end in "/"
         with contextlib.suppress(FileNotFoundError, ValueError):
             self.paths = json.loads(self._file.read_bytes())
@@ -20,11 +27,11 @@ class Leftovers:
         return [
             path
             for path, earlier in self.paths.items()
-            if path[-1] != "/" and earlier < self._changed_at(path) < before
+            if not path.endswith("/") and earlier < self._changed_at(path) < before
         ]
 
     def update(self, found: Iterable[str] = (), without: Iterable[str] = ()) -> None:
-        """Note each found path as it is now."""
+        """Note each found path as it is now, and forget the paths in `without`."""
         paths = self.paths | {path: self._changed_at(path) for path in found}
         for path in without:
             del paths[path]
@@ -33,20 +40,34 @@ class Leftovers:
             self.paths = paths
 
     def now(self) -> int:
-        """By the file system's clock, which trails the real one."""
+        """The time by the file system's clock, which trails the real one."""
         self._runs.touch()
         return self._runs.stat().st_ctime_ns
 
     def note_check(self, since: int) -> None:
+        """Record that a check ran from `since` until now."""
         with open(self._runs, "a") as file:
             file.write(f"\n{since} {self.now()}")
 
     def written_by_checks(self, paths: Iterable[str]) -> list[str]:
-        """For files that git ignored when they were written, and so were never listed."""
-        lines = self._runs.read_text().split("\n") if self._runs.exists() else []
-        runs = [range(*map(int, line.split())) for line in lines if len(line.split()) == 2]
-        times = {path: self._changed_at(path) for path in paths}
-        return [path for path, time in times.items() if any(time in run for run in runs)]
+        """The paths that last changed while a check ran. This finds what git ignored then."""
+        periods = self._check_periods()
+        written = []
+        for path in paths:
+            changed_at = self._changed_at(path)
+            if any(changed_at in period for period in periods):
+                written.append(path)
+        return written
+
+    def _check_periods(self) -> list[range]:
+        if not self._runs.exists():
+            return []
+        periods = []
+        for line in self._runs.read_text().split("\n"):
+            times = line.split()
+            if len(times) == 2:  # a kill may have cut the line short
+                periods.append(range(int(times[0]), int(times[1])))
+        return periods
 
     def _changed_at(self, path: str) -> int:
         try:

@@ -10,10 +10,13 @@ import sys
 import tempfile
 
 LIFETIME_SECONDS = 60
+# Exit statuses of that process.
+NOT_DELIVERED = 1
 NOT_UNDERSTOOD = 2
 
 
 def send(url: str, title: str, body: str, kind: str) -> "subprocess.Popen[bytes]":
+    """Start the process that sends a message, and do not wait for it."""
     with tempfile.TemporaryFile() as message:  # not arguments, which every user can see
         message.write(json.dumps([url, title, body, kind]).encode())
         message.seek(0)
@@ -27,6 +30,7 @@ def send(url: str, title: str, body: str, kind: str) -> "subprocess.Popen[bytes]
 
 
 def _main() -> int:
+    """Send the message that is on stdin. This is what the other process runs."""
     signal.alarm(LIFETIME_SECONDS)
     import apprise
 
@@ -34,7 +38,9 @@ def _main() -> int:
     services = apprise.Apprise()
     if not services.add(url):
         return NOT_UNDERSTOOD
-    return 0 if services.notify(body, title, kind, body_format="text") else 1
+    if not services.notify(body, title, kind, body_format="text"):
+        return NOT_DELIVERED
+    return 0
 
 
 if __name__ == "__main__":

@@ -1,7 +1,12 @@
 """The git folder that an agent gets: it reads the user's history, and can change nothing of theirs.
 
 A linked worktree would share their branches, stash, settings and hooks. This one only borrows
-objects. It is plain files, so renewing it after each worker is cheap.
+objects, through git's "alternates" file: it reads theirs, and writes new ones to itself. The work
+never comes from here but from the checkout's files, so an agent can do no harm by breaking it.
+
+It is written as plain files, with no `git init`, so renewing it after each worker is cheap. The
+worker may have left anything at any of these paths, even a link to one of the user's files, which
+is why a file is removed before it is written.
 """
 
 import functools
@@ -15,6 +20,7 @@ from tilldone.system.repository import OUR_EMAIL, OUR_NAME, Repository
 BRANCH = "refs/heads/tilldone-work"
 # The agent's objects and refs stay, since it may have put work on a branch or in the stash.
 _KEPT = {"objects", "refs", "logs", "lfs", "packed-refs", "info", "hooks"}
+# The settings by which git changes a file on its way into or out of the repository.
 _CONVERTING = r"^(filter\.|core\.(autocrlf|eol|ignorecase|precomposeunicode|symlinks)$)"
 
 
@@ -28,75 +34,114 @@ def renew(repo: Repository, root: Path, own: Path, commit: str) -> None:
         "HEAD": f"ref: {BRANCH}\n",
         BRANCH: f"{commit}\n",
         "objects/info/alternates": f"{_quoted(str(repo.common_dir / 'objects'))}\n",
-        "config": _config(sha256=len(commit) == 64) + _conversions(repo),
+        "config": _config(commit) + _conversions(repo),
         "global-config": _global_config(),
     }
-    if not (folder / "packed-refs").exists():  # builds read tags, and compare with origin/main
-        form = "--format=%(objectname) %(refname)"
-        refs = repo.git("for-each-ref", form, "refs/remotes", "refs/tags")
-        files["packed-refs"] = refs and f"{refs}\n"
-    for path in folder.iterdir():
-        if path.is_symlink() or not (path.name in _KEPT or path.name in files):
-            remove(path)
-    for path in (*folder.glob("info/*"), *folder.glob("hooks/*")):
-        remove(path)
+    if not (folder / "packed-refs").exists():
+        files["packed-refs"] = _packed_refs(repo)
+    _remove_all_but(folder, _KEPT | files.keys())
     for name, text in files.items():
-        path, data = folder / name, os.fsencode(text)
-        if path.is_symlink() or not path.is_file() or path.read_bytes() != data:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            remove(path)
-            path.write_bytes(data)
-    for lock in (*(folder / "refs").rglob("*.lock"), *(folder / "logs").rglob("*.lock")):
-        lock.unlink()
-    for path in (folder / "info", folder / "hooks"):
-        if not path.is_dir():
-            remove(path)
-            path.mkdir()
-    borrowed = {
-        "index": own / "index",
-        "info/exclude": own / "excludes",
-        "info/attributes": repo.common_dir / "info/attributes",
-        "shallow": repo.common_dir / "shallow",
-    }
-    for name, source in borrowed.items():
-        if source.exists():
-            shutil.copy2(source, folder / name)
+        _write_if_changed(folder / name, os.fsencode(text))
+    for name in ("refs", "logs"):
+        for lock in list((folder / name).rglob("*.lock")):
+            lock.unlink()
+    _copy_in(repo, own, folder)
 
 
 def agent_environment(root: Path) -> dict[str, str]:
-    """So that `git config --global` stays here, and a deleted .git finds no repository above."""
+    """Variables that keep `git config --global` here, and keep git from looking above `root`."""
     return {
         "GIT_CONFIG_GLOBAL": str(root / ".git/global-config"),
         "GIT_CEILING_DIRECTORIES": str(root.parent),
     }
 
 
-def _config(*, sha256: bool) -> str:
-    extensions = "[extensions]\nobjectformat = sha256\n" if sha256 else ""
+def _remove_all_but(folder: Path, kept: set[str]) -> None:
+    """Remove every link and every name that is not kept, and leave `info` and `hooks` empty."""
+    for path in folder.iterdir():
+        if path.is_symlink() or path.name not in kept:
+            remove(path)
+    for name in ("info", "hooks"):
+        inner = folder / name
+        if inner.is_dir():
+            for path in list(inner.glob("*")):
+                remove(path)
+        else:
+            remove(inner)
+            inner.mkdir()
+
+
+def _write_if_changed(path: Path, data: bytes) -> None:
+    if path.is_symlink() or not path.is_file() or path.read_bytes() != data:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        remove(path)
+        path.write_bytes(data)
+
+
+def _copy_in(repo: Repository, own: Path, folder: Path) -> None:
+    """Copy the files that make the agent's `git status` and `git log` agree with ours."""
+    sources = {
+        "index": own / "index",
+        "info/exclude": own / "excludes",
+        "info/attributes": repo.common_dir / "info/attributes",
+        "shallow": repo.common_dir / "shallow",
+    }
+    for name, source in sources.items():
+        if source.exists():
+            shutil.copy2(source, folder / name)
+
+
+def _packed_refs(repo: Repository) -> str:
+    """The user's tags and remote branches: builds read tags, and compare with origin/main."""
+    form = "--format=%(objectname) %(refname)"
+    return os.fsdecode(repo.git.output("for-each-ref", form, "refs/remotes", "refs/tags"))
+
+
+def _config(commit: str) -> str:
+    """The settings, for a repository whose object ids are as long as that of `commit`."""
+    version = 0
+    extensions = ""
+    if len(commit) == 64:
+        version = 1
+        extensions = "[extensions]\nobjectformat = sha256\n"
     return (
-        f"[core]\nrepositoryformatversion = {int(sha256)}\nbare = false\nhooksPath = .git/hooks\n"
-        f"fsmonitor = false\n{extensions}[user]\nname = {OUR_NAME}\nemail = {OUR_EMAIL}\n"
-        "[commit]\ngpgsign = false\n[tag]\ngpgsign = false\n[gc]\nauto = 0\n"
+        f"[core]\nrepositoryformatversion = {version}\nbare = false\n"
+        "hooksPath = .git/hooks\nfsmonitor = false\n"
+        f"{extensions}"
+        f"[user]\nname = {OUR_NAME}\nemail = {OUR_EMAIL}\n"
+        "[commit]\ngpgsign = false\n"
+        "[tag]\ngpgsign = false\n"
+        "[gc]\nauto = 0\n"
     )
 
 
 @functools.cache
 def _conversions(repo: Repository) -> str:
-    """Without the repository's filters, an agent's `git restore` would spoil the files."""
+    """The repository's filter settings, without which an agent's `git restore` spoils files."""
     found = repo.git.maybe("config", "--local", "--includes", "-z", "--get-regexp", _CONVERTING)
+    if not found:
+        return ""
     text = ""
-    for entry in (found or "").split("\0")[:-1]:
+    for entry in found.split("\0")[:-1]:
         key, has_value, value = entry.partition("\n")
-        section, *middle, name = key.split(".")
-        text += f"[{section} {_quoted('.'.join(middle))}]\n" if middle else f"[{section}]\n"
-        text += f"{name} = {_quoted(value)}\n" if has_value else f"{name}\n"
+        section, *subsection, name = key.split(".")
+        if subsection:
+            section += " " + _quoted(".".join(subsection))
+        text += f"[{section}]\n{name}"
+        if has_value:
+            text += f" = {_quoted(value)}"
+        text += "\n"
     return text
 
 
 def _global_config() -> str:
-    config = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+    """A global settings file that includes the user's, so that writing to it spares theirs."""
     named = os.environ.get("GIT_CONFIG_GLOBAL")
-    paths = [named] if named else [f"{config}/git/config", str(Path.home() / ".gitconfig")]
+    if named:
+        paths = [named]
+    else:
+        config = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+        paths = [f"{config}/git/config", str(Path.home() / ".gitconfig")]
     return "[include]\n" + "".join(f"path = {_quoted(path)}\n" for path in paths)
 
 

@@ -1,34 +1,28 @@
-"""Confine commands: bubblewrap on Linux, Seatbelt on macOS (written, but not run there)."""
+"""Decide what a confined command may write, read and see.
 
-import contextlib
-import glob
-import hashlib
-import json
-import os
+The whole machine is readable, and only the checkout, its cache, the temporary folders and the
+paths that the caller asks for are writable. The user's repository is never among those, even if it
+lies in /tmp. The run's own state is hidden, and so are the holdout's files from every command but
+the holdout. `sandbox_programs` turns these rules into a command line.
+"""
+
 import re
-import shlex
 import shutil
-import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from tilldone.errors import BrokenEnvironment
-from tilldone.system.files import is_virtualenv
-from tilldone.system.git import Git, plain_environment
+from tilldone.system import sandbox_cache
+from tilldone.system.git import Git, is_ignored, plain_environment
+from tilldone.system.holdout import holdout_paths
 from tilldone.system.process import Guardian
+from tilldone.system.sandbox_programs import PROGRAM, Rules, command_prefix
 from tilldone.system.workdir import Confine, shell
 
-# What may be done below each path. The rule for the deepest path holds.
-Rules = dict[Path, Literal["write", "read", "hide"]]
-
-PROGRAM = "sandbox-exec" if sys.platform == "darwin" else "bwrap"
-CACHES = {
-    "GOCACHE": "go-build", "GOPATH": "go", "GOMODCACHE": "go/pkg/mod", "CARGO_HOME": "cargo",
-    "npm_config_cache": "npm", "YARN_CACHE_FOLDER": "yarn", "PIP_CACHE_DIR": "pip",
-    "UV_CACHE_DIR": "uv",
-}  # fmt: skip
+__all__ = ["PROGRAM", "Holdout", "confiner", "holdout_paths", "require"]
 
 
 class Holdout(NamedTuple):
@@ -45,9 +39,10 @@ def require() -> None:
         )
     with tempfile.TemporaryDirectory() as name, Guardian(Path(name)) as guardian:
         folder = Path(name).resolve()
-        (inner := folder / "inner").mkdir()
+        inner = folder / "inner"
+        inner.mkdir()
         trial = ["/bin/sh", "-c", ": > allowed; : > ../forbidden"]
-        argv = [*_wrapper({folder: "read", inner: "write"}), *trial]
+        argv = [*command_prefix({folder: "read", inner: "write"}), *trial]
         guardian.run(argv, cwd=inner, env=plain_environment(), stdout=folder / "log", timeout=60)
         if not (inner / "allowed").exists() or (folder / "forbidden").exists():
             said = (folder / "log").read_text(errors="replace").strip()[:300]
@@ -66,140 +61,91 @@ def confiner(
     source: Path,
     holdout: Holdout | None = None,
 ) -> Confine:
-    root, source = root.resolve(), source.resolve()
+    """A function that confines commands to the checkout `root`. `source` is the user's checkout."""
+    root = root.resolve()
+    source = source.resolve()
+    if holdout:
+        holdout = Holdout(holdout.command, _paths_to_hide(holdout, root, source))
+    sandbox = _Sandbox(
+        root=root,
+        cache=sandbox_cache.location(root, source),
+        protected=_protected_paths(root, source),
+        hidden=hidden,
+        readable=readable,
+        holdout=holdout,
+    )
+    return sandbox.confine
+
+
+@dataclass(frozen=True)
+class _Sandbox:
+    root: Path
+    cache: Path
+    protected: Sequence[Path]  # the user's, and read-only whatever a command asks for
+    hidden: Sequence[Path]
+    readable: Sequence[Path]  # even if they lie inside a hidden path
+    holdout: Holdout | None
+
+    def confine(self, argv: Sequence[str], writable: Sequence[Path]) -> Sequence[str]:
+        """The command line that runs `argv` in the sandbox."""
+        rules = self._rules(argv, writable)
+        sandbox_cache.prepare(self.cache)
+        variables = sandbox_cache.assignments(self.cache)
+        return [*command_prefix(rules), "/usr/bin/env", *variables, *argv]
+
+    def _rules(self, argv: Sequence[str], writable: Sequence[Path]) -> Rules:
+        """The rules for one command. Where two name the same path, the later one holds."""
+        rules: Rules = {}
+        for path in self._unprotected(
+            [Path("/tmp"), Path("/var/tmp"), Path(tempfile.gettempdir())]
+        ):
+            rules[path] = "write"
+        rules[Path.home().resolve()] = "read"  # even if it lies in a temporary folder
+        if self.holdout and list(argv) != shell(self.holdout.command):
+            for path in self.holdout.paths:
+                rules[path] = "hide"
+        for path in self.hidden:
+            rules[path.resolve()] = "hide"
+        for path in (*self.readable, *self.protected):
+            rules[path.resolve()] = "read"
+        for path in self._unprotected(writable):
+            _make_if_missing(path)
+            rules[path] = "write"
+        rules[self.root] = "write"
+        rules[self.cache] = "write"
+        return rules
+
+    def _unprotected(self, paths: Sequence[Path]) -> list[Path]:
+        """The real places of those paths that lie outside all that is protected."""
+        real = map(Path.resolve, paths)
+        return [path for path in real if not any(map(path.is_relative_to, self.protected))]
+
+
+def _protected_paths(root: Path, source: Path) -> list[Path]:
+    """The parts of the user's repository that no command may write."""
     common = Git(source).maybe("rev-parse", "--path-format=absolute", "--git-common-dir")
     git_folder = Path(common or source / ".git").resolve()
-    if root == source:  # git would run what these two name, outside the sandbox
-        users = [git_folder / "hooks", git_folder / "config"]
-        name = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
-        cache = Path(tempfile.gettempdir()).resolve() / f"tilldone-cache-{os.getuid()}-{name}"
-    else:  # a cache for each checkout, so that a worker's cannot reach a proof
-        users, cache = [source, git_folder], root.with_name(f"{root.name}.cache")
-    held = [path.resolve() for path in holdout.paths] if holdout else []
-    if root == source:  # what git does not ignore there is the work itself
-        git = Git(source, {"GIT_LITERAL_PATHSPECS": "0"})  # check-ignore refuses that setting
-        held = [p for p in held if root not in p.parents or git.maybe("check-ignore", str(p))]
-
-    def confine(argv: Sequence[str], writable: Sequence[Path]) -> Sequence[str]:
-        temps = (Path(path).resolve() for path in ("/tmp", "/var/tmp", tempfile.gettempdir()))
-        wanted = [path.resolve() for path in writable]
-        rules: Rules = {p: "write" for p in temps if not any(map(p.is_relative_to, users))}
-        rules[Path.home().resolve()] = "read"
-        if holdout and list(argv) != shell(holdout.command):
-            rules |= dict.fromkeys(held, "hide")
-        rules |= {path.resolve(): "hide" for path in hidden}
-        rules |= {path.resolve(): "read" for path in (*readable, *users)}
-        rules |= {_made(p): "write" for p in wanted if not any(map(p.is_relative_to, users))}
-        rules |= {root: "write", _seeded(cache): "write"}
-        settings = [f"{name}={cache / folder}" for name, folder in CACHES.items()]
-        settings.append(f"GOFLAGS={os.environ.get('GOFLAGS', '')} -modcacherw")  # so it can go
-        return [*_wrapper(rules), "/usr/bin/env", *settings, *argv]
-
-    return confine
+    if root == source:  # git would later run what these two name, outside the sandbox
+        return [git_folder / "hooks", git_folder / "config"]
+    return [source, git_folder]
 
 
-def _made(path: Path) -> Path:
-    """Only what exists can be mounted. A name such as `.claude.json` is taken for a file."""
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if re.fullmatch(r"\.[a-z]{2,5}", path.suffix):
-            path.write_text("{}" if path.suffix == ".json" else "")
-        else:
-            path.mkdir(exist_ok=True)
-    return path
+def _paths_to_hide(holdout: Holdout, root: Path, source: Path) -> list[Path]:
+    """The holdout's paths, less those that are the work itself when a run is in place."""
+    paths = [path.resolve() for path in holdout.paths]
+    if root != source:
+        return paths
+    return [path for path in paths if root not in path.parents or is_ignored(source, str(path))]
 
 
-def _seeded(cache: Path) -> Path:
-    """Link to the user's downloads, which stay read-only, so that a build needs no network."""
-    if cache.is_symlink() or (cache.exists() and cache.stat().st_uid != os.getuid()):
-        raise BrokenEnvironment(f"The sandbox's cache {cache} is not a folder of yours. Remove it.")
-    if cache.exists():
-        return cache
-    cache.mkdir(0o700, parents=True)
-    cargo = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
-    gopath = os.environ.get("GOPATH", "").split(os.pathsep)[0] or Path.home() / "go"
-    modules = Path(os.environ.get("GOMODCACHE") or Path(gopath, "pkg/mod"))
-    for theirs, ours, patterns in (
-        (cargo, "cargo", ("config*", "bin", "registry/cache/*/*", "registry/index/**/*")),
-        (modules, "go/pkg/mod", ("cache/download/**/@v/v*[!k]",)),  # all but the .lock files
-    ):
-        for path in (path for pattern in patterns for path in theirs.glob(pattern)):
-            if path.is_file() or path.parent == theirs:
-                link = cache / ours / path.relative_to(theirs)
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(path)
-    return cache
-
-
-def _wrapper(rules: Rules) -> list[str]:
-    rules = {path: rule for path, rule in rules.items() if os.path.exists(path) and path.name}
-    return _seatbelt(rules) if sys.platform == "darwin" else _bubblewrap(rules)
-
-
-def _movable(rules: Rules) -> list[Path]:
-    """Writable folders above a guarded path: renaming one would let another take its place."""
-    parents = {parent for path in rules for parent in path.parents} - rules.keys()
-    nearest = {p: next((rules[up] for up in p.parents if up in rules), "read") for p in parents}
-    return [path for path, rule in nearest.items() if rule == "write"]
-
-
-def _bubblewrap(rules: Rules) -> list[str]:
-    argv = [shutil.which(PROGRAM) or PROGRAM, "--ro-bind", "/", "/", "--dev", "/dev"]
-    argv += ["--unshare-pid", "--proc", "/proc", "--unshare-ipc", "--cap-drop", "ALL"]
-    sealed = []
-    pinned: Rules = dict.fromkeys(_movable(rules), "write")  # a mount point cannot be renamed
-    for path, rule in sorted((rules | pinned).items()):
-        if rule != "hide":
-            argv += ["--bind" if rule == "write" else "--ro-bind", str(path), str(path)]
-        elif path.is_dir():
-            argv += ["--tmpfs", str(path)]
-            sealed += ["--remount-ro", str(path)]
-        else:
-            argv += ["--ro-bind", os.devnull, str(path)]
-    return [*argv, *sealed, "--die-with-parent", "--"]
-
-
-def _seatbelt(rules: Rules) -> list[str]:
-    def quoted(path: Path) -> str:
-        return json.dumps(str(path), ensure_ascii=False)
-
-    lines = ["(version 1)", "(allow default)", "(deny file-write*)"]
-    lines += ['(allow file-write* (subpath "/dev"))', "(deny signal)"]
-    lines.append("(allow signal (target same-sandbox))")
-    for path, rule in sorted(rules.items()):  # the last match wins
-        reading = "deny" if rule == "hide" else "allow"
-        writing = "allow" if rule == "write" else "deny"
-        lines.append(f"({reading} file-read-data (subpath {quoted(path)}))")
-        lines.append(f"({writing} file-write* (subpath {quoted(path)}))")
-    lines += [f"(deny file-write-unlink (literal {quoted(path)}))" for path in _movable(rules)]
-    return ["/usr/bin/sandbox-exec", "-p", "\n".join(lines)]
-
-
-def holdout_paths(command: str, cwd: Path, source: Path) -> list[Path]:
-    """The files and folders that a holdout command names."""
-    on_path = {os.path.realpath(folder) for folder in os.get_exec_path()}
-    broad = [path.resolve() for path in (source, cwd, Path.home(), Path(tempfile.gettempdir()))]
-    found = []
-    for word in _words(command):
-        if "/" not in word and shutil.which(word) and not os.path.isdir(cwd / word):
-            continue
-        name = os.path.expanduser(os.path.expandvars(word))
-        for match in [name] if os.path.exists(cwd / name) else glob.glob(name, root_dir=cwd):
-            named, path = cwd / match, Path(os.path.realpath(cwd / match))
-            installed = os.path.realpath(named.parent) in on_path or named.parent.name == ".bin"
-            program = path.is_file() and (installed or is_virtualenv(named.parent.parent))
-            general = any(each.is_relative_to(path) for each in broad) or str(path) in on_path
-            if (path.is_file() or path.is_dir()) and not program and not general:
-                found.append(path)
-    return list(dict.fromkeys(found))
-
-
-def _words(command: str) -> Iterator[str]:
-    """Each word, the parts of `--file=x` and `x::test`, and the words of `sh -c '...'`."""
-    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    with contextlib.suppress(ValueError):  # an open quote ends the command
-        for word in filter(None, lexer):
-            yield from filter(None, (word, *re.split("[=:,]", word)))
-            if " " in word and word != command and not os.path.exists(word):
-                yield from _words(word)
+def _make_if_missing(path: Path) -> None:
+    """Create a path so that it can be mounted. A name with a short suffix is taken for a file."""
+    if path.exists():
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".json":
+        path.write_text("{}")
+    elif re.fullmatch(r"\.[a-z]{2,5}", path.suffix):
+        path.write_text("")
+    else:
+        path.mkdir(exist_ok=True)

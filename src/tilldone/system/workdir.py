@@ -46,8 +46,10 @@ class Workdir:
 
         self.cwd.mkdir(parents=True, exist_ok=True)  # git keeps no empty folder
         try:
+            if self.confine:
+                argv = self.confine(argv, writable)
             return self.guardian.run(
-                self.confine(argv, writable) if self.confine else argv,
+                argv,
                 cwd=self.cwd,
                 env={**self.env, **(env or {})},
                 stdout=stdout,
@@ -61,5 +63,5 @@ class Workdir:
 
 
 def shell(command: str) -> list[str]:
-    """People write `source` and `[[`, so bash reads their commands where there is one."""
+    """The argv that runs a shell line. People write `source` and `[[`, so bash is preferred."""
     return [shutil.which("bash") or "/bin/sh", "-c", command]
