@@ -21,6 +21,7 @@ def inside(path: str, folder: str) -> bool:
 
 
 def moved(path: str) -> str:
+    """The same place in tilldone's checkout, if a path lies in the user's."""
     real = os.path.realpath(path)
     if not os.path.isabs(path) or not inside(real, SOURCE) or inside(real, ROOT) or real == HERE:
         return path
@@ -31,7 +32,7 @@ def moved(path: str) -> str:
     return ours
 
 
-class Moving:
+class MovingFinder:
     """Stands in for a finder that an install added, and moves what it finds."""
 
     def __init__(self, finder: "Any") -> None:
@@ -47,10 +48,13 @@ class Moving:
         from importlib.util import spec_from_file_location
 
         origin = moved(spec.origin)
-        return spec_from_file_location(name, origin) if os.path.exists(origin) else None
+        if not os.path.exists(origin):  # the work has removed the module
+            return None
+        return spec_from_file_location(name, origin)
 
 
 def move_imports() -> None:
+    """Redirect each kind of editable install: a path, a table of setuptools, or a finder."""
     sys.path[:] = map(moved, sys.path)
     for name, module in list(sys.modules.items()):
         if name.startswith("__editable__"):  # setuptools keeps its places in two tables
@@ -61,14 +65,16 @@ def move_imports() -> None:
     for index, finder in enumerate(sys.meta_path):
         owner = getattr(finder, "__module__", "")
         if "editable" in owner and not owner.startswith("__editable__"):
-            sys.meta_path[index] = Moving(finder)
+            sys.meta_path[index] = MovingFinder(finder)
 
 
 def run_next_sitecustomize() -> None:
-    """Python runs only the first. Looking only further on lets any number of these chain."""
+    """Run the sitecustomize that this one hides. Looking only further on lets several chain."""
     folders = [os.path.realpath(path) for path in sys.path]
-    later = folders[folders.index(HERE) + 1 :] if HERE in folders else []
-    spec = machinery.PathFinder.find_spec("sitecustomize", [f for f in later if f != HERE])
+    if HERE not in folders:
+        return
+    later = [folder for folder in folders[folders.index(HERE) :] if folder != HERE]
+    spec = machinery.PathFinder.find_spec("sitecustomize", later)
     if spec and spec.loader:
         from importlib.util import module_from_spec
 
