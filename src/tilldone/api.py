@@ -7,12 +7,15 @@ from typing import Any, cast
 from tilldone.agents.adapter import Adapter
 from tilldone.agents.own import Agent, adapter_of
 from tilldone.agents.registry import adapter_for
-from tilldone.engine import runs
-from tilldone.engine.request import Adapters, read_request
+from tilldone.engine.handover import accept as accepting
+from tilldone.engine.handover.destination import ToHead
+from tilldone.engine.lifecycle import resuming, starting
+from tilldone.engine.preflight import Adapters
+from tilldone.engine.request import read_request
 from tilldone.journal.store import Store
 from tilldone.system.repository import Repository
-from tilldone.views import either
 from tilldone.views.record import RunRecord
+from tilldone.views.run_view import view_of
 
 Folder = str | os.PathLike[str]
 
@@ -31,13 +34,12 @@ def run(
     A run that does not complete is a record that says so; bad input raises `TilldoneError`.
     A plan's record holds its tasks' records under "tasks".
     """
-    name, adapters = _choose(agent)
     target = None if task is None else os.fspath(task)
-    order = read_request(Path(cwd).resolve(), target, {**settings, **name})
-    state = runs.start(order, adapters=adapters)
+    request = read_request(Path(cwd).resolve(), target, _with_agent(settings, agent))
+    state = starting.start(request, adapters=_adapters_for(agent))
     if accept and state.completed and state.head != state.base:
-        state, _ = runs.accept(Store(order.repo).find(state.id))
-    return cast(RunRecord, either.record(state))
+        state = accepting.accept(Store(request.repo).find(state.id), ToHead()).state
+    return cast(RunRecord, view_of(state).record())
 
 
 def resume(
@@ -48,18 +50,27 @@ def resume(
     **settings: Any,
 ) -> RunRecord:
     """Go on with a run, the latest unless one is named. Give an `Agent` of your own again."""
-    name, adapters = _choose(agent)
-    store = Store(Repository.around(Path(cwd).resolve()))
-    state = runs.resume(store, store.find(run_id), {**settings, **name}, adapters=adapters)
-    return cast(RunRecord, either.record(state))
+    found = Store(Repository.around(Path(cwd).resolve())).find(run_id)
+    state = resuming.resume(found, _with_agent(settings, agent), adapters=_adapters_for(agent))
+    return cast(RunRecord, view_of(state).record())
 
 
-def _choose(agent: str | Agent | None) -> tuple[dict[str, str], Adapters]:
+def _with_agent(settings: dict[str, Any], agent: str | Agent | None) -> dict[str, Any]:
+    if agent is None:
+        return settings
+    name = agent if isinstance(agent, str) else agent.name
+    return {**settings, "agent": name}
+
+
+def _adapters_for(agent: str | Agent | None) -> Adapters:
+    """Return the look-up of adapters by name, which knows the caller's own agent too."""
     if agent is None or isinstance(agent, str):
-        return {} if agent is None else {"agent": agent}, adapter_for
+        return adapter_for
     own = adapter_of(agent)
 
     def adapters(name: str) -> type[Adapter]:
-        return own if name == own.name else adapter_for(name)
+        if name == own.name:
+            return own
+        return adapter_for(name)
 
-    return {"agent": agent.name}, adapters
+    return adapters

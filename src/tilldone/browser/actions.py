@@ -4,31 +4,65 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tilldone.engine import steering
+from tilldone.engine.lifecycle import steering
 from tilldone.errors import Refused
 from tilldone.journal import follow
-from tilldone.journal.store import Store
+from tilldone.journal.store import Run, Store
 
 
-class Wish(Struct, frozen=True):
+class Action(Struct, frozen=True):
+    """What a page posts."""
+
     action: Literal["steer", "steer_now", "pause", "go_on", "stop", "accept"]
     text: str = ""
 
 
-def grant(store: Store, name: str, wish: Wish) -> str:
-    run = follow.find(store, name) if wish.action.startswith("steer") else store.find(name)
-    if wish.action == "accept":
-        from tilldone.engine import runs
+def perform(store: Store, name: str, posted: Action) -> str:
+    """Act on the named run. Only steering can be for one task of a plan."""
+    match posted.action:
+        case "steer":
+            return _steer(follow.find(store, name), posted.text, now=False)
+        case "steer_now":
+            return _steer(follow.find(store, name), posted.text, now=True)
+        case "pause" | "stop":
+            return _ask(store.find(name), posted.action)
+        case "go_on":
+            return _go_on(store.find(name))
+        case "accept":
+            return _accept(store.find(name))
 
-        state, notes = runs.accept(run)
-        commit = state.accepted and state.accepted.commit
-        return " ".join([f"Accepted {run.id}{f' as {commit[:7]}' if commit else ''}.", *notes])
-    if wish.action == "steer" or wish.action == "steer_now":
-        if not steering.steer(run, wish.text, now=wish.action == "steer_now"):
-            return "The next worker will be told, once you resume the run."
-        return f"The {'next' if wish.action == 'steer' else 'restarted'} worker will be told."
-    if wish.action == "go_on":
-        return "Going on." if steering.release(run) else f"{run.id} is not being held."
-    if not steering.ask(run, wish.action):
+
+def _steer(run: Run, text: str, *, now: bool) -> str:
+    if not steering.steer(run, text, now=now):
+        return "The next worker will be told, once you resume the run."
+    if now:
+        return "The restarted worker will be told."
+    return "The next worker will be told."
+
+
+def _ask(run: Run, action: Literal["pause", "stop"]) -> str:
+    if not steering.ask(run, action):
         raise Refused(f"{run.id} is not running.")
-    return f"It will {wish.action} after this iteration."
+    return f"It will {action} after this iteration."
+
+
+def _go_on(run: Run) -> str:
+    if steering.release(run):
+        return "Going on."
+    return f"{run.id} is not being held."
+
+
+def _accept(run: Run) -> str:
+    # A page that only shows a run has no need of the engine.
+    from tilldone.engine.handover.accept import accept
+    from tilldone.engine.handover.destination import ToHead
+
+    state, notes = accept(run, ToHead())
+    said = f"Accepted {run.id}."
+    if state.accepted and state.accepted.commit:
+        said = f"Accepted {run.id} as {state.accepted.commit[:7]}."
+    return " ".join([said, *notes])
+
+
+Wish = Action
+grant = perform

@@ -10,8 +10,10 @@ from tilldone.cli.status import store_here
 from tilldone.errors import BadInput, Refused
 
 if TYPE_CHECKING:
+    from tilldone.engine.handover.destination import Destination
     from tilldone.journal.follow import AnyState
     from tilldone.journal.store import Run
+    from tilldone.rules.events import Accepted
 
 
 @click.command()
@@ -26,25 +28,28 @@ def accept(
 ) -> None:
     """Commit a run's work to your branch, as one commit per task."""
     from tilldone.engine.handover import pull_request
-    from tilldone.journal.follow import load
-    from tilldone.views import either
+    from tilldone.engine.handover.destination import ToBranch, ToFiles, ToHead
+    from tilldone.views.run_view import view_of
 
-    elsewhere = pr or branch is not None
-    if no_commit and elsewhere:
+    to_a_branch = pr or branch is not None
+    if no_commit and to_a_branch:
         raise BadInput("--branch and --pr make commits. Leave out --no-commit, or them.")
-    console, store = Console(as_json), store_here()
-    run, remote = store.find(name), pull_request.remote_for(store.repo) if pr else None
-    if elsewhere:
-        state = load(run)
-        earlier = state.accepted and state.accepted.branch
-        if state.accepted and not (earlier and branch in (None, earlier)):
-            raise Refused(f"{run.id} was accepted before: the work {_whereabouts(state)}.")
-        branch = (earlier or pull_request.branch_for(state)) if branch is None else branch
-    state = accept_run(console, run, no_commit=no_commit, force=force, branch=branch)
-    record = dict(either.record(state))
+    console = Console(as_json)
+    store = store_here()
+    run = store.find(name)
+    remote = pull_request.remote_for(store.repo) if pr else None
+    destination: Destination = ToHead()
+    if no_commit:
+        destination = ToFiles()
+    elif to_a_branch:
+        branch = _branch_to_use(run, branch)
+        destination = ToBranch(branch)
+    state = accept_run(console, run, destination, force=force)
+    record = dict(view_of(state).record())
     if remote and branch:
-        record["pull_request"] = pull_request.open_for(store.repo, run, state, branch, remote)
-        console.say(f"Opened a pull request: {record['pull_request']}")
+        address = pull_request.open_for(store.repo, run, state, branch, remote)
+        console.say(f"Opened a pull request: {address}")
+        record["pull_request"] = address
     console.result(record)
 
 
@@ -56,37 +61,52 @@ def discard(name: str | None) -> None:
 
 
 def accept_run(
-    console: Console,
-    run: "Run",
-    *,
-    no_commit: bool = False,
-    force: bool = False,
-    branch: str | None = None,
+    console: Console, run: "Run", destination: "Destination", *, force: bool = False
 ) -> "AnyState":
-    from tilldone.engine import runs
+    """Accept a run, and tell the user where its work is now."""
+    from tilldone.engine.handover import accept as accepting
 
-    state, notes = runs.accept(run, no_commit=no_commit, force=force, branch=branch)
-    console.say(f"Accepted {run.id}: the work {_whereabouts(state)}.", *notes)
+    state, notes = accepting.accept(run, destination, force=force)
+    assert state.accepted
+    console.say(f"Accepted {run.id}: the work {_whereabouts(state.accepted)}.", *notes)
     return state
 
 
-def _whereabouts(state: "AnyState") -> str:
-    if state.accepted and state.accepted.empty:
-        held = state.accepted.commit
-        why = f"is in {held[:7]} already" if held else "changes nothing"
-        return f"{why}, so there was nothing to commit"
-    if not (state.accepted and state.accepted.commit):
-        return "is in your files, uncommitted"
-    on = f" on the branch {state.accepted.branch}" if state.accepted.branch else ""
-    return f"is committed as {state.accepted.commit[:7]}{on}"
-
-
 def discard_run(console: Console, run: "Run") -> None:
-    from tilldone.engine import runs
+    """Discard a run, and tell the user what is left of its work."""
+    from tilldone.engine.handover import discard as discarding
 
-    state = runs.discard(run)
+    state = discarding.discard(run)
     console.say(f"Discarded the worktree and the branch of {run.id}.")
     if state.settings.in_place:
         console.say("It ran in place, so your files stay as they are.")
     elif state.head != state.base and not state.accepted:
         console.say(f"Until git prunes it, the work is commit {state.head.commit[:10]}.")
+
+
+def _branch_to_use(run: "Run", named: str | None) -> str:
+    """Choose the branch for `--branch` or `--pr`. A `--pr` that failed can be tried again."""
+    from tilldone.engine.handover.pull_request import branch_for
+    from tilldone.journal.follow import load
+
+    state = load(run)
+    if state.accepted:
+        earlier = state.accepted.branch
+        if earlier and named in (None, earlier):
+            return earlier
+        raise Refused(f"{run.id} was accepted before: the work {_whereabouts(state.accepted)}.")
+    if named is None:
+        return branch_for(state)
+    return named
+
+
+def _whereabouts(accepted: "Accepted") -> str:
+    if accepted.empty and accepted.commit:
+        return f"is in {accepted.commit[:7]} already, so there was nothing to commit"
+    if accepted.empty:
+        return "changes nothing, so there was nothing to commit"
+    if not accepted.commit:
+        return "is in your files, uncommitted"
+    if accepted.branch:
+        return f"is committed as {accepted.commit[:7]} on the branch {accepted.branch}"
+    return f"is committed as {accepted.commit[:7]}"

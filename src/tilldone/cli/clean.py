@@ -14,10 +14,12 @@ from tilldone.errors import TilldoneError
 def clean(name: str | None, force: bool) -> None:
     """Remove the worktrees and logs of accepted and discarded runs: all, unless one is named."""
     from tilldone.cli.detaching import output_of
-    from tilldone.engine import cleaning
+    from tilldone.engine.lifecycle import cleaning
 
-    store, said = store_here(), []
-    for run in [store.find(name)] if name else reversed(list(store.runs())):
+    store = store_here()
+    runs = [store.find(name)] if name else list(store.runs())
+    said = []
+    for run in reversed(runs):
         try:
             if cleaning.clean(run, force=force):
                 output_of(run).unlink(missing_ok=True)

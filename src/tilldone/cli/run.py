@@ -6,7 +6,7 @@ import click
 
 from tilldone.cli import options
 from tilldone.cli.console import Console
-from tilldone.errors import BadInput, Refused
+from tilldone.errors import BadInput
 
 _FLEET = ("temporal", "remote", "namespace", "task_queue")
 _accept = click.option("--accept", is_flag=True, help="Accept the work if the run completes.")
@@ -50,24 +50,22 @@ def run(
 
     from tilldone.cli import attending
     from tilldone.cli.detaching import Detached
-    from tilldone.editor.binding import binding_in
+    from tilldone.cli.dry_run import show_dry_run
     from tilldone.engine.request import read_request
     from tilldone.journal.store import Store
 
     fleet = options.given({name: values.pop(name) for name in _FLEET})
-    console, given = _console(as_json, events, detach), options.given(values)
+    console = _console(as_json, events, detach)
+    given = options.given(values)
     if target is None and console.can_ask:
-        target = attending.ask_for_goal(given)
-    order = read_request(Path.cwd(), target, given, picked=picked, everything=everything)
+        target = _ask_for_goal(given)
+    request = read_request(Path.cwd(), target, given, picked=picked, everything=everything)
     if dry_run:
-        return attending.rehearse(console, order)
-    if {**order.saved, **order.given}.get("in_place") and (
-        chat := binding_in(str(order.repo.root))
-    ):
-        raise Refused(f'A chat has {chat.run} in this checkout. Say "Stop the Ralph loop" there.')
+        show_dry_run(console, request)
+        return 0
     if detach:
-        console.detached = Detached(console, Store(order.repo))
-    return attending.start(console, order, accept=accept, fleet=fleet)
+        console.detached = Detached(console, Store(request.repo))
+    return attending.start(console, request, accept=accept, fleet=fleet)
 
 
 @click.command()
@@ -87,20 +85,41 @@ def resume(
     from tilldone.cli import attending
     from tilldone.cli.detaching import Detached
     from tilldone.cli.status import store_here
-    from tilldone.engine import steering
+    from tilldone.engine.lifecycle import steering
     from tilldone.journal.follow import load
-    from tilldone.views import either
+    from tilldone.views.run_view import view_of
 
-    console, given, store = _console(as_json, events, detach), options.given(values), store_here()
+    console = _console(as_json, events, detach)
+    given = options.given(values)
+    store = store_here()
     found = store.find(name and name.partition(".")[0])  # a task goes on with its plan
-    on_fleet = getattr(found.first_event(), "fleet", None)
-    if not (given or accept or events or on_fleet) and steering.release(found):
+    wants_more = given or accept or events
+    if not wants_more and not found.is_on_a_fleet() and steering.release(found):
         console.say(f"{found.id} goes on where it runs. See it with `tilldone watch {found.id}`.")
-        console.result(either.record(load(found), live=found.is_live()))
+        console.result(view_of(load(found), live=found.is_live()).record())
         return 0
     if detach:
         console.detached = Detached(console, store)
     return attending.resume(console, store, found, given, accept=accept)
+
+
+def _ask_for_goal(given: dict[str, Any]) -> str | None:
+    """With no file to run, ask what to do. Add a verify command to `given` if it has none."""
+    from pathlib import Path
+
+    from tilldone.engine.request import default_file
+    from tilldone.project import toolchain
+    from tilldone.system.repository import Repository
+
+    if default_file(Repository.around(Path.cwd())):
+        return None
+    goal: str = click.prompt("What should be done")
+    if "verify" not in given:
+        question = "Which command tells success (- for none: agents then judge the work)"
+        answer = click.prompt(question, default=toolchain.suggest_verify(Path.cwd()) or "-")
+        if answer.strip() != "-":
+            given["verify"] = answer
+    return goal
 
 
 def _console(as_json: bool, events: bool, detach: bool) -> Console:

@@ -17,14 +17,14 @@ from tilldone.errors import BadInput
 @click.option("--now", is_flag=True, help="Restart the current worker. Its edits stay.")
 def steer(text: str, name: str | None, now: bool) -> None:
     """Tell the next worker, and all after it, something more."""
-    from tilldone.engine import steering
+    from tilldone.engine.lifecycle import steering
     from tilldone.journal import follow
 
-    if re.fullmatch(r"ralph-\d+(\.\d+)?", text, re.I):
+    if re.fullmatch(r"ralph-\d+(\.\d+)?", text, re.IGNORECASE):  # the run was named first
         text, name = name or "", text
     run = follow.find(store_here(), name)
     if not steering.steer(run, text, now=now):
-        said = f"The next worker will be told, after `tilldone resume {run.id.partition('.')[0]}`."
+        said = f"The next worker will be told, after `tilldone resume {run.whole.id}`."
     elif now:
         said = "Any worker that is running starts again, and is told."
     else:
@@ -50,27 +50,29 @@ def stop(name: str | None) -> None:
 @options.iteration_and_run("N [RUN]")
 def rewind(words: tuple[str, ...]) -> None:
     """Go on from the checkpoint of iteration N; 0 is the start. Later ones are kept."""
-    from tilldone.engine import rewinding
+    from tilldone.engine.lifecycle import rewinding
     from tilldone.journal import follow
-    from tilldone.views import advice
+    from tilldone.views.run_view import view_of
 
     number, name = options.number_and_name(words)
     if number is None:
         raise BadInput("Name the iteration to go on from: tilldone rewind 2")
-    store = store_here()
-    run = follow.find(store, name)
-    whole = store.find(run.id.partition(".")[0])
-    state, kept = rewinding.rewind(run, whole, number)
-    limit = advice.higher_limits(state).get("max_iterations")
+    run = follow.find(store_here(), name)
+    state, later_work = rewinding.rewind(run, number)
+    point = f"iteration {number}" if number else "its start"
+    go_on = f"tilldone resume {run.whole.id}"
+    higher_cap = view_of(state).higher_limits().get("max_iterations")
+    if higher_cap:
+        go_on += f" --max-iter {higher_cap}"
     Console().say(
-        f"Rewound {run.id} to {f'iteration {number}' if number else 'its start'}.",
-        f"The later work is kept on {state.place.branch}, as commit {kept[:10]}.",
-        f"  tilldone resume {whole.id}{f' --max-iter {limit}' if limit else ''}  # go on",
+        f"Rewound {run.id} to {point}.",
+        f"The later work is kept on {state.place.branch}, as commit {later_work[:10]}.",
+        f"  {go_on}  # go on",
     )
 
 
 def _ask(name: str | None, action: Literal["pause", "stop"]) -> None:
-    from tilldone.engine import steering
+    from tilldone.engine.lifecycle import steering
 
     run = store_here().find(name)
     if steering.ask(run, action):

@@ -1,35 +1,40 @@
-"""Drive a run from one chat. The engine does all but the work, and the rules decide as ever."""
+"""Drive a run from one chat. The engine does all but the work, and the rules decide as ever.
 
-import contextlib
+Each hook is a process of its own. It opens the run, advances it until a worker is needed, and
+answers with that worker's prompt. The next hook records the chat's turn as the worker's attempt.
+"""
+
 import functools
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tilldone.agents.meter import UNPRICED
-from tilldone.editor import ordering
-from tilldone.editor.binding import SEEN, Binding, append, binding_in, path_for, unbind
+from tilldone.editor import chat_prompt, chat_runs
+from tilldone.editor.binding import Binding, binding_in, unbind
 from tilldone.editor.chat_commands import OURS, ChatCommand
-from tilldone.editor.turn import ChatTurn, transcript_end
-from tilldone.engine import running
+from tilldone.editor.chat_prompt import CLAUDE_TEXT_LIMIT, GO_ON
+from tilldone.editor.chat_request import new_chat_run, require_fit_for_chat
+from tilldone.editor.chat_runs import OpenChat, bound_state, fresh_chat_advised
+from tilldone.editor.chat_runs import stop as stop
+from tilldone.editor.turn import ChatTurn
+from tilldone.engine.lifecycle import resuming, starting, steering
+from tilldone.engine.lifecycle.new_run import NewTask
+from tilldone.engine.lifecycle.opening import open_to_drive, working_in_place
 from tilldone.engine.loop import Loop
-from tilldone.engine.request import changed
 from tilldone.engine.steps import working
-from tilldone.errors import BadInput, Refused, SetupFailed, TilldoneError
+from tilldone.errors import BadInput, Refused, TilldoneError
+from tilldone.journal.follow import AnyState
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
 from tilldone.rules.claims import Claims, read_claims
 from tilldone.rules.state import State
-from tilldone.rules.text import encodable, printable
-from tilldone.system.files import write_atomic
+from tilldone.rules.text import printable
 from tilldone.system.repository import Repository
-from tilldone.views import advice, ralph_files, summary
+from tilldone.views import summary
+from tilldone.views.run_view import narration, view_of
 
-CLAUDE_TEXT_LIMIT = 9500  # it cuts what a hook says at 10,000 characters
-ADVISED = "chat-polluted"  # in the run's folder, once a fresh conversation was recommended
-GO_ON = 'say "Continue the Ralph loop"'
 RIGHTS = "The chat does the work, with the permissions that you gave it; the agent only judges."
 
 
@@ -48,197 +53,176 @@ class Chat:
     news: list[str] = field(default_factory=list)  # for the user
 
     def answer(self, kind: str, command: ChatCommand | None) -> HookReply | None:
+        """Answer one hook. Whatever goes wrong, the chat is told and goes on without the loop."""
         bound = binding_in(self.folder)
-        try:
-            return self._act(kind, command, bound)
-        except Exception as error:
-            said = str(error) if isinstance(error, TilldoneError | OSError) else repr(error)
-            if command and command.action != "stop":
-                said = _told([f"No loop was started. {said}"])
-                if isinstance(error, BadInput | Refused):
-                    return HookReply(said, refused=True)
-            else:
-                said = _told([f"The loop has ended, and the work is not proven. {said}"])
-                unbind(self.folder, bound)
-            return HookReply(said, self._aloud(said))
-
-    def _act(
-        self, kind: str, command: ChatCommand | None, bound: Binding | None
-    ) -> HookReply | None:
         if command and command.action != "stop":
-            return self._start(command, bound)
-        status = self.payload.get("status")
-        if not bound or status == "error":
+            try:
+                return self._start_or_continue(command, bound)
+            except (BadInput, Refused) as error:
+                return HookReply(_for_user([f"No loop was started. {error}"]), refused=True)
+            except Exception as error:
+                return self._report(f"No loop was started. {_describe(error)}")
+        if not bound:
             return None
-        state = _state_of(self._store, bound)
-        if state and not (command or kind == "closed" or status == "aborted"):
-            turn = ChatTurn(bound, self.payload, state)
-            if kind == "stop":
-                return self._end_turn(bound, state, turn)
-            if not turn.interrupted:
-                return None
-        state = stop(self.folder, bound)
-        return HookReply(_ending(state)) if state else None
+        try:
+            return self._follow_up(kind, command, bound)
+        except Exception as error:
+            unbind(self.folder, bound)
+            return self._report(
+                f"The loop has ended, and the work is not proven. {_describe(error)}"
+            )
 
     @functools.cached_property
     def _store(self) -> Store:
         return Store(Repository.around(Path(self.folder)))
 
-    def _start(self, command: ChatCommand, bound: Binding | None) -> HookReply:
-        store = self._store
-        active = _state_of(store, bound) if bound else None
-        earlier = active or ordering.unfinished(store)
+    def _follow_up(self, kind: str, stop: ChatCommand | None, bound: Binding) -> HookReply | None:
+        """Deal with a hook of the chat that has the loop, or with a request to stop it."""
+        status = self.payload.get("status")
+        if status == "error":
+            return None
+        state = bound_state(self._store, bound)
+        ended_by_user = stop is not None or kind == "closed" or status == "aborted"
+        if state and not ended_by_user:
+            turn = ChatTurn(bound, self.payload, state)
+            if kind == "stop":
+                return self._end_turn(bound, state, turn)
+            if not turn.interrupted:
+                return None
+        stopped = chat_runs.stop(self.folder, bound)
+        if not stopped:
+            return None
+        return HookReply(_ending(stopped))
+
+    def _start_or_continue(self, command: ChatCommand, bound: Binding | None) -> HookReply:
+        active = bound_state(self._store, bound) if bound else None
+        earlier = active or chat_runs.unfinished(self._store)
         if command.action == "continue":
             if not earlier:
                 raise BadInput('None is unfinished. Say "Start a Ralph loop on this task".')
-            return self._take_over(store.find(earlier.id), bound)
-        order, task, settings = ordering.order_for(self.editor, Path(self.folder), command)
-        here = bound and bound.conversation == self.conversation
-        if earlier and earlier.task.goal == task.goal:
-            run = store.find(earlier.id)
-            paused = not earlier.stop or earlier.stop.reason == "interrupted"
-            if (active and here) or (paused and (run.folder / ADVISED).exists()):
-                return self._take_over(run, bound)
-        if active and not here:
+            return self._continue(self._store.find(earlier.id), bound)
+        new = new_chat_run(self.editor, Path(self.folder), command)
+        is_ours = bool(active and bound and bound.conversation == self.conversation)
+        if earlier and earlier.task.goal == new.work.goal:
+            run = self._store.find(earlier.id)
+            if is_ours or _awaits_a_fresh_chat(run, earlier):
+                return self._continue(run, bound)
+        if active and not is_ours:
             raise Refused(
                 f"Another chat has {active.id} in this folder. To take it over, {GO_ON}. "
                 'To end it, say "Stop the Ralph loop".'
             )
-        if bound:
-            stop(self.folder, bound)
-        with running.begun(order, task, settings) as run, Loop(run) as loop:
-            loop.observers = [ralph_files.RalphFiles(), self._narrate]
-            self.news += [loop.state.id, *summary.briefing(task, settings, RIGHTS)]
-            self._narrate(loop.state, loop.state.start)
-            try:
-                return self._go_on(loop)
-            except (BadInput, SetupFailed):
-                running.undo(order.repo, run, loop.state)
-                raise
+        return self._start(new, bound)
 
-    def _take_over(self, run: Run, bound: Binding | None) -> HookReply:
-        with self._opened(run) as loop:
-            state = loop.state
-            ordering.require_keepable(self.editor, state.settings)
+    def _start(self, new: NewTask, bound: Binding | None) -> HookReply:
+        if bound:
+            chat_runs.stop(self.folder, bound)
+        with starting.create_run(new) as run:
+            self.news += [run.id, *summary.briefing(new.work, new.settings, RIGHTS)]
+            with starting.first_opening(OpenChat, run, [self._narrate]) as opened:
+                return self._advance(opened.loop)
+
+    def _continue(self, run: Run, bound: Binding | None) -> HookReply:
+        """Resume a run in this chat. One that has used up its iterations gets as many again."""
+        steering.forget_requests(run)
+        with open_to_drive(OpenChat, run, [self._narrate]) as opened:
+            require_fit_for_chat(self.editor, opened.state.settings)
             unbind(self.folder, bound)
-            if state.stop and state.stop.reason != "interrupted":
-                running.keep_loose_edits(loop)
-            more = advice.higher_limits(state).get("max_iterations")
-            loop.record(ev.Resumed(changed(state.settings, {"max_iter": more} if more else {})))
-            (run.folder / ADVISED).unlink(missing_ok=True)
+            higher_cap = view_of(opened.state).higher_limits().get("max_iterations")
+            resuming.reopen(opened, {"max_iter": higher_cap} if higher_cap else {})
+            fresh_chat_advised(run).unlink(missing_ok=True)
             self.news.append(f"{run.id} goes on in this chat.")
-            return self._go_on(loop)
+            return self._advance(opened.loop)
 
     def _end_turn(self, bound: Binding, state: State, turn: ChatTurn) -> HookReply | None:
+        """Record the chat's turn as a worker's attempt, and go on from there."""
         run = self._store.find(bound.run)
-        prompt = (run.logs(state.number) / "worker/prompt.md").read_text("utf-8")
-        silent = read_claims(turn.message, state.settings.promise, prompt) == Claims()
-        if silent and self.payload.get("background_tasks"):
+        prompt = chat_prompt.prompt_file(run, state).read_text("utf-8")
+        claims_nothing = read_claims(turn.message, state.settings.promise, prompt) == Claims()
+        if claims_nothing and self.payload.get("background_tasks"):
             return None  # it is only waiting for them, and will be woken
         unbind(self.folder, bound)  # so a hook that is killed from here on leaves the chat free
-        with self._opened(run) as loop:
-            state, workspace = loop.state, loop.workspace
+        with (
+            open_to_drive(OpenChat, run, [self._narrate]) as opened,
+            working_in_place(self._store, run),
+        ):
+            loop = opened.loop
             loop.record(ev.Progress(turn.usage, turn.context))
-            worked = working.worked(
-                state, workspace, turn.message, prompt, gutter=turn.gutter, reads=turn.reads
-            )
-            if not bound.briefed and silent and not workspace.work.stage(state.head.tree).changed:
-                return self._go_on(loop, turn)  # it may never have seen the task: no attempt yet
-            loop.record(worked)
-            if state.settings.max_cost and turn.usage.cost is None and not turn.usage.estimated:
-                loop.record(ev.Stopped("agent_error", UNPRICED.format("this chat's model")))
-            return self._go_on(loop, turn, worked.claims.promised)
+            if not bound.briefed and claims_nothing and not _has_edited(loop):
+                return self._advance(loop, turn)  # it may never have seen the task: no attempt yet
+            worked = _record_attempt(loop, turn, prompt)
+            reply = self._advance(loop, turn)
+            if worked.claims.promised and loop.state.stop and not loop.state.completed:
+                # The user has just read that the work is done, and must learn that it is not.
+                return reply._replace(to_agent=self._pass_on(reply.to_user))
+            return reply
 
-    def _go_on(self, loop: Loop, turn: ChatTurn | None = None, promised: bool = False) -> HookReply:
+    def _advance(self, loop: Loop, last_turn: ChatTurn | None = None) -> HookReply:
+        """Advance the run until it stops or needs a worker, and answer accordingly."""
         state = loop.advance(until="work")
         if state.stop:
-            said, misled = _ending(state), promised and not state.completed
-            return HookReply(said, self._aloud(said) if misled else "", refused=not turn)
+            return HookReply(_ending(state), refused=last_turn is None)
         loop.record(ev.StepStarted("work"))
-        warnings = [*ordering.judge_trouble(state), *self._pollution(loop, turn)]
-        text = encodable(working.prompt_for(state, loop.workspace))
-        folder = loop.run.logs(state.number) / "worker"
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "prompt.md").write_text(text, "utf-8")
-        self._bind(loop, turn, len(text.encode()))
-        lead = "\n".join([f"{OURS} {state.id}", *(f"Tell the user: {w}" for w in warnings), ""])
-        if self.editor == "claude" and len((lead + text).encode()) > CLAUDE_TEXT_LIMIT:
-            file = loop.workspace.notes_file.with_name(f"{state.id}-prompt.md")
-            write_atomic(file, text.encode(), sync=False)
-            text = f"Your instructions for this iteration are in {file}. Read all of it first."
-        return HookReply(_told([*self.news, *warnings]), f"{lead}\n{text}")
-
-    def _pollution(self, loop: Loop, turn: ChatTurn | None) -> Iterator[str]:
-        decision = loop.state.last and loop.state.last.decision
-        if turn and (turn.full or turn.gutter or (decision and decision.new_approach)):
-            (loop.run.folder / ADVISED).touch()
-            why = "its context is nearly full" if turn.full else "it is going in circles"
-            yield (
-                f"A fresh conversation is recommended, because {why}. "
-                f"Open a new conversation and {GO_ON}; the work and the notes carry over."
-            )
-
-    def _bind(self, loop: Loop, turn: ChatTurn | None, prompt_size: int) -> None:
-        state, root = loop.state, Path(loop.state.place.root)
-        ralph_files.write_pages(root, ralph_files.pages_of(state))
-        logs = (root / ".ralph" / name / "context-log.md" for name in ("tilldone", ""))
-        binding = Binding(
+        warnings = chat_prompt.warnings_for_user(loop, last_turn)
+        prompt = chat_prompt.write_prompt(loop)
+        chat_prompt.bind(
+            loop,
             editor=self.editor,
             conversation=self.conversation,
-            run=state.id,
-            resumes=len(state.resumes),
-            seen=str(loop.run.folder / SEEN),
-            context_log=str(next(filter(Path.exists, logs), "")),
-            transcript_offset=turn.transcript_offset if turn else transcript_end(self.payload),
-            tokens=turn.tokens if turn else 0,
-            briefed=self.editor == "claude" or turn is not None,
+            payload=self.payload,
+            last_turn=last_turn,
+            prompt=prompt,
         )
-        Path(binding.seen).write_text("")
-        binding.note({"kind": "read", "target": "the prompt", "size": prompt_size})
-        append(binding.context_log, f"\n## Iteration {state.number}, so far\n\n")
-        write_atomic(Path(path_for(self.folder)), json.dumps(vars(binding)).encode(), sync=False)
+        to_agent = chat_prompt.message_for_agent(loop, self.editor, prompt, warnings)
+        return HookReply(_for_user([*self.news, *warnings]), to_agent)
 
-    def _aloud(self, news: str) -> str:
-        """Cursor shows the user nothing of a hook's own, so there the chat must pass it on."""
-        ask = "Tell the user this, and do no more work."
-        return f"{news}\n\n{ask}" if self.editor == "cursor" else ""
+    def _report(self, trouble: str) -> HookReply:
+        said = _for_user([trouble])
+        return HookReply(said, self._pass_on(said))
 
-    def _narrate(self, state: State, event: ev.Event) -> None:
-        self.news += summary.narration(state, event)
+    def _pass_on(self, news: str) -> str:
+        """Have the chat tell the user. Only Cursor needs that: it shows nothing of a hook's own."""
+        if self.editor != "cursor":
+            return ""
+        return f"{news}\n\nTell the user this, and do no more work."
 
-    @contextlib.contextmanager
-    def _opened(self, run: Run) -> Iterator[Loop]:
-        observers = (ralph_files.RalphFiles(), self._narrate)
-        with running.taken_over(run, observers) as loop, self._store.checkout_lock():
-            yield loop
+    def _narrate(self, state: AnyState, event: ev.Event) -> None:
+        self.news += narration(state, event)
 
 
-def stop(folder: str, bound: Binding) -> State | None:
-    """End a chat's loop. Its work stays in the files, and on the run's branch."""
-    store = Store(Repository.around(Path(folder)))
-    unbind(folder, bound)
-    if not _state_of(store, bound):
-        return None
-    with running.taken_over(store.find(bound.run), [ralph_files.RalphFiles()]) as loop:
-        loop.workspace.checkpoint(loop.state.head, f"{bound.run}: unfinished work")
-        loop.record(ev.Stopped("interrupted", "The chat was stopped."))
-        return loop.state
+def _awaits_a_fresh_chat(run: Run, state: State) -> bool:
+    """Tell whether the user was advised to go on with this run in a new conversation."""
+    is_paused = not state.stop or state.stop.reason == "interrupted"
+    return is_paused and fresh_chat_advised(run).exists()
 
 
-def _state_of(store: Store, bound: Binding) -> State | None:
-    """None once the run was resumed, accepted, discarded or removed from outside the chat."""
-    try:
-        state = store.find(bound.run).state()
-    except BadInput:
-        return None
-    gone = state.stop or state.accepted or len(state.resumes) != bound.resumes
-    return None if gone else state
+def _has_edited(loop: Loop) -> bool:
+    return bool(loop.workspace.work.stage(loop.state.head.tree).changed)
+
+
+def _record_attempt(loop: Loop, turn: ChatTurn, prompt: str) -> ev.Worked:
+    worked = working.worked(
+        loop.state, loop.workspace, turn.message, prompt, gutter=turn.gutter, reads=turn.reads
+    )
+    loop.record(worked)
+    is_unpriced = turn.usage.cost is None and not turn.usage.estimated
+    if loop.state.settings.max_cost and is_unpriced:
+        loop.record(ev.Stopped("agent_error", UNPRICED.format("this chat's model")))
+    return worked
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, TilldoneError | OSError):
+        return str(error)
+    return repr(error)
 
 
 def _ending(state: State) -> str:
-    again = [] if state.completed else [f"To go on in a chat, {GO_ON}."]
-    return _told([*summary.summary(state), *again])
+    lines = list(view_of(state).summary())
+    if not state.completed:
+        lines.append(f"To go on in a chat, {GO_ON}.")
+    return _for_user(lines)
 
 
-def _told(lines: list[str]) -> str:
+def _for_user(lines: list[str]) -> str:
     return printable(f"{OURS} " + "\n".join(lines).strip())[:CLAUDE_TEXT_LIMIT]

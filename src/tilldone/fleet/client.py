@@ -13,22 +13,25 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tilldone.engine import plans, steering
-from tilldone.engine.plan.runner import Watcher
-from tilldone.engine.request import RunRequest, changed, require_sound
+from tilldone.engine.lifecycle import resuming, starting, steering
+from tilldone.engine.lifecycle.new_run import NewPlan
+from tilldone.engine.lifecycle.opening import open_run
+from tilldone.engine.preflight import require_sound
+from tilldone.engine.request import RunRequest, names_an_agent, with_options
 from tilldone.errors import BadInput, BrokenEnvironment, Interrupted, Refused
 from tilldone.fleet.relay import hand_in, mirror_of, notice_of
 from tilldone.fleet.remote import Remote
-from tilldone.journal.follow import Follower, load
+from tilldone.journal.follow import AnyState, Follower, Observer, load
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
-from tilldone.rules.plan_state import PlanState
 from tilldone.rules.task import Plan
 from tilldone.rules.text import printable
 from tilldone.system.files import read_tail, remove
+from tilldone.views.notifications import Notifier
 
 ALL_SLOTS = 250  # tasks offered at once; Temporal keeps those that no worker has room for
-FIRST_NEWS_SECONDS, STALE_SECONDS = 8, 45
+FIRST_NEWS_SECONDS = 8  # that a new relay is given to look at the remote
+STALE_SECONDS = 45  # without a word from the relay, after which the user is warned
 
 
 def require_temporalio() -> None:
@@ -39,97 +42,125 @@ def require_temporalio() -> None:
         )
 
 
-def submit(order: RunRequest, fleet: Mapping[str, str], watchers: Sequence[Watcher]) -> PlanState:
+def submit(
+    request: RunRequest, fleet: Mapping[str, str], observers: Sequence[Observer]
+) -> AnyState:
+    """Create a plan's run, hand it to the fleet, and follow it until it stops."""
     if not (fleet.get("temporal") and fleet.get("remote")):
         raise BadInput("A fleet needs both --temporal HOST:PORT and --remote GIT_URL.")
-    if not isinstance(work := order.work, Plan):
+    plan = request.work
+    if not isinstance(plan, Plan):
         raise BadInput("A fleet runs plans. Give a plan, or leave out --temporal and --remote.")
-    order = _for_workers(order)
-    selection, settings = plans.arrange(order, work)
-    if not selection.tasks:  # no worker is needed to say so
-        return plans.start(order, work, watchers)
-    if "jobs" not in {**order.saved, **order.given}:
-        settings = replace(settings, jobs=ALL_SLOTS)
-    require_sound(settings)
+    request = _for_workers(request)
+    new = NewPlan(request, plan)
+    if not new.has_tasks:  # no worker is needed to say so
+        return starting.start(request, observers)
+    if "jobs" not in request.values({}):
+        new.settings = replace(new.settings, jobs=ALL_SLOTS)
+    require_sound(new.settings)
     remote = Remote.named(fleet["remote"], Path.cwd())
-    where = {**_reach(fleet), "remote": str(remote), "key": secrets.token_hex(8)}
-    remote.git(order.repo.root, "ls-remote", remote.url, "HEAD", seconds=30)
-    with plans.begun(order, work, selection, settings, where) as run:
+    new.fleet = {**_reach(fleet), "remote": str(remote), "key": secrets.token_hex(8)}
+    remote.git(request.repo.root, "ls-remote", remote.url, "HEAD", seconds=30)
+    with starting.create_run(new) as run:
         try:
             (run.folder / "remote").touch(mode=0o600)  # the URL may hold a password
             (run.folder / "remote").write_text(remote.url, encoding="utf-8")
             _expect_news(run)
-            hand_in(mirror_of(order.repo, run))
+            hand_in(mirror_of(request.repo, run))
         except BaseException:  # no worker has heard of it
-            for made in (notice_of(run), run.checkouts, run.folder):
-                remove(made)
+            remove(notice_of(run))
+            starting.remove_run(run)
             raise
-    return _follow(Store(order.repo), Follower(run), watchers)
+    with Notifier() as notifier:
+        return _follow(Store(request.repo), Follower(run), [*observers, notifier])
 
 
 def resume(
-    store: Store, run: Run, options: Mapping[str, object], watchers: Sequence[Watcher]
-) -> PlanState:
-    plan, options = load(run), _without_secrets(options)
-    assert isinstance(plan, PlanState)
-    if plan.stop:
+    store: Store, run: Run, options: Mapping[str, object], observers: Sequence[Observer]
+) -> AnyState:
+    """Hand a stopped run back to its fleet, or rejoin one that goes on, and follow it."""
+    state = load(run)
+    options = _without_secrets(options)
+    if state.stop:
         _wait_for_relay(run)
-        steering.forget_wishes(run)
-        with plans.taken_over(run) as runner:
-            if not plan.completed:
-                _reach(plan.start.fleet)
-            if not plans.reopen(runner, options):
-                return plan
-    elif changed(plan.settings, options) != plan.settings:
+        steering.forget_requests(run)
+        with open_run(run) as opened:
+            if not state.completed:
+                _reach(state.fleet)
+            if not resuming.reopen(opened, options):
+                return state
+    elif with_options(state.settings, options) != state.settings:
         raise Refused(f"{run.id} is going on. To change it, `tilldone stop` it, then resume.")
-    elif plan.asked:
+    elif state.asked:
         run.send(ev.Asked("go_on"))
     _expect_news(run)
     follower = Follower(run)
-    for watch in watchers:
-        watch(follower.current(), ev.Progress())
-    return _follow(store, follower, watchers)
+    with Notifier() as notifier:
+        observers = [*observers, notifier]
+        for observe in observers:
+            observe(follower.current(), ev.Progress())
+        return _follow(store, follower, observers)
 
 
 def catch_up(store: Store) -> None:
     """See that each unfinished run has its relay, and pass on what the relays have to say."""
-    going = {path.name for path in (store.folder / "fleet").glob("RALPH-*")}
-    for run in (run for run in store.runs() if run.id in going) if going else ():
-        try:
-            _ensure_relay(store, run)
-        except BrokenEnvironment as trouble:  # other runs must stay usable
-            _note(str(trouble))
-        if not notice_of(run).exists():
-            _wait_for_relay(run)
-        elif time.time() - _heard(run) > STALE_SECONDS:
-            _note(f"{run.id}: its fleet has not answered yet. This is the last known state.")
-        elif text := read_tail(notice_of(run), 2000):
-            _note(f"{run.id}: {text}")
+    going_on = {path.name for path in (store.folder / "fleet").glob("RALPH-*")}
+    if not going_on:
+        return
+    for run in store.runs():
+        if run.id in going_on:
+            _catch_up_with(store, run)
 
 
-def _for_workers(order: RunRequest) -> RunRequest:
-    """An agent that was chosen only because it is installed here means nothing to them."""
-    warnings = [text for text in order.warnings if not text.startswith("No --agent was given")]
-    chosen_here = len(warnings) < len(order.warnings)
-    saved = {k: v for k, v in order.saved.items() if not (chosen_here and k == "agent")}
-    if not {"agent", "agent_cmd"} & {*saved, *order.given}:
+def _catch_up_with(store: Store, run: Run) -> None:
+    try:
+        _ensure_relay(store, run)
+    except BrokenEnvironment as trouble:  # other runs must stay usable
+        _note(str(trouble))
+    notice = read_tail(notice_of(run), 2000)
+    if not notice_of(run).exists():
+        _wait_for_relay(run)
+    elif time.time() - _last_heard(run) > STALE_SECONDS:
+        _note(f"{run.id}: its fleet has not answered yet. This is the last known state.")
+    elif notice:
+        _note(f"{run.id}: {notice}")
+
+
+def _for_workers(request: RunRequest) -> RunRequest:
+    """Take out of a request what holds only on this machine: its installed agent, its secrets."""
+    warnings = list(request.file_warnings)
+    if not (names_an_agent(request.saved) or names_an_agent(request.given)):
         warnings.append("No agent was named, so each worker uses its own.")
     warnings.append("The fleet goes on without this command. `tilldone stop` ends the run.")
-    saved, given = _without_secrets(saved), _without_secrets(order.given)
-    return dataclasses.replace(order, saved=saved, given=given, warnings=tuple(warnings))
+    return dataclasses.replace(
+        request,
+        saved=_without_secrets(request.saved),
+        given=_without_secrets(request.given),
+        default_agent=None,
+        file_warnings=tuple(warnings),
+    )
 
 
 def _without_secrets(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The journal goes to the remote, so it only names variables that hold notification URLs."""
+    """Put each notification URL into a variable of our own, and leave only its name.
+
+    The URLs are secrets, and a fleet's journal goes to the remote.
+    """
     names = []
-    for number, url in enumerate(values.get("notify", ())):
-        if not url.startswith("$"):
-            os.environ[f"TILLDONE_NOTIFY_{number}"], url = url, f"$TILLDONE_NOTIFY_{number}"
-        names.append(url)
-    return {**values, "notify": tuple(names)} if names else dict(values)
+    for url in values.get("notify", ()):
+        if url.startswith("$"):
+            names.append(url)
+        else:
+            variable = f"TILLDONE_WEBHOOK_{secrets.token_hex(4)}"
+            os.environ[variable] = url
+            names.append(f"${variable}")
+    if not names:
+        return dict(values)
+    return {**values, "notify": tuple(names)}
 
 
 def _reach(fleet: Mapping[str, str]) -> dict[str, str]:
+    """Connect to the server once. Return where the fleet is, with the defaults filled in."""
     require_temporalio()
     import asyncio
 
@@ -139,25 +170,28 @@ def _reach(fleet: Mapping[str, str]) -> dict[str, str]:
     return {"task_queue": server.TASK_QUEUE, **fleet, "namespace": namespace}
 
 
-def _follow(store: Store, follower: Follower, watchers: Sequence[Watcher]) -> PlanState:
-    run, told = follower.run, ""
+def _follow(store: Store, follower: Follower, observers: Sequence[Observer]) -> AnyState:
+    """Show the events that the relay copies in, until it has seen the run end."""
+    run = follower.run
+    last_notice = ""
     try:
         while True:
-            going = notice_of(run).exists()
+            goes_on = notice_of(run).exists()  # asked first, so that no last event is missed
             for state, event in follower.news():
-                for watch in watchers:
-                    watch(state, event)
-            if not going:
+                for observe in observers:
+                    observe(state, event)
+            if not goes_on:
                 break
             _ensure_relay(store, run)
-            if (text := read_tail(notice_of(run), 2000)) and text != told:
-                _note(told := text)
+            notice = read_tail(notice_of(run), 2000)
+            if notice and notice != last_notice:
+                _note(notice)
+                last_notice = notice
             time.sleep(0.1)
     except (Interrupted, KeyboardInterrupt):
         _note(f"{run.id} goes on, on the fleet. `tilldone stop {run.id}` ends it.")
         raise
     _wait_for_relay(run)
-    assert isinstance(follower.state, PlanState)
     return follower.state
 
 
@@ -167,10 +201,11 @@ def _expect_news(run: Run) -> None:
 
 
 def _ensure_relay(store: Store, run: Run) -> None:
-    """Waits until a new one has looked at the remote, or has had its time."""
+    """Start the run's relay if it is missing, and wait for its first look at the remote."""
     if run.is_live() or not notice_of(run).exists():
         return
-    before, said = _heard(run), run.folder / "relay.log"
+    before = _last_heard(run)
+    said = run.folder / "relay.log"
     with open(said, "wb") as output:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "tilldone.fleet.relay", store.repo.root, run.id],
@@ -182,7 +217,7 @@ def _ensure_relay(store: Store, run: Run) -> None:
             start_new_session=True,
         )
     deadline = time.monotonic() + FIRST_NEWS_SECONDS
-    while process.poll() is None and _heard(run) == before:
+    while process.poll() is None and _last_heard(run) == before:
         if time.monotonic() > deadline and run.is_live():
             break
         time.sleep(0.05)
@@ -191,13 +226,14 @@ def _ensure_relay(store: Store, run: Run) -> None:
 
 
 def _wait_for_relay(run: Run) -> None:
-    """It lets go of a run that has stopped in a moment."""
+    """Give the relay a moment to let go of a run that has stopped."""
     deadline = time.monotonic() + FIRST_NEWS_SECONDS
     while run.is_live() and time.monotonic() < deadline:
         time.sleep(0.05)
 
 
-def _heard(run: Run) -> float:
+def _last_heard(run: Run) -> float:
+    """Return when the relay last looked at the remote."""
     try:
         return notice_of(run).stat().st_mtime
     except FileNotFoundError:

@@ -11,12 +11,15 @@ from pathlib import Path
 
 from tilldone.errors import BadInput, BrokenEnvironment
 from tilldone.journal import log
-from tilldone.rules.events import Event, RunStarted
+from tilldone.rules.events import Event, PlanStarted, RunStarted
 from tilldone.rules.state import State, fold
 from tilldone.system import locks
 from tilldone.system.files import write_atomic
 from tilldone.system.repository import Repository
 
+CHAT_FILE = "chat.jsonl"
+_TYPED_RUN = re.compile(r"(?:ralph-?)?(\d{1,9})", re.IGNORECASE)
+_TYPED_TASK = re.compile(r"([^.]+)\.\d{1,9}")
 _NUMBERED = re.compile(r"RALPH-(\d{1,9})(?:\.json)?$")
 
 
@@ -27,6 +30,12 @@ class Run:
     id: str
     folder: Path
     checkouts: Path
+    plan: "Run | None" = None  # the run of the plan that this one is a task of
+
+    @property
+    def whole(self) -> "Run":
+        """The run that the user resumes, accepts or discards: a task's plan, or else itself."""
+        return self.plan or self
 
     @property
     def journal(self) -> Path:
@@ -39,10 +48,10 @@ class Run:
     @property
     def chat(self) -> Path:
         """It exists while an editor's chat has the run; no process holds the lock in its turns."""
-        return self.folder / "chat.jsonl"
+        return self.folder / CHAT_FILE
 
     def logs(self, iteration: int) -> Path:
-        """Iteration 0 is what comes before the first worker."""
+        """Return the folder of an iteration's logs. Iteration 0 is what comes before the first worker."""
         return self.folder / "logs" / f"{iteration:04}"
 
     def lock(self) -> contextlib.AbstractContextManager[None]:
@@ -53,10 +62,26 @@ class Run:
         return locks.is_held(self.folder / "lock") or self.chat.exists()
 
     def first_event(self) -> Event | None:
-        """None for a run that was killed before it had begun."""
+        """Return None for a run that was killed before it had begun."""
         with contextlib.suppress(FileNotFoundError):
             return next(log.Reader(self.journal).events(), None)
         return None
+
+    def start(self) -> RunStarted | PlanStarted:
+        """Return the event that holds all that the run began with."""
+        event = self.first_event()
+        if not isinstance(event, RunStarted | PlanStarted):
+            raise BrokenEnvironment(f"{self.journal} does not begin with the start of a run.")
+        return event
+
+    def begin(self, start: Event) -> None:
+        """Write the first line of the journal."""
+        with contextlib.closing(log.Writer(self.journal)) as journal:
+            journal.append(start)
+
+    def is_on_a_fleet(self) -> bool:
+        start = self.start()
+        return isinstance(start, PlanStarted) and bool(start.fleet)
 
     def has_begun(self) -> bool:
         try:
@@ -65,6 +90,7 @@ class Run:
             return True
 
     def state(self, reader: log.Reader | None = None) -> State:
+        """Fold the journal of one task's run."""
         events = list((reader or log.Reader(self.journal)).events())
         if not events or not isinstance(events[0], RunStarted):
             raise BrokenEnvironment(f"{self.journal} does not begin with the start of a run.")
@@ -76,77 +102,109 @@ class Run:
             ) from None
 
     def send(self, event: Event) -> None:
-        """Only the runner writes the journal, so other processes leave their events here."""
-        (self.folder / "inbox").mkdir(exist_ok=True)
-        name = f"{time.time_ns()}-{os.getpid()}.json"
-        write_atomic(self.folder / "inbox" / name, log.encode(event))
+        """Leave an event in the run's inbox. Only the holder of its lock writes its journal."""
+        inbox = self.folder / "inbox"
+        inbox.mkdir(exist_ok=True)
+        write_atomic(inbox / f"{time.time_ns()}-{os.getpid()}.json", log.encode(event))
+
+    def messages(self) -> list[Path]:
+        """List the files in the inbox, oldest first."""
+        return sorted((self.folder / "inbox").glob("*.json"))
 
     def received(self) -> Iterator[Event]:
-        """Each event is removed once the caller comes back for the next."""
-        inbox = self.folder / "inbox"
-        for path in sorted(inbox.glob("*.json")) if inbox.is_dir() else ():
-            try:
-                event = log.decode(path.read_bytes())
-            except ValueError:  # a damaged message must not stop the run, at every resume
-                pass
-            else:
+        """Yield the events in the inbox. Each is removed once the caller asks for the next."""
+        for path in self.messages():
+            event = _read_message(path)
+            if event:
                 yield event
             path.unlink()
+
+    def withdraw(self, kind: type[Event]) -> None:
+        """Remove the events of one kind from the inbox."""
+        for path in self.messages():
+            if isinstance(_read_message(path), kind):
+                path.unlink(missing_ok=True)
+
+
+def _read_message(path: Path) -> Event | None:
+    try:
+        return log.decode(path.read_bytes())
+    except ValueError:  # a damaged message must not stop the run, at every resume
+        return None
 
 
 class Store:
     def __init__(self, repo: Repository) -> None:
-        self.repo, self.home = repo, state_home()
+        self.repo = repo
+        self.home = state_home()
+        # Every linked worktree of a repository shares its runs. The name is only for people.
         common = repo.common_dir
         name = re.sub(r"[^\w.-]", "_", common.parent.name[:40], flags=re.ASCII).lstrip(".")
         key = f"{name}-{hashlib.sha256(os.fsencode(common)).hexdigest()[:10]}"
-        self.folder, self._checkouts = self.home / "runs" / key, self.home / "checkouts" / key
+        self.folder = self.home / "runs" / key
+        self._checkouts = self.home / "checkouts" / key
 
     def runs(self) -> Iterator[Run]:
-        """Newest first."""
+        """Yield the repository's runs, newest first."""
         names = os.listdir(self.folder) if self.folder.is_dir() else []
-        for number in sorted(_numbers(names), reverse=True):
-            if (run := self._numbered(number)).has_begun():
-                yield run
+        return self._in_order(names)
 
     def find(self, name: str | None) -> Run:
-        """The run that the user named, or else the latest."""
+        """Return the run that the user named, or else the latest."""
         if name is None:
             for run in self.runs():
                 return run
             raise BadInput("This repository has no runs yet. Start one with `tilldone run`.")
-        found = re.fullmatch(r"(?:ralph-?)?(\d{1,9})", name, re.I)
-        if found and (run := self._numbered(int(found[1]))).has_begun():
-            return run
-        if of_plan := re.fullmatch(r"([^.]+)\.\d{1,9}", name):
-            plan = self.find(of_plan[1]).id
+        typed = _TYPED_RUN.fullmatch(name)
+        if typed:
+            run = self._numbered(int(typed[1]))
+            if run.has_begun():
+                return run
+        task = _TYPED_TASK.fullmatch(name)
+        if task:
+            plan = self.find(task[1]).id
             raise BadInput(f"This acts on a whole run, not on one of its tasks. Name {plan}.")
         latest = next(self.runs(), None)
         known = f"The latest is {latest.id}." if latest else "It has no runs yet."
         raise BadInput(f"This repository has no run called {name!r}. {known}")
 
+    def chat_runs(self) -> Iterator[Run]:
+        """Yield the runs that a chat has in this checkout."""
+        for run in self._in_order(path.parent.name for path in self.folder.glob(f"*/{CHAT_FILE}")):
+            if run.start().place.root == str(self.repo.root):
+                yield run
+
     def claim(self, records: Path) -> Run:
-        """A new run, numbered after every run, record and branch that there is."""
+        """Make the folder of a new run, numbered after every run, record and branch that there is."""
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         for part in (self.folder, self._checkouts):
             part.mkdir(parents=True, exist_ok=True)
             write_atomic(part.parent / ".gitignore", b"*\n", sync=False)  # home may be a repository
         refs = ("refs/heads/tilldone/", "refs/heads/tilldone-RALPH-*")
         names = self.repo.git("for-each-ref", "--format=%(refname)", *refs).split("\n")
-        names += os.listdir(self.folder) + (os.listdir(records) if records.is_dir() else [])
+        names += os.listdir(self.folder)
+        if records.is_dir():
+            names += os.listdir(records)
         number = max(_numbers(names), default=0)
         while True:
-            run = self._numbered(number := number + 1)
+            number += 1
+            run = self._numbered(number)
             with contextlib.suppress(FileExistsError):  # another run took it in this instant
                 run.folder.mkdir()
                 return run
 
     def checkout_lock(self) -> contextlib.AbstractContextManager[None]:
-        """Held by whatever changes the user's files."""
+        """Return the lock that is held by whatever changes the user's files."""
         self.folder.mkdir(parents=True, exist_ok=True)
         name = hashlib.sha256(os.fsencode(self.repo.root)).hexdigest()[:10]
         busy = "An --in-place run or an accept is changing this checkout. Wait for it to end."
         return locks.held(self.folder / f"checkout-{name}.lock", busy)
+
+    def _in_order(self, names: Iterable[str]) -> Iterator[Run]:
+        for number in sorted(_numbers(names), reverse=True):
+            run = self._numbered(number)
+            if run.has_begun():
+                yield run
 
     def _numbered(self, number: int) -> Run:
         name = f"RALPH-{number:03}"
@@ -154,7 +212,9 @@ class Store:
 
 
 def state_home() -> Path:
-    if named := os.environ.get("TILLDONE_STATE_DIR"):
+    """Return the folder that holds all of this user's runs."""
+    named = os.environ.get("TILLDONE_STATE_DIR")
+    if named:
         return Path(named).resolve()
     from platformdirs import user_state_path
 
@@ -162,4 +222,6 @@ def state_home() -> Path:
 
 
 def _numbers(names: Iterable[str]) -> set[int]:
-    return {int(found[1]) for name in names if (found := _NUMBERED.search(name))}
+    """Return the numbers of the runs that these folders, records or branches are named after."""
+    matches = map(_NUMBERED.search, names)
+    return {int(match[1]) for match in matches if match}

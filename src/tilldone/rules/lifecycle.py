@@ -45,6 +45,11 @@ class Lifecycle:
         """Where the run's work is done. It is empty for a run on this machine."""
         return {}
 
+    @property
+    def has_tasks(self) -> bool:
+        """False only for a plan in which nothing was left to run."""
+        return True
+
     def apply_lifecycle(self, event: ev.Event) -> None:
         """Fold the part of an event that means the same to every kind of run."""
         self.now = event.at

@@ -1,0 +1,23 @@
+"""Where accepted work goes."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ToHead:
+    """Commits on the branch that the user has checked out."""
+
+
+@dataclass(frozen=True)
+class ToFiles:
+    """The user's files, with nothing committed: `--no-commit`."""
+
+
+@dataclass(frozen=True)
+class ToBranch:
+    """Commits on a new branch, with the user's checkout left as it is: `--branch` and `--pr`."""
+
+    name: str
+
+
+Destination = ToHead | ToFiles | ToBranch

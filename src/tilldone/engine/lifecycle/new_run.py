@@ -1,0 +1,160 @@
+"""A run that is about to be created: its settings, its tasks, and the first line of its journal."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from tilldone.engine.plan.history import carried, unaccepted
+from tilldone.engine.request import RunRequest
+from tilldone.errors import BadInput
+from tilldone.journal.follow import AnyState
+from tilldone.journal.store import Store
+from tilldone.rules import events as ev
+from tilldone.rules.commands import is_blank
+from tilldone.rules.settings import Settings
+from tilldone.rules.task import Plan, Task
+from tilldone.rules.task_selection import TaskSelection, select_tasks
+
+MOST_PROBLEMS_SHOWN = 20
+
+
+class NewRun(ABC):
+    """Making one checks the request and creates nothing, so a dry run can make one too."""
+
+    request: RunRequest
+    settings: Settings
+    work: Task | TaskSelection
+
+    @property
+    def has_tasks(self) -> bool:
+        return True
+
+    def earlier_run(self) -> AnyState | None:
+        """Return an earlier run that stands for this one, so that none needs to be made."""
+        return None
+
+    @abstractmethod
+    def first_event(
+        self, run_id: str, place: ev.Place, texts: dict[str, str], warnings: tuple[str, ...]
+    ) -> ev.Event:
+        """Build the event that holds all that the run begins with."""
+
+    @abstractmethod
+    def outline(self) -> dict[str, object]:
+        """Return what `--dry-run --json` says of the work."""
+
+
+class NewTask(NewRun):
+    work: Task
+
+    def __init__(self, request: RunRequest, task: Task) -> None:
+        self.request = request
+        self.work = task
+        own = {
+            "verify": task.verify,
+            "max_iterations": task.max_iterations,
+            "promise": task.promise,
+        }
+        stated = {name: value for name, value in own.items() if value is not None}
+        self.settings = Settings(**request.values(stated))
+        if self.settings.verify is not None and is_blank(self.settings.verify):
+            raise BadInput("The verify command is empty or only a comment. Give a real one.")
+
+    def first_event(
+        self, run_id: str, place: ev.Place, texts: dict[str, str], warnings: tuple[str, ...]
+    ) -> ev.RunStarted:
+        return ev.RunStarted(
+            format=ev.FORMAT,
+            id=run_id,
+            task=self.work,
+            settings=self.settings,
+            place=place,
+            texts=texts,
+            warnings=warnings,
+        )
+
+    def outline(self) -> dict[str, object]:
+        return {"goal": self.work.goal, "max_iterations": self.settings.iteration_limit}
+
+
+class NewPlan(NewRun):
+    work: TaskSelection
+
+    def __init__(self, request: RunRequest, plan: Plan) -> None:
+        self.request = request
+        self.plan = plan
+        self.fleet: Mapping[str, str] = {}  # where it is to run, if not on this machine
+        values = request.values({"verify": plan.verify} if plan.verify else {})
+        # Only a flag's cap beats a task's own, so the cap of tilldone.toml goes into the tasks.
+        values["max_iterations"] = request.given.get("max_iterations")
+        self.settings = Settings(**values)
+        if self.settings.in_place:
+            raise BadInput("Each task of a plan needs a worktree of its own. Leave out --in-place.")
+        self.work = self._select_tasks()
+
+    @property
+    def has_tasks(self) -> bool:
+        return bool(self.work.tasks)
+
+    def earlier_run(self) -> AnyState | None:
+        """With nothing left to do, a new run would only hide the unaccepted one from `accept`."""
+        if self.has_tasks:
+            return None
+        landings = unaccepted(self.request.repo, self.request.file, self.plan)
+        if not landings:
+            return None
+        latest = landings[-1].run
+        if Store(self.request.repo).find(latest.id).is_live():
+            return None
+        return latest
+
+    def first_event(
+        self, run_id: str, place: ev.Place, texts: dict[str, str], warnings: tuple[str, ...]
+    ) -> ev.PlanStarted:
+        repo = self.request.repo
+        landings = unaccepted(repo, self.request.file, self.plan)
+        base, builds_on, notes = carried(repo, place.base, landings)
+        return ev.PlanStarted(
+            format=ev.FORMAT,
+            id=run_id,
+            tasks=self.work.tasks,
+            left_alone=tuple(replace(task, goal="") for task in self.work.left_alone),
+            groups=self.work.groups,
+            settings=self.settings,
+            place=replace(place, base=base, origin=place.base.tree),
+            texts=texts,
+            warnings=(*warnings, *notes),
+            builds_on=builds_on,
+            fleet=dict(self.fleet),
+        )
+
+    def outline(self) -> dict[str, object]:
+        tasks = []
+        for task in self.work.tasks:
+            verify = task.verify or self.settings.verify
+            tasks.append({"task_id": task.id, "verify": verify, "depends": task.depends})
+        left_alone = [{"task_id": task.id} for task in self.work.left_alone]
+        return {"tasks": tasks, "left_alone": left_alone}
+
+    def _select_tasks(self) -> TaskSelection:
+        request = self.request
+        plan = replace(self.plan, verify=self.settings.verify)
+        selection = select_tasks(plan, request.picked, request.everything, self.settings.jobs)
+        if selection.problems:
+            shown = selection.problems[:MOST_PROBLEMS_SHOWN]
+            raise BadInput("\n".join(f"{request.file}: {problem}" for problem in shown))
+        return selection._replace(tasks=tuple(map(self._with_settings, selection.tasks)))
+
+    def _with_settings(self, task: Task) -> Task:
+        return replace(
+            task,
+            max_iterations=task.max_iterations or self.request.saved.get("max_iterations"),
+            promise=self.request.given.get("promise") or task.promise,
+        )
+
+
+def new_run(request: RunRequest) -> NewRun:
+    if isinstance(request.work, Plan):
+        return NewPlan(request, request.work)
+    return NewTask(request, request.work)

@@ -1,0 +1,92 @@
+"""Create a run, and drive it until it stops."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from tilldone.agents.registry import adapter_for
+from tilldone.engine.lifecycle.new_run import NewRun, new_run
+from tilldone.engine.lifecycle.open_run import OpenRun
+from tilldone.engine.lifecycle.opening import Kind, kind_of, working_in_place
+from tilldone.engine.places import place_for
+from tilldone.engine.preflight import Adapters, require_installed, require_sound
+from tilldone.engine.request import RunRequest
+from tilldone.engine.steps.prompts import read_texts
+from tilldone.errors import BadInput, SetupFailed
+from tilldone.journal.follow import AnyState, Observer
+from tilldone.journal.store import Run, Store
+from tilldone.system.files import remove
+from tilldone.views.notifications import Notifier
+from tilldone.views.ralph_files import records_folder
+
+
+def start(
+    request: RunRequest, observers: Sequence[Observer] = (), adapters: Adapters = adapter_for
+) -> AnyState:
+    """Run a task or a plan on this machine, and return the state in which it stopped."""
+    new = new_run(request)
+    require_sound(new.settings, adapters)
+    if new.has_tasks:
+        require_installed(new.settings, adapters)
+    earlier = new.earlier_run()
+    if earlier:
+        return earlier
+    with create_run(new) as run, first_opening(kind_of(run), run, observers, adapters) as opened:
+        return opened.advance()
+
+
+@contextlib.contextmanager
+def create_run(new: NewRun) -> Iterator[Run]:
+    """Make a run's folders and the first line of its journal, and hold its locks meanwhile."""
+    request = new.request
+    repo = request.repo
+    store = Store(repo)
+    texts = read_texts(new.settings, repo.root / repo.subdir)
+    repo.require_recent_git()
+    with contextlib.ExitStack() as locks:
+        if new.settings.in_place:
+            locks.enter_context(working_in_place(store))
+        run = store.claim(records_folder(repo.root, new.settings))
+        locks.enter_context(run.lock())
+        try:
+            place, warnings = place_for(repo, run, new.settings, request.file)
+            first_event = new.first_event(run.id, place, texts, (*request.warnings, *warnings))
+        except BaseException:
+            remove_run(run)
+            raise
+        run.begin(first_event)
+        yield run
+
+
+@contextlib.contextmanager
+def first_opening(
+    kind: type[Kind],
+    run: Run,
+    observers: Sequence[Observer] = (),
+    adapters: Adapters = adapter_for,
+) -> Iterator[Kind]:
+    """Open a run that was just created, and show its start to the observers.
+
+    Its setup or its baseline may yet show that the request cannot work. The run is then removed,
+    since no worker has done anything that could be kept.
+    """
+    with Notifier() as notifier:
+        observers = [notifier, *observers]
+        with contextlib.closing(kind(run, observers, adapters)) as opened:
+            for observe in observers:
+                observe(opened.state, opened.state.start)
+            try:
+                yield opened
+            except (BadInput, SetupFailed):
+                if not opened.has_begun_work:
+                    _undo(opened)
+                raise
+
+
+def remove_run(run: Run) -> None:
+    remove(run.checkouts)
+    remove(run.folder)
+
+
+def _undo(opened: OpenRun) -> None:
+    opened.workspace.repo.git("update-ref", "-d", f"refs/heads/{opened.state.place.branch}")
+    remove_run(opened.run)
