@@ -51,7 +51,7 @@ class Run:
         return self.folder / CHAT_FILE
 
     def logs(self, iteration: int) -> Path:
-        """Return the folder of an iteration's logs. Iteration 0 is what comes before the first worker."""
+        """Return the folder of an iteration's logs. Iteration 0 is setup and the baseline."""
         return self.folder / "logs" / f"{iteration:04}"
 
     def lock(self) -> contextlib.AbstractContextManager[None]:
@@ -175,7 +175,7 @@ class Store:
                 yield run
 
     def claim(self, records: Path) -> Run:
-        """Make the folder of a new run, numbered after every run, record and branch that there is."""
+        """Make the folder of a new run, numbered after every earlier run, record and branch."""
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         for part in (self.folder, self._checkouts):
             part.mkdir(parents=True, exist_ok=True)

@@ -85,7 +85,7 @@ class OpenPlan(OpenRun):
         return pieces
 
     def objections(self, base: str, commit: str) -> Sequence[str]:
-        return self.runner.queue.objections(commit)
+        return self.runner.queue.prove_landed(base, commit)
 
     def signs(self) -> Sequence[Sign]:
         signs: list[Sign] = []
