@@ -5,18 +5,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.simulation import Simulation
-from tilldone.rules.claims import (
-    MESSAGE_LIMIT,
-    Claims,
-    WorkerReport,
-    defused,
-    ends_with_claim,
-    read_claims,
-    summary_of,
-)
+from tilldone.agents.command import ends_with_claim
+from tilldone.agents.envelopes import own_words
+from tilldone.rules import claims as rules
+from tilldone.rules.claims import MESSAGE_LIMIT, Claims, WorkerReport, defused, summary_of
 
 P = "<promise>COMPLETE</promise>"
 B = "<blocked>no API key</blocked>"
+
+
+def read_claims(message, promise, prompt=""):
+    """As the loop reads a final message: out of its envelope first."""
+    return rules.read_claims(own_words(message, prompt), promise)
 
 
 def report(exit_code=0, summary="Fixed add().", **options):
@@ -58,7 +58,6 @@ PROMISES = [
     f"✅ {P}",
     f"{P}.",
     f"{P} - all tests pass",
-    f"{P} all tests pass",
     f"{P} All 12 tests pass.",
     f"{P}\n\nLet me know if you would like anything else.",
     f"{P}\n\nIf you want, I can also add docs.",
@@ -75,6 +74,13 @@ PROMISES = [
     f"<thinking>Am I done? Yes.</thinking>\n{P}",
     f"\x1b[32m{P}\x1b[0m",
     f"测试都通过了。{P}",
+    f"The prompt builder is fixed and all tests pass:\n{P}",
+    f"The crash when the list is empty is fixed, and nothing else should change:\n\n{P}",
+    f"Done. {P}",
+    f"Passing 12/12: {P}",
+    f"All tests pass ✅ {P}",
+    f"Done.\n{P}\ntokens used\n1,234",
+    f"{P}\nall done.",
     "<PROMISE>complete</PROMISE>",
     "<promise>\n  COMPLETE\n</promise>",
     "<promise>**COMPLETE**.</promise>",
@@ -98,6 +104,11 @@ NO_PROMISES = [
     "",
     "All done, the task is complete. COMPLETE",
     f"I will not output {P} yet.",
+    f"Tests failed, so I declined to send {P}",
+    f"tests failed so i declined to send {P}",
+    f"not done {P}",
+    f"Two tests still fail: {P}",
+    f"{P} all tests pass",  # by place, the same as "... once the tests pass"
     f"I can't honestly say {P}",
     f"I won’t write {P}.",
     f"I'll output {P} once the tests pass.",
@@ -163,9 +174,27 @@ def test_a_promise_that_is_quoted_denied_or_postponed_does_not(message):
 
 
 @pytest.mark.parametrize(
+    ("words", "stop"),
+    [
+        ("Die Tests schlagen fehl, daher sende ich kein", "."),
+        ("Les tests échouent, donc je refuse d'écrire", "."),
+        ("Тесты не проходят, поэтому я не пишу", "."),
+        ("测试失败，所以我不会发送", "。"),
+        ("परीक्षण विफल हैं इसलिए मैं नहीं लिखूँगा", "।"),
+    ],
+)
+def test_place_alone_decides_in_other_languages(words, stop):
+    assert not read_claims(f"{words} {P}", "COMPLETE").promised
+    assert not read_claims(f"{words} {P}{stop}", "COMPLETE").promised
+    assert read_claims(f"{words}{stop} {P}", "COMPLETE").promised
+    assert read_claims(f"{words}\n{P}", "COMPLETE").promised
+
+
+@pytest.mark.parametrize(
     ("message", "why"),
     [
         (f"I would say {P} now.", "line of its own"),
+        (f"Tests failed, so I declined to send {P}", "line of its own"),
         ("<promise>DONE</promise>", '"DONE", which is not the promise'),
         ("<promise>COMPLETE", "opened and closed"),
         ("[promise]COMPLETE[/promise]", "<promise>TEXT</promise>"),
@@ -196,8 +225,9 @@ def test_a_definition_of_done_is_compared_without_its_markdown(promise, said, co
     [
         (B, True),
         (f"I cannot go on: {B}", True),
-        (f"I can't do this without credentials {B}", True),
-        (f"The service won't answer, so I write {B}", True),
+        (f"I can't do this without credentials {B}", False),  # part of a sentence
+        (f"I can't do this without credentials. {B}", True),
+        (f"The service won't answer, so I write {B}", False),  # likewise
         (f"I don't know which service to use:\n{B}", True),
         (f"I tried twice.\n\n{B}\n\nSorry.", True),
         (f"If I were stuck I would write: {B}", False),

@@ -5,13 +5,23 @@ import time
 from collections.abc import Iterable
 
 from tilldone.agents.adapter import Adapter, Launch, Request
-from tilldone.rules.claims import ends_with_claim
+from tilldone.agents.envelopes import own_words
+from tilldone.rules.claims import read_claims
 from tilldone.rules.stream import AgentEvent, Final, Spent, Text
 from tilldone.rules.usage import Usage, estimate_tokens
 from tilldone.system.workdir import shell
 
 SILENCE_SECONDS = 10  # after a claim, before the command is taken to be hanging
 SHOWN = 4096  # of each piece of output
+
+
+def ends_with_claim(output: str, promise: str) -> bool:
+    """Whether the output ends with the promise or with giving up: the agent's last word."""
+    end = output[-4000:].rstrip(" \t\r\n*_`#-–—+.!")
+    if not end.endswith((">", "}")):  # a tag, or the report or an envelope after one
+        return False
+    claims = read_claims(own_words(end, prompt=""), promise)
+    return claims.promised or claims.blocked is not None
 
 
 class Command(Adapter):
@@ -22,23 +32,30 @@ class Command(Adapter):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._prompt = estimate_tokens(len(request.prompt.encode(errors="replace")))
-        self._spoke: float | None = None
+        self._prompt_tokens = estimate_tokens(len(request.prompt.encode(errors="replace")))
+        self._last_output_at: float | None = None
 
     def launch(self) -> Launch:
         line, *words = self.request.args
-        model = {"TILLDONE_MODEL": self.model} if self.model else {}
-        return Launch(shell(f"{line.rstrip()} {shlex.join(words)}" if words else line), model)
+        if words:
+            line = f"{line.rstrip()} {shlex.join(words)}"
+        env = {}
+        if self.model:
+            env["TILLDONE_MODEL"] = self.model
+        return Launch(shell(line), env)
 
     def read(self, chunk: bytes) -> Iterable[AgentEvent]:
-        self._spoke = time.monotonic()
+        self._last_output_at = time.monotonic()
         if text := chunk[-SHOWN:].decode(errors="ignore").strip():
             yield Text(text)
         yield self.estimate()
 
     def poll(self) -> Iterable[AgentEvent]:
-        if self._spoke is not None and time.monotonic() - self._spoke > SILENCE_SECONDS:
-            self._spoke = None
+        """After a silence, check once whether the worker is done and merely hangs."""
+        if self._last_output_at is None:
+            return ()
+        if time.monotonic() - self._last_output_at > SILENCE_SECONDS:
+            self._last_output_at = None
             claimed = ends_with_claim(self.tail.decode(errors="replace"), self.request.promise)
             self.done = claimed and self.request.role == "worker"
         return ()
@@ -47,4 +64,6 @@ class Command(Adapter):
         return self.estimate(), Final(self.tail.decode(errors="replace"))
 
     def estimate(self) -> Spent:
-        return Spent(Usage(input=self._prompt, output=estimate_tokens(self.size), estimated=True))
+        """What has been spent so far, judged by the sizes of the prompt and the output."""
+        output = estimate_tokens(self.size)
+        return Spent(Usage(input=self._prompt_tokens, output=output, estimated=True))
