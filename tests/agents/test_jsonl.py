@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tilldone.agents.adapter import Request
-from tilldone.agents.jsonl import Lines
+from tilldone.agents.lines import Lines
 from tilldone.agents.meter import Meter
 from tilldone.agents.prices import price, rates
 from tilldone.agents.registry import NAMES, adapter_for

@@ -1,6 +1,6 @@
 import pytest
 
-from tilldone.editor.chat_commands import wish_in
+from tilldone.editor.chat_commands import command_in
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ from tilldone.editor.chat_commands import wish_in
     ],
 )
 def test_a_request_starts_a_loop_on_what_it_names(prompt, target):
-    command = wish_in(prompt)
+    command = command_in(prompt)
     assert (command.action, command.target) == ("start", target)
 
 
@@ -47,7 +47,7 @@ def test_a_request_starts_a_loop_on_what_it_names(prompt, target):
     ids=lambda prompt: prompt[:30],
 )
 def test_talk_about_the_loop_asks_for_nothing(prompt):
-    assert wish_in(prompt) is None
+    assert command_in(prompt) is None
 
 
 @pytest.mark.parametrize(
@@ -62,4 +62,4 @@ def test_talk_about_the_loop_asks_for_nothing(prompt):
     ],
 )
 def test_in_a_loop_a_plain_stop_is_enough(prompt, action):
-    assert getattr(wish_in(prompt, in_loop=True), "action", None) == action
+    assert getattr(command_in(prompt, in_loop=True), "action", None) == action

@@ -7,7 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tilldone.agents.adapter import Launch, Request
-from tilldone.agents.jsonl import Event, JsonAdapter, Kinds, count, dollars, tool_call, tool_result
+from tilldone.agents.jsonl import JsonAdapter, Kinds, count, dollars, tool_call, tool_result
+from tilldone.agents.lines import Event
 from tilldone.agents.registry import NAMES, adapter_for
 from tilldone.errors import BadInput
 from tilldone.rules.stream import AgentEvent, Context, Fault, Spent
@@ -31,12 +32,13 @@ class Acp(JsonAdapter):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._calls: dict[str, Event] = {}  # an update has only the fields that changed
-        self._least = Usage()
+        self._least = Usage()  # what it has spent at least, judged by its context
         self._used_tools = False
-        program = Path(request.args[0]).name if request.args else ""
-        for known in map(adapter_for, NAMES):
-            if program.startswith(known.name):
-                self.state = known.state
+        if request.args:
+            program = Path(request.args[0]).name
+            for known in map(adapter_for, NAMES):  # a known agent writes its usual folders
+                if program.startswith(known.name):
+                    self.state = known.state
 
     def launch(self) -> Launch:
         request = self.request
@@ -51,27 +53,36 @@ class Acp(JsonAdapter):
                 self.said.add(text)
             case {"type": "tool_call" | "tool_call_update", "toolCallId": str(key)}:
                 yield from self._tool(key, event)
-            case {"type": "usage_update"} if used := count(event, "used"):
-                cost = event.get("cost") or {}
-                spent = dollars(cost.get("amount")) if cost.get("currency") == "USD" else None
-                # Whatever is in the context has been paid for at least once.
-                self._least = Usage(input=max(used, self._least.input), cost=spent, estimated=True)
-                yield Spent(self._least)
-                yield Context(used, count(event, "size") or self.window)
+            case {"type": "usage_update"}:
+                yield from self._usage_update(event)
             case {"type": "result"}:
-                self.done = event.get("stopReason") != "cancelled"
-                yield from self.said.final()
-                usage = _usage(event["usage"])
-                given = usage.input + usage.cache_write + usage.cache_read
-                # Some agents report their last request alone.
-                if not (self._used_tools and given <= self._least.input):
-                    yield Spent(replace(usage, cost=self._least.cost))
+                yield from self._result(event)
             case {"type": "unfit", "message": str(text)}:
                 yield Fault("fatal", text)
             case {"type": "error", "message": str(text)}:
-                status = count(event, "code") if count(event, "code") in range(400, 600) else None
-                lacks_login = event.get("code") == AUTH_REQUIRED and "auth" in text.lower()
-                yield from self.failed(text, 401 if lacks_login else status)
+                yield from self.failed(text, _http_status(event, text))
+
+    def _usage_update(self, event: Event) -> Iterator[AgentEvent]:
+        used = count(event, "used")
+        if not used:
+            return
+        cost = event.get("cost") or {}
+        spent = None
+        if cost.get("currency") == "USD":
+            spent = dollars(cost.get("amount"))
+        # Whatever is in the context has been paid for at least once.
+        self._least = Usage(input=max(used, self._least.input), cost=spent, estimated=True)
+        yield Spent(self._least)
+        yield Context(used, count(event, "size") or self.window)
+
+    def _result(self, event: Event) -> Iterator[AgentEvent]:
+        self.done = event.get("stopReason") != "cancelled"
+        yield from self.said.final()
+        usage = _usage(event["usage"])
+        # Some agents report their last request alone.
+        only_last_request = self._used_tools and usage.prompt_tokens <= self._least.input
+        if not only_last_request:
+            yield Spent(replace(usage, cost=self._least.cost))
 
     def _tool(self, key: str, update: Event) -> Iterator[AgentEvent]:
         self._used_tools = True
@@ -82,16 +93,36 @@ class Acp(JsonAdapter):
         call.update(update)
         status = call.setdefault("status", "pending")
         if not announced and status != "pending":  # while it is pending, its input is not all there
-            given = call["rawInput"] if isinstance(call.get("rawInput"), dict) else {}
-            path = next((place["path"] for place in call.get("locations", ())), call.get("title"))
-            yield tool_call(key, call.get("kind", "other"), {"path": path, **given}, KINDS)
+            yield _call_event(key, call)
         if status in ("completed", "failed"):
             del self._calls[key]
-            texts = (part.get("content", {}).get("text", "") for part in call.get("content", ()))
-            match call.get("rawOutput"):  # a command that exits 1 has still "completed"
-                case {"exit_code": int(code)} | {"metadata": {"exit": int(code)}} if code:
-                    status = "failed"
-            yield tool_result(key, "".join(texts), status == "failed")
+            yield _result_event(key, call)
+
+
+def _call_event(key: str, call: Event) -> AgentEvent:
+    given = {"path": next((at["path"] for at in call.get("locations", ())), call.get("title"))}
+    if isinstance(call.get("rawInput"), dict):
+        given.update(call["rawInput"])
+    return tool_call(key, call.get("kind", "other"), given, KINDS)
+
+
+def _result_event(key: str, call: Event) -> AgentEvent:
+    texts = (part.get("content", {}).get("text", "") for part in call.get("content", ()))
+    failed = call["status"] == "failed"
+    match call.get("rawOutput"):  # a command that exits 1 has still "completed"
+        case {"exit_code": int(code)} | {"metadata": {"exit": int(code)}} if code:
+            failed = True
+    return tool_result(key, "".join(texts), failed)
+
+
+def _http_status(error: Event, text: str) -> int | None:
+    """The HTTP status that an error's code stands for, if any."""
+    if error.get("code") == AUTH_REQUIRED and "auth" in text.lower():
+        return 401
+    code = count(error, "code")
+    if 400 <= code < 600:
+        return code
+    return None
 
 
 def _usage(figures: Event) -> Usage:

@@ -19,7 +19,10 @@ LINE_LIMIT = 16 * 2**20
 
 
 def say(kind: str, model: BaseModel | None = None, **fields: object) -> None:
-    given = model.model_dump(mode="json", by_alias=True, exclude_none=True) if model else {}
+    """Print one event, made of the protocol's message and any further fields."""
+    given = {}
+    if model:
+        given = model.model_dump(mode="json", by_alias=True, exclude_none=True)
     print(json.dumps({**given, **fields, "type": kind}), flush=True)
 
 
@@ -46,6 +49,7 @@ class Client:
 
 
 async def converse(agent: acp.Agent, root: str, model: str, prompt: str) -> None:
+    """Open a session, choose the model, and send the prompt."""
     await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
     session = await agent.new_session(cwd=root, mcp_servers=[])
     if model:

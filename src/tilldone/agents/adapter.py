@@ -10,6 +10,8 @@ from tilldone.rules.stream import AgentEvent, Role
 
 MESSAGE_LIMIT = 256 * 1024
 
+# A key is a flag, then any flags of the user's that replace it. A string is the flag's value,
+# True gives the flag alone, and None or False leaves it out.
 Flags = Mapping[str, str | bool | None]
 
 
@@ -63,6 +65,7 @@ class Adapter:
 
     @classmethod
     def measures_cost(cls, model: str | None) -> bool:
+        """Whether a cost can be known with this model, so that --max-cost can be kept."""
         return False
 
     @property
@@ -70,6 +73,7 @@ class Adapter:
         return Path(self.env.get("HOME") or Path.home())
 
     def launch(self) -> Launch:
+        """The command line and environment of the process."""
         raise NotImplementedError
 
     def feed(self, chunk: bytes) -> list[AgentEvent]:
@@ -80,7 +84,10 @@ class Adapter:
         return list(self.read(chunk))
 
     def read(self, chunk: bytes) -> Iterable[AgentEvent]:
-        """A Fault ends the process, so give none for an error that the agent may get over."""
+        """The events in a piece of stdout.
+
+        A Fault ends the process, so give none for an error that the agent may get over.
+        """
         raise NotImplementedError
 
     def poll(self) -> Iterable[AgentEvent]:
@@ -92,7 +99,7 @@ class Adapter:
         return ()
 
     def flags(self, wanted: Flags) -> Iterator[str]:
-        """Our options, then the user's. A key is a flag and the other flags that replace it."""
+        """The wanted options that the user has not replaced, then the user's own."""
         given = {argument.partition("=")[0] for argument in self.request.args}
         for names, value in wanted.items():
             if value and given.isdisjoint(names.split()):

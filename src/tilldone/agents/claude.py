@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from tilldone.agents.adapter import Flags, Launch, Request
 from tilldone.agents.faults import LONG_WAIT
 from tilldone.agents.jsonl import (
-    Event,
     JsonAdapter,
     Kinds,
     count,
@@ -19,13 +18,17 @@ from tilldone.agents.jsonl import (
     tool_result,
     usage_of,
 )
+from tilldone.agents.lines import Event
 from tilldone.rules.stream import AgentEvent, Context, Final, Spent, Text
 from tilldone.rules.usage import Usage
 
 KINDS: Kinds = {
     "Read": "read",
     "Bash": "shell",
-    **dict.fromkeys(("Write", "Edit", "MultiEdit", "NotebookEdit"), "edit"),
+    "Write": "edit",
+    "Edit": "edit",
+    "MultiEdit": "edit",
+    "NotebookEdit": "edit",
 }
 STATUSES = {
     "authentication_failed": 401,
@@ -35,7 +38,8 @@ STATUSES = {
     "server_error": 500,
 }
 # It names the window only in its result, which is too late for rotation.
-LONG_WINDOW = r"\[1m\]|claude-[a-z]+-[5-9]"
+LONG_WINDOW_MODEL = re.compile(r"\[1m\]|claude-[a-z]+-[5-9]")
+LONG_WINDOW = 1_000_000
 KEYS = ("input_tokens", "cache_creation_input_tokens", "output_tokens", "cache_read_input_tokens")
 MODEL_KEYS = ("inputTokens", "cacheCreationInputTokens", "outputTokens", "cacheReadInputTokens")
 ENV = {
@@ -54,11 +58,11 @@ class Claude(JsonAdapter):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._earlier = Usage()
+        self._earlier = Usage()  # of the messages that have left `_recent`
         self._recent: dict[str, Usage] = {}  # by message: each of its blocks repeats the figures
-        self._streaming = ""
-        self._status: int | None = None
-        self._resets: float | None = None
+        self._streaming = ""  # the id of the message that is arriving
+        self._status: int | None = None  # the HTTP status of an error not yet reported
+        self._resets: float | None = None  # when the limit that it has hit ends
 
     @classmethod
     def measures_cost(cls, model: str | None) -> bool:
@@ -66,71 +70,98 @@ class Claude(JsonAdapter):
 
     def launch(self) -> Launch:
         request = self.request
+        is_worker = request.role == "worker"
+        tools = None
+        if not is_worker:
+            tools = "Read,Grep,Glob,Bash"
+        schema = None
+        if request.schema:
+            schema = json.dumps(request.schema)
+        budget = None
+        if request.max_cost is not None:
+            budget = f"{max(request.max_cost, 0.0001):.4f}"
         flags: Flags = {
             "--output-format": "stream-json",
             "--verbose": True,
             "--include-partial-messages --output-format": True,  # for output tokens, as they come
             "--permission-mode --dangerously-skip-permissions": "acceptEdits",
             "--allowedTools --allowed-tools": "Bash",
-            "--tools": request.role != "worker" and "Read,Grep,Glob,Bash",
-            "--no-session-persistence": request.role != "worker",
+            "--tools": tools,
+            "--no-session-persistence": not is_worker,
             "--model": request.model,
-            "--json-schema": json.dumps(request.schema) if request.schema else None,
-            "--max-budget-usd": request.max_cost is not None
-            and f"{max(request.max_cost, 0.0001):.4f}",
+            "--json-schema": schema,
+            "--max-budget-usd": budget,
         }
-        whole = ["--add-dir", str(request.root)] if request.cwd != request.root else []
-        return Launch(["claude", "-p", *whole, *self.flags(flags)], ENV)
+        argv = ["claude", "-p"]
+        if request.cwd != request.root:
+            argv += ["--add-dir", str(request.root)]
+        return Launch([*argv, *self.flags(flags)], ENV)
 
     def translate(self, event: Event) -> Iterator[AgentEvent]:
         match event:
-            case {"type": "stream_event", "event": {"type": "message_start", "message": message}}:
-                self._streaming = str(message["id"])
-                yield self._spent(self._streaming, message["usage"])
-            case {"type": "stream_event", "event": {"type": "message_delta", "usage": figures}}:
-                yield self._spent(self._streaming, figures)
+            case {"type": "stream_event", "event": dict(partial)}:
+                yield from self._partial_message(partial)
             case {"type": "system", "subtype": "init", "model": str(model)}:
-                self.done, self.model = False, model
-                self.window = 1_000_000 if re.search(LONG_WINDOW, model) else self.window
+                self._begin(model)
             case {"type": "system", "subtype": "api_retry"}:
                 yield from self._retry(event)
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as info}:
                 self._resets = count(info, "resetsAt") or None
-            case {"type": "assistant", "error": str(error)} if not event.get("parent_tool_use_id"):
-                self._status = STATUSES.get(error)
-                self.error = _text(event["message"].get("content")) or error
-            case {"type": "assistant", "message": dict(message)}:
-                yield from self._assistant(message, main=not event.get("parent_tool_use_id"))
+            case {"type": "assistant"}:
+                yield from self._assistant(event)
             case {"type": "user", "message": {"content": list(blocks)}}:
-                for block in blocks:
-                    if block.get("type") == "tool_result":
-                        output, failed = _text(block.get("content")), bool(block.get("is_error"))
-                        yield tool_result(block.get("tool_use_id"), output, failed)
+                yield from _tool_results(blocks)
             case {"type": "result"}:
-                yield from self._result(event)
+                yield from self._outcome(event)
+                yield from self._total(event)
+                self._note_denials(event)
 
     def finish(self, exit_code: int, stderr: str) -> Iterable[AgentEvent]:
         yield from super().finish(exit_code, stderr)
         if self._status or (self._resets and exit_code == 1):
             yield from self._failed(self.error or "Usage limit reached")
 
-    def _assistant(self, message: Event, main: bool) -> Iterator[AgentEvent]:
-        self.error, self._status = "", None
-        if isinstance(figures := message.get("usage"), dict):
-            yield self._spent(str(message.get("id") or time.monotonic_ns()), figures)
-            usage = usage_of(figures, KEYS)
-            if main and (tokens := usage.input + usage.cache_write + usage.cache_read):
-                self.window = 1_000_000 if tokens > self.window else self.window
-                yield Context(tokens, self.window)
-        for block in message["content"]:
-            match block:
-                case {"type": "text", "text": str(text)}:
-                    yield Text(text)
-                case {"type": "tool_use", "name": str(name), "input": dict(given)}:
-                    yield tool_call(block.get("id"), name, given, KINDS)
+    def _begin(self, model: str) -> None:
+        self.done = False
+        self.model = model
+        if LONG_WINDOW_MODEL.search(model):
+            self.window = LONG_WINDOW
+
+    def _partial_message(self, partial: Event) -> Iterator[AgentEvent]:
+        match partial:
+            case {"type": "message_start", "message": message}:
+                self._streaming = str(message["id"])
+                yield self._spent(self._streaming, message["usage"])
+            case {"type": "message_delta", "usage": figures}:
+                yield self._spent(self._streaming, figures)
+
+    def _assistant(self, event: Event) -> Iterator[AgentEvent]:
+        from_subagent = bool(event.get("parent_tool_use_id"))
+        match event:
+            case {"error": str(error)} if not from_subagent:
+                self._status = STATUSES.get(error)
+                self.error = _text(event["message"].get("content")) or error
+            case {"message": dict(message)}:
+                self.error = ""
+                self._status = None
+                figures = message.get("usage")
+                if isinstance(figures, dict):
+                    yield self._spent(str(message.get("id") or time.monotonic_ns()), figures)
+                    if not from_subagent:  # which has a context of its own
+                        yield from self._context(figures)
+                yield from _texts_and_calls(message["content"])
+
+    def _context(self, figures: Event) -> Iterator[Context]:
+        tokens = usage_of(figures, KEYS).prompt_tokens
+        if tokens > self.window:
+            self.window = LONG_WINDOW
+        if tokens:
+            yield Context(tokens, self.window)
 
     def _spent(self, message: str, figures: Event) -> Spent:
-        new, old = usage_of(figures, KEYS), self._recent.get(message, Usage())
+        """The running total, once this message's figures are brought up to date."""
+        new = usage_of(figures, KEYS)
+        old = self._recent.get(message, Usage())
         fields = ("input", "cache_write", "output", "cache_read")
         most = {name: max(getattr(new, name), getattr(old, name)) for name in fields}
         self._recent[message] = Usage(**most)
@@ -139,38 +170,73 @@ class Claude(JsonAdapter):
         return Spent(sum(self._recent.values(), self._earlier))
 
     def _retry(self, event: Event) -> Iterator[AgentEvent]:
-        status, delay = count(event, "error_status"), count(event, "retry_delay_ms") / 1000
+        """Report a fault where the retry cannot help, or would come only after a long wait."""
+        status = count(event, "error_status")
+        delay = count(event, "retry_delay_ms") / 1000
         if status == 401 or (status == 429 and delay > LONG_WAIT):
-            self._status, self._resets = status, time.time() + delay
+            self._status = status
+            self._resets = time.time() + delay
             yield from self._failed(f"API error {status} ({event.get('error')})")
 
-    def _result(self, event: Event) -> Iterator[AgentEvent]:
-        text, subtype = str(event.get("result") or ""), str(event.get("subtype"))
-        if event.get("is_error") or subtype.startswith("error") or self._status:
-            self._status = count(event, "api_error_status") or self._status
-            yield from self._failed(text or self.error or str(event.get("errors") or subtype))
-        else:
-            self.done, self.error, self._resets = True, "", None
-            answer = event.get("structured_output")
-            yield Final(text if answer is None else json.dumps(answer))
-        cost = dollars(event.get("total_cost_usd"))
-        models = event.get("modelUsage") or {}
-        totals = (
-            sum(self._recent.values(), self._earlier),
-            usage_of(event.get("usage") or {}, KEYS),
-            sum((usage_of(figures, MODEL_KEYS) for figures in models.values()), Usage()),
-        )  # only the last counts compaction, and any of them may be missing
-        most = max(reversed(totals), key=lambda usage: usage.tokens)
-        if most.tokens or cost is not None:
-            yield Spent(replace(most, cost=cost))
-        for denial in event.get("permission_denials") or ():
+    def _outcome(self, result: Event) -> Iterator[AgentEvent]:
+        """The final message, or the fault that the result reports."""
+        text = str(result.get("result") or "")
+        subtype = str(result.get("subtype"))
+        if result.get("is_error") or subtype.startswith("error") or self._status:
+            self._status = count(result, "api_error_status") or self._status
+            yield from self._failed(text or self.error or str(result.get("errors") or subtype))
+            return
+        self.done = True
+        self.error = ""
+        self._resets = None
+        if result.get("structured_output") is not None:
+            text = json.dumps(result["structured_output"])
+        yield Final(text)
+
+    def _total(self, result: Event) -> Iterator[Spent]:
+        """The largest of three totals. Any may be missing, and only one counts compaction."""
+        models = result.get("modelUsage") or {}
+        by_model = sum((usage_of(figures, MODEL_KEYS) for figures in models.values()), Usage())
+        reported = usage_of(result.get("usage") or {}, KEYS)
+        streamed = sum(self._recent.values(), self._earlier)
+        largest = max(by_model, reported, streamed, key=lambda usage: usage.tokens)
+        cost = dollars(result.get("total_cost_usd"))
+        if largest.tokens or cost is not None:
+            yield Spent(replace(largest, cost=cost))
+
+    def _note_denials(self, result: Event) -> None:
+        for denial in result.get("permission_denials") or ():
             if KINDS.get(denial["tool_name"]) in ("edit", "shell"):
                 self.refused = denial["tool_name"]
 
     def _failed(self, text: str) -> Iterator[AgentEvent]:
-        status, resets, self._status, self._resets = self._status, self._resets, None, None
-        for fault in self.failed(text, status or (429 if resets else None)):
-            yield replace(fault, until=resets) if resets and fault.kind == "limit" else fault
+        """Like `failed`, with the status and the time of reset that earlier events gave."""
+        status = self._status
+        resets = self._resets
+        self._status = None
+        self._resets = None
+        if resets and not status:
+            status = 429
+        for fault in self.failed(text, status):
+            if resets and fault.kind == "limit":
+                fault = replace(fault, until=resets)
+            yield fault
+
+
+def _texts_and_calls(blocks: list[Event]) -> Iterator[AgentEvent]:
+    for block in blocks:
+        match block:
+            case {"type": "text", "text": str(text)}:
+                yield Text(text)
+            case {"type": "tool_use", "name": str(name), "input": dict(given)}:
+                yield tool_call(block.get("id"), name, given, KINDS)
+
+
+def _tool_results(blocks: list[Event]) -> Iterator[AgentEvent]:
+    for block in blocks:
+        if block.get("type") == "tool_result":
+            output = _text(block.get("content"))
+            yield tool_result(block.get("tool_use_id"), output, bool(block.get("is_error")))
 
 
 def _text(content: object) -> str:

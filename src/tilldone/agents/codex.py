@@ -9,7 +9,8 @@ from pathlib import Path
 
 from tilldone.agents.adapter import Flags, Launch, Request
 from tilldone.agents.faults import LONG_WAIT
-from tilldone.agents.jsonl import Event, JsonAdapter, count, tool_result
+from tilldone.agents.jsonl import JsonAdapter, count, tool_result
+from tilldone.agents.lines import Event
 from tilldone.agents.prices import rates
 from tilldone.rules.stream import AgentEvent, Context, Fault, Final, Spent, Text, ToolCall
 from tilldone.rules.usage import Usage
@@ -22,8 +23,11 @@ SETTINGS = (
 )
 CACHES = (".cache", ".npm", ".cargo/registry", "go/pkg/mod", "Library/Caches")  # builds write them
 ENV = {"RUST_LOG": "error,codex_core::responses_retry=warn"}  # only its log says how long it waits
+# That line of its log: the seconds, then the cause.
 RETRY = re.compile(rb"responses_retry: .{0,400}? delay=(\d{1,9})[.\d]*s\b(.{0,200})")
 SANDBOX = "--sandbox -s --yolo --dangerously-bypass-approvals-and-sandbox"
+THREAD_ID = re.compile(r"[\w-]{1,64}")  # safe to put in a glob
+HOPELESS_RETRY = re.compile(r"status 401|waiting for network")
 REFUSAL = re.compile(r"patch rejected: .{0,200}")
 
 
@@ -38,8 +42,9 @@ class Codex(JsonAdapter):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self.window = 258_400
-        self._thread = self._last_said = ""
-        self._begun: set[str] = set()
+        self._thread = ""
+        self._last_said = ""
+        self._begun: set[str] = set()  # the items whose calls have been reported
 
     @classmethod
     def measures_cost(cls, model: str | None) -> bool:
@@ -47,17 +52,23 @@ class Codex(JsonAdapter):
 
     def launch(self) -> Launch:
         request = self.request
-        schema = request.prompt_file.with_suffix(".schema.json")
+        schema_file = None
         if request.schema:
-            schema.write_text(json.dumps(request.schema))
+            schema_file = str(request.prompt_file.with_suffix(".schema.json"))
+            Path(schema_file).write_text(json.dumps(request.schema))
+        sandbox = "workspace-write"
+        if request.sandboxed:  # tilldone confines it already
+            sandbox = "danger-full-access"
         flags: Flags = {
             "--json": True,
             "--skip-git-repo-check": True,
-            SANDBOX: "danger-full-access" if request.sandboxed else "workspace-write",
+            SANDBOX: sandbox,
             "--model -m": request.model,
-            "--output-schema": str(schema) if request.schema else None,
+            "--output-schema": schema_file,
         }
-        argv = ["codex", "exec", *(word for setting in SETTINGS for word in ("-c", setting))]
+        argv = ["codex", "exec"]
+        for setting in SETTINGS:
+            argv += ["-c", setting]
         for folder in (request.root, *(self.home / cache for cache in CACHES)):
             if folder != request.cwd and folder.is_dir():
                 argv += ["--add-dir", str(folder)]
@@ -66,28 +77,32 @@ class Codex(JsonAdapter):
     def translate(self, event: Event) -> Iterator[AgentEvent]:
         match event:
             case {"type": "thread.started", "thread_id": str(thread)}:
-                self._thread = thread if re.fullmatch(r"[\w-]{1,64}", thread) else ""
+                self._thread = thread
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                self._last_said, self.error = text, ""
+                self._last_said = text
+                self.error = ""
                 yield Text(text)
             case {"type": "item.started" | "item.completed" as stage, "item": dict(item)}:
-                yield from self._tool(item, completed=stage == "item.completed")
+                yield from self._tool(item, stage)
             case {"type": "turn.completed"}:
-                self.done, self.error = True, ""
+                self.done = True
+                self.error = ""
                 yield Final(self._last_said)
                 yield Spent(_usage(event["usage"]))
             case {"type": "turn.failed"}:
                 yield from self.failed(str(event["error"]["message"]))
             case {"type": "error", "message": str(text)}:  # it retries, and may yet succeed
                 self.error = text
-                if re.search(r"status 401|waiting for network", text):
+                if HOPELESS_RETRY.search(text):
                     yield from self.failed(text)
 
     def find_session(self) -> Path | None:
+        if not THREAD_ID.fullmatch(self._thread):
+            return None
         sessions = Path(self.env.get("CODEX_HOME") or self.home / ".codex") / "sessions"
-        for then in (time.time(), time.time() - 86400) if self._thread else ():
-            today = sessions / time.strftime("%Y/%m/%d", time.localtime(then))
-            if found := next(today.glob(f"rollout-*-{self._thread}.jsonl"), None):
+        for then in (time.time(), time.time() - 86400):  # it may have begun before midnight
+            day = sessions / time.strftime("%Y/%m/%d", time.localtime(then))
+            if found := next(day.glob(f"rollout-*-{self._thread}.jsonl"), None):
                 return found
         return None
 
@@ -110,7 +125,10 @@ class Codex(JsonAdapter):
             if int(delay) > LONG_WAIT:
                 said = f"Codex was told to wait {int(delay) + 1} s"
                 until = time.time() + int(delay) + 1
-                yield Fault("limit", said, until) if b"=429" in cause else Fault("outage", said)
+                if b"=429" in cause:
+                    yield Fault("limit", said, until)
+                else:
+                    yield Fault("outage", said)
 
     def finish(self, exit_code: int, stderr: str) -> Iterable[AgentEvent]:
         yield from super().finish(exit_code, stderr)
@@ -121,29 +139,38 @@ class Codex(JsonAdapter):
         elif exit_code == 0 and self._last_said and not self.done:
             yield Final(self._last_said)
 
-    def _tool(self, item: Event, completed: bool) -> Iterator[AgentEvent]:
+    def _tool(self, item: Event, stage: str) -> Iterator[AgentEvent]:
+        """Report an item's calls when it is first seen, and their results when it completes."""
         key = str(item.get("id"))
-        match item:
-            case {"type": "command_execution", "command": str(command)}:
-                calls = [ToolCall(key, "shell", _unwrapped(command))]
-            case {"type": "file_change", "changes": list(changes)}:
-                calls = [
-                    ToolCall(f"{key}.{n}", "edit", str(c["path"])) for n, c in enumerate(changes)
-                ]
-            case {"type": "mcp_tool_call" | "web_search" as kind}:
-                calls = [ToolCall(key, "other", str(item.get("tool") or kind))]
-            case _:
-                return
+        calls = _calls_in(item, key)
+        if calls is None:
+            return
         self.error = ""
         if key not in self._begun:
             self._begun.add(key)
             yield from calls
-        if completed:
+        if stage == "item.completed":
             self._begun.remove(key)
             failed = bool(item.get("exit_code")) or item.get("status") in ("failed", "declined")
             if item.get("status") == "declined":
                 self.refused = calls[0].target
-            yield from (tool_result(c.id, item.get("aggregated_output"), failed) for c in calls)
+            for call in calls:
+                yield tool_result(call.id, item.get("aggregated_output"), failed)
+
+
+def _calls_in(item: Event, key: str) -> list[ToolCall] | None:
+    """None for an item that is no use of a tool. A patch is one call for each file."""
+    match item:
+        case {"type": "command_execution", "command": str(command)}:
+            return [ToolCall(key, "shell", _without_shell(command))]
+        case {"type": "file_change", "changes": list(changes)}:
+            return [
+                ToolCall(f"{key}.{number}", "edit", str(change["path"]))
+                for number, change in enumerate(changes)
+            ]
+        case {"type": "mcp_tool_call" | "web_search" as kind}:
+            return [ToolCall(key, "other", str(item.get("tool") or kind))]
+    return None
 
 
 def _usage(figures: Event) -> Usage:
@@ -157,11 +184,15 @@ def _usage(figures: Event) -> Usage:
     )
 
 
-def _unwrapped(command: str) -> str:
+def _without_shell(command: str) -> str:
     """The command that the model gave, without the `bash -lc` around it."""
+    if len(command) >= 10_000:  # too slow to split
+        return command
     try:
-        words = shlex.split(command) if len(command) < 10_000 else []
+        words = shlex.split(command)
     except ValueError:
         return command
-    wrapped = len(words) == 3 and words[0].endswith("sh") and words[1] in ("-lc", "-c")
-    return words[2] if wrapped else command
+    match words:
+        case [shell, "-lc" | "-c", inner] if shell.endswith("sh"):
+            return inner
+    return command

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 from tilldone.agents.adapter import Flags, Launch
-from tilldone.agents.jsonl import Event, JsonAdapter, Kinds, tool_call, tool_result, usage_of
+from tilldone.agents.jsonl import JsonAdapter, Kinds, tool_call, tool_result, usage_of
+from tilldone.agents.lines import Event
 from tilldone.rules.stream import AgentEvent, Spent
 
 KINDS: Kinds = {"read": "read", "write": "edit", "edit": "edit", "delete": "edit", "shell": "shell"}
 KEYS = ("inputTokens", "cacheWriteTokens", "outputTokens", "cacheReadTokens")
+OUTPUT_KEYS = ("content", "stdout", "stderr", "error")
 
 
 class Cursor(JsonAdapter):
@@ -46,15 +48,21 @@ class Cursor(JsonAdapter):
     def _tool(self, event: Event, tools: Event) -> Iterator[AgentEvent]:
         """The tool is named by a key, such as `readToolCall`."""
         key = next((key for key in tools if key.endswith("ToolCall") or key == "function"), "")
-        name, tool, call = key.removesuffix("ToolCall"), tools[key], event.get("call_id")
+        name = key.removesuffix("ToolCall")
+        tool = tools[key]
+        call = event.get("call_id")
         if event.get("subtype") == "started":
             yield from self.said.aside()
             yield tool_call(call, name, tool.get("args") or {}, KINDS)
-            return
-        outcome, detail = next(iter((tool["result"] or {"success": {}}).items()))
-        texts = (detail.get(part) for part in ("content", "stdout", "stderr", "error"))
+        else:
+            yield from self._tool_result(call, name, tool["result"] or {"success": {}})
+
+    def _tool_result(self, call: object, name: str, result: Event) -> Iterator[AgentEvent]:
+        """The result's one key names the outcome, such as `success` or `rejected`."""
+        outcome, detail = next(iter(result.items()))
+        output = "".join(str(detail.get(part) or "") for part in OUTPUT_KEYS)
         failed = outcome != "success" or bool(detail.get("exitCode"))
-        yield tool_result(call, "".join(map(str, filter(None, texts))), failed)
+        yield tool_result(call, output, failed)
         if outcome in ("rejected", "permissionDenied") and KINDS.get(name) != "read":
             self.refused = name
 

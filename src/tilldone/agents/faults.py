@@ -4,12 +4,14 @@ import contextlib
 import re
 import time
 from datetime import datetime, timedelta
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 from tilldone.rules.stream import Fault
 
 TEXT_LIMIT = 4000
 LONG_WAIT = 30  # seconds; an agent that would wait longer is ended, and the loop waits instead
+# The patterns below are the wordings of the agents and their providers. Case is ignored.
 STATUS = r"\b(?:status|code|error|rejected|http)\W{1,4}([45]\d\d)\b"
 CREDIT = r"credit balance|billing_error|insufficient.(quota|credit|funds)|^quota exceeded\."
 LOGIN = (
@@ -37,34 +39,60 @@ CLOCK = re.compile(
 )
 # "try again in 2 days 3 hours", "retry after 1.5s"
 SPAN = r"(?:try again|retry|resets?) (?:in|after) ((?:[\d.]{1,20} ?[a-z]{1,12}[, ]*){1,5})"
+SPAN_PART = r"(\d+(?:\.\d+)?) ?(ms|[dhms])"
 EPOCH = r"\|(\d{10})\b"  # "usage limit reached|1767225600"
 SECONDS = {"ms": 0.001, "d": 86400, "h": 3600, "m": 60, "s": 1}
 
+Cause = Literal["credit", "limit", "outage", "login", "overflow", "model", "argument"]
+
 
 def classify(text: str, status: int | None, login: str) -> Fault | None:
+    """The fault that an error's text and HTTP status describe. `login` says how to log in."""
     text = " ".join(text[:TEXT_LIMIT].split())
     said = text[:300].rstrip(".")
-    if not status and (found := re.search(STATUS, text, re.IGNORECASE)):
-        status = int(found[1])
+    cause = _cause(text, status or _status_in(text))
+    remedies = {
+        "credit": "Add credit to the account, or choose another --agent",
+        "login": login,
+        "model": "Choose another --model",
+        "argument": "Correct --agent-arg, or update the agent",
+    }
+    match cause:
+        case None:
+            return None
+        case "limit":
+            return Fault("limit", said, reset_time(text, time.time()))
+        case "outage" | "overflow":
+            return Fault(cause, said)
+    return Fault("fatal", f"{said}. {remedies[cause]}.")
 
-    def has(pattern: str) -> bool:
-        return bool(re.search(pattern, text, re.IGNORECASE))
 
-    if status == 402 or has(CREDIT):
-        return Fault("fatal", f"{said}. Add credit to the account, or choose another --agent.")
-    if status == 429 or (status != 401 and has(LIMIT)):
-        return Fault("limit", said, reset_time(text, time.time()))
-    if status and status >= 500:
-        return Fault("outage", said)
-    if status in (401, 403) or has(LOGIN):
-        return Fault("fatal", f"{said}. {login}.")
-    if status == 413 or has(OVERFLOW):
-        return Fault("overflow", said)
-    if status == 404 or has(MODEL):
-        return Fault("fatal", f"{said}. Choose another --model.")
-    if has(ARGUMENT):
-        return Fault("fatal", f"{said}. Correct --agent-arg, or update the agent.")
-    return Fault("outage", said) if status == 408 or (not status and has(OUTAGE)) else None
+def _status_in(text: str) -> int | None:
+    if found := re.search(STATUS, text, re.IGNORECASE):
+        return int(found[1])
+    return None
+
+
+def _cause(text: str, status: int | None) -> Cause | None:
+    """The first cause that fits. The order matters: "quota" is also in errors about credit."""
+
+    def says(pattern: str) -> bool:
+        return re.search(pattern, text, re.IGNORECASE) is not None
+
+    evidence: list[tuple[Cause, bool, bool]] = [  # by the status, and by the words
+        ("credit", status == 402, says(CREDIT)),
+        ("limit", status == 429, status != 401 and says(LIMIT)),
+        ("outage", status is not None and status >= 500, False),
+        ("login", status in (401, 403), says(LOGIN)),
+        ("overflow", status == 413, says(OVERFLOW)),
+        ("model", status == 404, says(MODEL)),
+        ("argument", False, says(ARGUMENT)),
+        ("outage", status == 408, status is None and says(OUTAGE)),
+    ]
+    for cause, by_status, by_words in evidence:
+        if by_status or by_words:
+            return cause
+    return None
 
 
 def reset_time(text: str, now: float) -> float | None:
@@ -72,23 +100,42 @@ def reset_time(text: str, now: float) -> float | None:
     if found := re.search(EPOCH, text):
         return float(found[1])
     if found := re.search(SPAN, text, re.IGNORECASE):
-        parts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|[dhms])", found[1].lower())
-        return now + sum(float(n) * SECONDS[unit] for n, unit in parts) if parts else None
+        parts = re.findall(SPAN_PART, found[1].lower())
+        if not parts:
+            return None
+        return now + sum(float(number) * SECONDS[unit] for number, unit in parts)
     if found := CLOCK.search(text):
         with contextlib.suppress(ValueError, LookupError, OSError, OverflowError):
             return _next_time(found, now)
     return None
 
 
-def _next_time(found: re.Match[str], now: float) -> float:
-    here = datetime.fromtimestamp(now, ZoneInfo(found["zone"]) if found["zone"] else None)
-    hour = int(found["hour"])
-    if found["half"]:
-        hour = hour % 12 + 12 * (found["half"].lower() == "pm")
-    then = here.replace(hour=hour, minute=int(found["minute"] or 0), second=0, microsecond=0)
-    if not found["month"]:
+def _next_time(clock: re.Match[str], now: float) -> float:
+    """The next moment that fits a match of CLOCK."""
+    zone = None
+    if clock["zone"]:
+        zone = ZoneInfo(clock["zone"])
+    here = datetime.fromtimestamp(now, zone)
+    minute = int(clock["minute"] or 0)
+    then = here.replace(hour=_hour_of_day(clock), minute=minute, second=0, microsecond=0)
+    if not clock["month"]:
         # A time that has only just passed is a rounded one, not tomorrow's.
-        return (then + timedelta(days=then < here - timedelta(minutes=5))).timestamp()
-    month = MONTHS.split("|").index(found["month"].lower()) + 1
-    year = int(found["year"] or here.year + (month < here.month - 1))
-    return then.replace(year=year, month=month, day=int(found["day"])).timestamp()
+        if then < here - timedelta(minutes=5):
+            then += timedelta(days=1)
+        return then.timestamp()
+    month = MONTHS.split("|").index(clock["month"].lower()) + 1
+    year = here.year
+    if clock["year"]:
+        year = int(clock["year"])
+    elif month < here.month - 1:
+        year += 1
+    return then.replace(year=year, month=month, day=int(clock["day"])).timestamp()
+
+
+def _hour_of_day(clock: re.Match[str]) -> int:
+    hour = int(clock["hour"])
+    if not clock["half"]:
+        return hour
+    if clock["half"].lower() == "pm":
+        return hour % 12 + 12
+    return hour % 12

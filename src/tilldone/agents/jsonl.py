@@ -3,66 +3,19 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal
-
-import msgspec
+from typing import Literal
 
 from tilldone.agents.adapter import MESSAGE_LIMIT, Adapter, Request
 from tilldone.agents.faults import classify
+from tilldone.agents.lines import MALFORMED, Event, Lines
 from tilldone.agents.tail import Tail
 from tilldone.rules.stream import AgentEvent, Fault, Final, Text, ToolCall, ToolResult, change_of
 from tilldone.rules.usage import Usage
 
-LINE_LIMIT = 4 * 2**20
-# What reading an event of an unforeseen shape can raise.
-MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
-
-Event = dict[str, Any]
 Kinds = dict[str, Literal["read", "edit", "shell", "other"]]  # by the name of a tool
 
-
-class Lines:
-    """Cuts a stream into JSON objects. Of a line over the limit, only the end is kept."""
-
-    def __init__(self) -> None:
-        self._rest = bytearray()
-        self._cut = False
-
-    def feed(self, chunk: bytes) -> Iterator[Event]:
-        first, newline, others = chunk.partition(b"\n")
-        self._rest += first
-        if len(self._rest) > LINE_LIMIT:
-            del self._rest[: -LINE_LIMIT // 4]
-            self._cut = True
-        if newline:
-            line = _last_object(self._rest) if self._cut else self._rest
-            whole, _, rest = others.rpartition(b"\n")
-            self._rest, self._cut = bytearray(rest), False
-            lines = whole.split(b"\n") if b"{" in whole else []
-            yield from filter(None, map(_decode, [bytes(line), *lines]))
-
-
-def _decode(line: bytes | bytearray) -> Event | None:
-    if line.lstrip().startswith(b"{"):
-        try:
-            return msgspec.json.decode(line, type=Event)
-        except MALFORMED:
-            import json  # JavaScript writes half of a surrogate pair, which msgspec refuses
-
-            with contextlib.suppress(*MALFORMED):
-                mended = json.dumps(json.loads(line.decode(errors="replace")), ensure_ascii=False)
-                return msgspec.json.decode(mended.encode(errors="replace"), type=Event)
-    return None
-
-
-def _last_object(line: bytearray) -> bytearray:
-    """An event that follows a flood with no line break between them."""
-    start = len(line)
-    for _ in range(8):
-        start = max(line.rfind(b'{"type"', 0, start), 0)
-        if _decode(line[start:]):
-            return line[start:]
-    return bytearray()
+# The keys of a tool's input that may name what it works on, in order of preference.
+TARGET_KEYS = ("command", "file_path", "filePath", "notebook_path", "path")
 
 
 class Said:
@@ -73,28 +26,38 @@ class Said:
         self._heard = False
 
     def add(self, text: str) -> None:
-        self._text, self._heard = (self._text + text)[-MESSAGE_LIMIT:], True
+        self._text = (self._text + text)[-MESSAGE_LIMIT:]
+        self._heard = True
 
     def aside(self) -> Iterator[AgentEvent]:
-        text, self._text = self._text.strip(), ""
+        """Give what was said so far as a remark on the way, and start afresh."""
+        text = self._text.strip()
+        self._text = ""
         if text:
             yield Text(text)
 
     def final(self, otherwise: str = "") -> Iterator[AgentEvent]:
-        text = self._text.strip() if self._heard else otherwise
+        """Give the final message, which is `otherwise` if the agent never said anything."""
+        text = otherwise
+        if self._heard:
+            text = self._text.strip()
         yield from self.aside()
         yield Final(text)
 
 
 class JsonAdapter(Adapter):
+    """A subclass translates events. One that it cannot read is skipped."""
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self.said = Said()
         self._lines = Lines()
         self._streamed = False
-        self._session, self._session_lines = Tail(), Lines()
+        self._session = Tail()
+        self._session_lines = Lines()
 
     def translate(self, event: Event) -> Iterator[AgentEvent]:
+        """The common events for one event on stdout."""
         raise NotImplementedError
 
     def read(self, chunk: bytes) -> Iterable[AgentEvent]:
@@ -108,6 +71,7 @@ class JsonAdapter(Adapter):
         return None
 
     def translate_session(self, event: Event) -> Iterator[AgentEvent]:
+        """The common events for one line of the session file."""
         raise NotImplementedError
 
     def poll(self) -> Iterable[AgentEvent]:
@@ -135,27 +99,41 @@ class JsonAdapter(Adapter):
 
 
 def count(figures: Event, key: str) -> int:
+    """The number under the key, or 0 if it is missing or absurd."""
     value = figures.get(key)
-    return int(value) if isinstance(value, int | float) and 0 < value < 1e15 else 0
+    if isinstance(value, int | float) and 0 < value < 1e15:
+        return int(value)
+    return 0
 
 
 def usage_of(figures: Event, keys: tuple[str, str, str, str]) -> Usage:
+    """`keys` are the agent's names for input, cache write, output and cache read."""
     given, written, made, read = (count(figures, key) for key in keys)
     return Usage(input=given, cache_write=written, output=made, cache_read=read)
 
 
 def dollars(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) and 0 <= value < 1e15 else None
+    """The value as a cost, or None if it is missing or absurd."""
+    if isinstance(value, int | float) and 0 <= value < 1e15:
+        return float(value)
+    return None
 
 
 def tool_call(call: object, name: str, given: Event, kinds: Kinds) -> ToolCall:
-    keys = ("command", "file_path", "filePath", "notebook_path", "path") if name in kinds else ()
-    target = next(filter(None, map(given.get, keys)), name)
-    kind = kinds.get(name, "other")
-    return ToolCall(str(call), kind, str(target), change_of(given) if kind == "edit" else "")
+    """The event for a call of the tool `name` with the input `given`."""
+    if name not in kinds:
+        return ToolCall(str(call), "other", str(name))
+    target = next(filter(None, map(given.get, TARGET_KEYS)), name)
+    change = ""
+    if kinds[name] == "edit":
+        change = change_of(given)
+    return ToolCall(str(call), kinds[name], str(target), change)
 
 
 def tool_result(call: object, output: object, failed: bool) -> ToolResult:
-    text = (output if isinstance(output, str) else str(output or "")).encode()
-    end = text[-2048:].decode(errors="ignore") if failed else ""
-    return ToolResult(str(call), failed, len(text), end)
+    """The event for a call's result. Only of a failure is any text kept."""
+    data = str(output or "").encode()
+    end = ""
+    if failed:
+        end = data[-2048:].decode(errors="ignore")
+    return ToolResult(str(call), failed, len(data), end)

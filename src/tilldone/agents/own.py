@@ -28,6 +28,7 @@ class Agent(Protocol):
 
 
 def adapter_of(agent: Agent) -> type[Adapter]:
+    """Wrap the user's agent so that the loop can run it like any other."""
     from tilldone.agents.command import Command
 
     class Own(Command):
@@ -44,6 +45,8 @@ def adapter_of(agent: Agent) -> type[Adapter]:
                 if exit_code == 0:
                     raise
                 reply = Reply("")  # a crash leaves output that no reader expects
-            return Spent(reply.usage) if reply.usage else self.estimate(), Final(reply.message)
+            if reply.usage:
+                return Spent(reply.usage), Final(reply.message)
+            return self.estimate(), Final(reply.message)
 
     return Own

@@ -22,7 +22,7 @@ def rates(model: str | None) -> tuple[float, ...] | None:
         genai_prices.Usage(output_tokens=SAMPLE),
         genai_prices.Usage(input_tokens=SAMPLE, cache_read_tokens=SAMPLE),
     )
-    name = model.rpartition("/")[2].partition("[")[0]
+    name = model.rpartition("/")[2].partition("[")[0]  # as in "provider/name[1m]"
     for known in filter(None, (name, _newest_relative(name))):
         with contextlib.suppress(LookupError, ValueError):
             prices = [genai_prices.calc_price(sample, known).total_price for sample in samples]
@@ -34,16 +34,26 @@ def _newest_relative(name: str) -> str | None:
     """Models come out faster than price lists: claude-opus-9 costs what the last opus did."""
     from genai_prices.data import providers
 
-    def family(model: str) -> list[str]:
-        return re.findall(r"[a-z]+", model)
-
     makers = [maker for maker in providers if maker.id in ("anthropic", "openai", "google")]
     names = [known.id for maker in makers for known in maker.models]
-    relatives = [known for known in names if family(known) == family(name)]
-    return max(relatives, key=lambda known: [*map(int, re.findall(r"\d+", known))], default=None)
+    relatives = [known for known in names if _family(known) == _family(name)]
+    return max(relatives, key=_version, default=None)
+
+
+def _family(model: str) -> list[str]:
+    return re.findall(r"[a-z]+", model)
+
+
+def _version(model: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", model)]
 
 
 def price(usage: Usage, model: str | None) -> float | None:
+    """The usage's cost in dollars. None if nothing was used, or the model has no price."""
     counts = (usage.input, usage.cache_write, usage.output, usage.cache_read)
-    found = rates(model) if any(counts) else None
-    return sum(n * rate for n, rate in zip(counts, found, strict=True)) if found else None
+    if not any(counts):
+        return None
+    per_token = rates(model)
+    if per_token is None:
+        return None
+    return sum(tokens * rate for tokens, rate in zip(counts, per_token, strict=True))

@@ -36,11 +36,15 @@ class AgentResult(Struct, frozen=True):
 def run_agent(
     adapter: Adapter, workdir: Workdir, transcript: Path, timeout: float, watch: Watch
 ) -> AgentResult:
-    """`watch` gets the new events every tick and after the end. True ends the process."""
+    """Run the agent to its end, with its stdout going to `transcript`.
+
+    `watch` gets the new events every tick and after the end. It returns True to end the process.
+    """
     request = adapter.request
     errors = transcript.with_suffix(".err")
     errors.unlink(missing_ok=True)  # an earlier attempt's
-    adapter.env, adapter.stderr = workdir.env, Tail(errors)
+    adapter.env = workdir.env
+    adapter.stderr = Tail(errors)
     launch = adapter.launch()
     follower = _Follower(adapter, transcript, watch)
     ended = workdir.run(
@@ -65,24 +69,38 @@ def run_agent(
 
 
 class _Follower:
+    """Reads the transcript as it grows, and keeps what the result needs of it."""
+
     def __init__(self, adapter: Adapter, transcript: Path, watch: Watch) -> None:
-        self.adapter, self.transcript, self.watch = adapter, transcript, watch
+        self.adapter = adapter
+        self.transcript = transcript
+        self.watch = watch
         self.meter = Meter(adapter)
         self.started = time.time()
         self.message = ""
         self.fault: Fault | None = None
         self.done_since: float | None = None
         self.acting: set[str] = set()  # the edits and commands that are under way
-        self.acted = False
+        self.acted = False  # one of them has succeeded
 
     def tick(self) -> bool:
+        """Pass on what is new, and say whether the process should be ended."""
         stop = self.watch(self._note([*self._read(), *self.adapter.poll()]))
-        now = time.monotonic()
-        self.done_since = (self.done_since or now) if self.adapter.done else None
-        lingers = self.done_since is not None and now - self.done_since >= self.adapter.grace
+        lingers = self._lingers()
         return stop or lingers or self.fault is not None
 
+    def _lingers(self) -> bool:
+        """Whether the process has outlived its final result by more than its grace."""
+        if not self.adapter.done:
+            self.done_since = None
+            return False
+        now = time.monotonic()
+        if self.done_since is None:
+            self.done_since = now
+        return now - self.done_since >= self.adapter.grace
+
     def catch_up(self, tick: Callable[[], None]) -> None:
+        """Read what the ended process left. If that takes too long, skip to its last bytes."""
         deadline = time.monotonic() + CATCH_UP_SECONDS
         while (behind := _size(self.transcript) - self.adapter.size) > CHUNK:
             if time.monotonic() > deadline:
@@ -91,16 +109,21 @@ class _Follower:
             self.watch(self._note(self._read()))
 
     def close(self, ended: Exit) -> AgentResult:
+        """Pass on the last events, and sum up."""
         adapter = self.adapter
         stderr = Tail(adapter.stderr.path).read(8192).decode(errors="replace")
         events = self._note([*self._read(), *adapter.poll(), *adapter.finish(ended.code, stderr)])
-        normal = ended.code == 0 and not (ended.timed_out or ended.stopped or adapter.error)
         if not self.fault and (reason := self._could_not_work(ended, stderr)):
             events += self._note([Fault("fatal", reason)])
         self.watch([*events, *self.meter.close()])
-        finished = (normal or adapter.done) and not self.fault
-        error = "" if finished else (adapter.error or stderr).strip()[-1000:]
+        finished = not self.fault and (adapter.done or self._ended_normally(ended))
+        error = ""
+        if not finished:
+            error = (adapter.error or stderr).strip()[-1000:]
         return AgentResult(ended, self.message, self.meter.usage, self.fault, finished, error)
+
+    def _ended_normally(self, ended: Exit) -> bool:
+        return ended.code == 0 and not (ended.timed_out or ended.stopped or self.adapter.error)
 
     def _read(self) -> list[AgentEvent]:
         events: list[AgentEvent] = []
@@ -108,7 +131,8 @@ class _Follower:
         with contextlib.suppress(FileNotFoundError), self.transcript.open("rb") as file:
             file.seek(self.adapter.size)
             for _ in range(256):  # which bounds the text that the events hold
-                if not (chunk := file.read(CHUNK)):
+                chunk = file.read(CHUNK)
+                if not chunk:
                     break
                 events += self.adapter.feed(chunk)
                 if time.monotonic() > deadline:
@@ -116,6 +140,7 @@ class _Follower:
         return events
 
     def _note(self, events: Sequence[AgentEvent]) -> list[AgentEvent]:
+        """Keep what the result needs, and return the events with the meter's figures."""
         measured = list(self.meter.measure(events))
         for event in measured:
             match event:
@@ -132,17 +157,23 @@ class _Follower:
         return measured
 
     def _could_not_work(self, ended: Exit, stderr: str) -> str:
-        adapter, request = self.adapter, self.adapter.request
+        """Why another try would be useless, with the remedy. Empty if it might help."""
+        adapter = self.adapter
         if not adapter.done and ended.code in (126, 127):
             said = stderr.strip().rpartition("\n")[2][-300:] or f"exit status {ended.code}"
             return f"The agent is not installed, or cannot be run ({said}). {adapter.install}"
-        idle = adapter.refused and request.role == "worker" and ended.code == 0 and not self.acted
-        if idle and not any(changed > self.started for changed in _change_times(request.root)):
+        if ended.code == 0 and self._was_denied_and_idle():
             return (
                 f"The agent was denied its tools and did nothing ({adapter.refused[:200]}). "
                 "Allow edits and commands in its own settings, or with --agent-arg."
             )
         return ""
+
+    def _was_denied_and_idle(self) -> bool:
+        request = self.adapter.request
+        if not self.adapter.refused or request.role != "worker" or self.acted:
+            return False
+        return not any(changed > self.started for changed in _change_times(request.root))
 
 
 def _change_times(root: Path) -> Iterable[float]:
@@ -154,4 +185,6 @@ def _change_times(root: Path) -> Iterable[float]:
 
 
 def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
+    if not path.exists():
+        return 0
+    return path.stat().st_size

@@ -21,4 +21,5 @@ def adapter_for(name: str) -> type[Adapter]:
 
 
 def installed() -> list[str]:
+    """The agents whose program is on PATH, in order of preference."""
     return [name for name in NAMES if any(map(shutil.which, adapter_for(name).programs))]

@@ -1,6 +1,7 @@
 """Follow a file that an agent writes beside its stream: its session, or its stderr."""
 
 import contextlib
+import os
 from pathlib import Path
 
 READ_LIMIT = 2 * 2**20
@@ -15,7 +16,8 @@ class Tail:
         """The bytes that are new; of more than `limit`, the last."""
         if self.path:
             with contextlib.suppress(OSError), self.path.open("rb") as file:
-                file.seek(max(self._position, file.seek(0, 2) - limit))
+                size = file.seek(0, os.SEEK_END)
+                file.seek(max(self._position, size - limit))
                 data = file.read(limit)
                 self._position = file.tell()
                 return data

@@ -10,12 +10,14 @@ from tilldone.rules.stream import AgentEvent
 
 
 def replay(name: str, transcript: Path) -> Iterator[AgentEvent]:
-    """The output of an agent that is not in the registry is read as plain text."""
+    """The transcript's events. That of an agent outside the registry is read as plain text."""
     if not transcript.is_file():
         return
     here = transcript.parent
     request = Request(role="worker", prompt="", prompt_file=transcript, root=here, cwd=here)
-    adapter = adapter_for(name if name in NAMES else "command")(request)
+    if name not in NAMES:
+        name = "command"
+    adapter = adapter_for(name)(request)
     with transcript.open("rb") as file:
         # By the line, since plain text shows only the end of each piece.
         for piece in iter(functools.partial(file.readline, 4096), b""):

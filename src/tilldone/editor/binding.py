@@ -8,7 +8,11 @@ SEEN = "chat.jsonl"  # in the run's folder, for as long as a chat has the run
 
 
 class Binding:
-    """It lies in the git folder, where no `git clean` reaches it and no commit takes it."""
+    """Ties a run to the conversation that does its work.
+
+    It is stored in the git folder, where no `git clean` reaches it and no commit takes it.
+    It is a plain class because importing `dataclasses` would slow every hook.
+    """
 
     editor: str
     conversation: str
@@ -24,10 +28,12 @@ class Binding:
         vars(self).update(facts)
 
     def note(self, fact: dict[str, object]) -> None:
+        """Add to what is known of this turn."""
         append(self.seen, json.dumps(fact) + "\n")
 
 
 def binding_in(folder: str) -> Binding | None:
+    """The binding of the checkout around the folder. None if it has none that can be read."""
     try:
         with open(path_for(folder), "rb") as file:
             return Binding(**json.loads(file.read(65536)))
@@ -36,19 +42,26 @@ def binding_in(folder: str) -> Binding | None:
 
 
 def unbind(folder: str, bound: Binding | None) -> None:
-    """Unless another chat has taken the loop since."""
-    if bound and (now := binding_in(folder)) and vars(now) == vars(bound):
-        for path in filter(os.path.exists, (path_for(folder), bound.seen)):
+    """Remove the binding and its notes, unless another chat has taken the loop since."""
+    if bound is None:
+        return
+    current = binding_in(folder)
+    if current is None or vars(current) != vars(bound):
+        return
+    for path in (path_for(folder), bound.seen):
+        if os.path.exists(path):
             os.unlink(path)
 
 
 def path_for(folder: str) -> str:
-    """Found without git, which would cost more than the rest of a hook."""
+    """Where the binding is stored. Running git would cost more than the rest of a hook."""
     folder = os.path.realpath(folder)
-    while not os.path.exists(dot_git := os.path.join(folder, ".git")):
+    dot_git = os.path.join(folder, ".git")
+    while not os.path.exists(dot_git):
         if folder == os.path.dirname(folder):
             raise FileNotFoundError(dot_git)
         folder = os.path.dirname(folder)
+        dot_git = os.path.join(folder, ".git")
     if os.path.isfile(dot_git):  # a linked worktree or a submodule
         with open(dot_git, "rb") as file:
             named = os.fsdecode(file.read(4096)).removeprefix("gitdir:").strip()
@@ -57,7 +70,7 @@ def path_for(folder: str) -> str:
 
 
 def append(path: str, text: str) -> None:
-    """One write, since hooks run side by side. A file that is gone is not made again."""
+    """Append in one write, as hooks run side by side. A file that is gone is not made again."""
     try:
         file = os.open(path, os.O_WRONLY | os.O_APPEND)
     except OSError:

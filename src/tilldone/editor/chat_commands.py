@@ -1,4 +1,7 @@
-"""Whether a chat message asks for something of the loop. Talk about the loop does not."""
+"""Read a command to start, continue or stop the loop from a chat message.
+
+Talk about the loop is no command.
+"""
 
 import re
 
@@ -6,7 +9,7 @@ OURS = "[tilldone]"  # Cursor submits our follow-ups as if the user had typed th
 MOST_SCANNED = 100_000  # characters, from the end, for a request that comes last
 
 # The courtesies that may come before a request.
-_LEAD = (
+_COURTESIES = (
     r"(?:(?:please|ok|okay|yes|no|now|then|and|so|hi|hey|just|let['’]?s|go ahead and"
     r"|(?:can|could|would|will) you|i(?: want| need|['’]d like)(?: you)? to)[,!.]?\s{1,9}){0,4}"
 )
@@ -19,15 +22,16 @@ _VERB = "|".join(f"(?P<{action}>{words})" for action, words in _VERBS.items())
 # "Start a Ralph loop", then either a word that leads to what it is for, or the sentence is `over`.
 _REQUEST = re.compile(
     r"(?P<mention>@\S{1,500}\s{1,9})?"
-    rf"{_LEAD}(?:{_VERB})\s{{1,9}}(?:(?:a|the|this|that|my|our)\s{{1,9}})?(?:new )?"
+    rf"{_COURTESIES}(?:{_VERB})\s{{1,9}}(?:(?:a|the|this|that|my|our)\s{{1,9}})?(?:new )?"
     r"(?:ralph(?:[ -]wiggum)?(?:[\s-]{1,9}loop)?|tilldone loop)"
     r"(?:,? (?:please|now|here|again)){0,3}"
     r"(?:\s{1,9}(?:on|for|to|with|using|from|until)\b:?|\s{0,9}[:,—]|\s{1,9}[-–]\s"
     r"|(?P<over> {0,9}(?:[.!?]{1,3}(?!\S)|\r?\n|\Z)| (?=and |in )))",
     re.I,
 )
+# "Stop", or "Please cancel it": enough in a chat that is in a loop.
 _BARE_STOP = re.compile(
-    rf"{_LEAD}(?:stop|cancel|abort)(?: (?:it|that|looping|working|th(?:e|is) loop))?"
+    rf"{_COURTESIES}(?:stop|cancel|abort)(?: (?:it|that|looping|working|th(?:e|is) loop))?"
     r"(?:,? (?:please|now|here)){0,2}(?:[.!,;](?!\w)|\r?\n|\Z)",
     re.I,
 )
@@ -45,7 +49,7 @@ _FILE = re.compile(
     r"(?:[.!?,;]?(?!\S))(?! to )",
     re.I,
 )
-
+# A goal or a path that is quoted as a whole.
 _QUOTED = re.compile(r"""@?[`"']([^`"']*+)[`"']\.?""")
 
 
@@ -56,30 +60,53 @@ class ChatCommand:
         self.otherwise = otherwise  # the rest of the message: the goal, where there is no task file
 
 
-def wish_in(prompt: str, *, in_loop: bool = False) -> ChatCommand | None:
-    """A request counts at the start of the message, or as its last sentence."""
+def command_in(prompt: str, *, in_loop: bool = False) -> ChatCommand | None:
+    """The command at the start of the message, or in its last sentence."""
     text = prompt.strip()
     if text.startswith(OURS):
         return None
     if in_loop and _BARE_STOP.match(text):
         return ChatCommand("stop")
-    ends = [end.end() for end in _SENTENCE_END.finditer(text, max(0, len(text) - MOST_SCANNED))]
-    for start in (0, *ends[-1:]):
-        before = text[:start]
-        quoted = any(before.count(mark) % 2 for mark in ("```", '"')) or "“" in before[-200:]
-        if not quoted and (found := _REQUEST.match(text, start)):
-            action, rest = next(filter(found.group, _VERBS)), text[found.end() :].strip()
-            if action != "start":
-                return ChatCommand(action)
-            return _start(before + (found["mention"] or ""), rest, names_it=found["over"] is None)
+    for start in (0, _last_sentence_start(text)):
+        request = _REQUEST.match(text, start)
+        if request and not _ends_inside_a_quotation(text[:start]):
+            return _command_of(request)
     return None
 
 
-def _start(before: str, rest: str, *, names_it: bool) -> ChatCommand:
-    if names_it and (this := _THIS_TASK.match(rest)):
-        rest, names_it = rest[this.end() :].strip(), bool(this["named"])
-    if not names_it or rest.lower() in ("", "please", "please."):
-        others = f"{before}{rest if not names_it else ''}".strip()
-        return ChatCommand("start", file[1] if (file := _FILE.fullmatch(others)) else None, others)
-    named = _FILE.match(rest) or _QUOTED.fullmatch(rest)
-    return ChatCommand("start", named[1] if named else rest)
+def _last_sentence_start(text: str) -> int:
+    start = 0
+    for end in _SENTENCE_END.finditer(text, max(0, len(text) - MOST_SCANNED)):
+        start = end.end()
+    return start
+
+
+def _ends_inside_a_quotation(text: str) -> bool:
+    return text.count("```") % 2 == 1 or text.count('"') % 2 == 1 or "“" in text[-200:]
+
+
+def _command_of(request: re.Match[str]) -> ChatCommand:
+    action = next(action for action in _VERBS if request[action])
+    if action != "start":
+        return ChatCommand(action)
+    before = request.string[: request.start()] + (request["mention"] or "")
+    rest = request.string[request.end() :].strip()
+    if request["over"] is not None:
+        return _start_without_a_target(before + rest)
+    if this_task := _THIS_TASK.match(rest):
+        rest = rest[this_task.end() :].strip()
+        if not this_task["named"]:
+            return _start_without_a_target(before + rest)
+    if rest.lower() in ("", "please", "please."):
+        return _start_without_a_target(before)
+    if named := _FILE.match(rest) or _QUOTED.fullmatch(rest):
+        return ChatCommand("start", named[1])
+    return ChatCommand("start", rest)
+
+
+def _start_without_a_target(other_words: str) -> ChatCommand:
+    """The request names nothing, but the rest of the message may be a file's name or a goal."""
+    other_words = other_words.strip()
+    if file := _FILE.fullmatch(other_words):
+        return ChatCommand("start", file[1], other_words)
+    return ChatCommand("start", None, other_words)

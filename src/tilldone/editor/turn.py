@@ -22,68 +22,123 @@ INTERRUPTED = "[Request interrupted by user"  # Claude Code runs no hook when th
 
 
 class ChatTurn:
+    """One turn's final message, usage and context, and whether it went in circles."""
+
     def __init__(self, binding: Binding, payload: Mapping[str, Any], state: State) -> None:
-        facts = [fact for fact, _ in _lines(binding.seen, 0)]
+        facts = [fact for fact, _ in _json_lines(binding.seen, 0)]
         calls = [fact for fact in facts if "kind" in fact]
-        said = [fact["said"] for fact in facts if "said" in fact]
         transcript = _Transcript(binding, payload, state)
-        final = payload.get("last_assistant_message")
-        self.message = final if isinstance(final, str) else said[-1] if said else transcript.final
-        self.transcript_offset, self.interrupted = transcript.offset, transcript.interrupted
+        self.message = _final_message(payload, facts, transcript.final)
+        self.transcript_offset = transcript.offset
+        self.interrupted = transcript.interrupted
 
         read = estimate_tokens(sum(call["size"] for call in calls if call["kind"] != "edit"))
         written = estimate_tokens(len(self.message))
-        self.tokens = binding.tokens + read + written
+        self.tokens = binding.tokens + read + written  # of the whole chat, estimated
         self.usage = transcript.usage or Usage(input=read, output=written, estimated=True)
-        window = (payload.get("context_window") or {}).get("context_window_size")
-        self.context = Context(
-            max(self.tokens, transcript.tokens),
-            window or transcript.window,
-            estimated=self.tokens > transcript.tokens,
-        )
-        monitor = StreamMonitor(state.settings.rotate_at, lambda edit: edit.id)
-        monitor.see([self.context, *(event for call in calls for event in _events(call))])
-        self.gutter, self.reads = monitor.gutter, tuple(monitor.reads.most_common(200))
-        monitor.gutter = ""  # which would hide a full context
-        self.full = bool(monitor.see([ToolCall("", "other", ""), ToolResult("")]))
+        self.context = _context(payload, transcript, self.tokens)
+
+        monitor = _monitor_after(calls, self.context, state.settings.rotate_at)
+        self.gutter = monitor.gutter
+        self.reads = tuple(monitor.reads.most_common(200))
+        self.full = monitor.is_full()
 
 
 class _Transcript:
-    """This turn's part. Claude Code's has the form of its stream, so its adapter reads it."""
+    """This turn's part of the editor's transcript.
+
+    Claude Code's has the form of its stream, so its adapter reads the figures.
+    """
 
     def __init__(self, binding: Binding, payload: Mapping[str, Any], state: State) -> None:
         root = Path(state.place.root)
         request = Request(role="worker", prompt="", prompt_file=root, root=root, cwd=root)
-        adapter, model = adapter_for("claude")(request), None
-        self.final, self.interrupted, self.tokens = "", False, 0
+        self._adapter = adapter_for("claude")(request)
+        self._model: str | None = None
+        self.final = ""  # the assistant's last words since the user's
+        self.interrupted = False
+        self.tokens = 0  # in the context
         self.usage: Usage | None = None
         self.offset = binding.transcript_offset
-        for entry, end in _lines(payload.get("transcript_path"), self.offset):
-            self.offset, role = end, entry.get("type") or entry.get("role")
-            if role not in ("user", "assistant") or not isinstance(entry.get("message"), dict):
-                continue
-            text, model = _text(entry["message"]), entry["message"].get("model") or model
-            self.final = (text or self.final) if role == "assistant" else ""
-            self.interrupted |= role == "user" and text.startswith(INTERRUPTED)
-            for event in adapter.feed(json.dumps(entry).encode() + b"\n"):
-                self.usage = event.usage if isinstance(event, Spent) else self.usage
-                self.tokens = event.tokens if isinstance(event, Context) else self.tokens
-        self.window = adapter.window
+        for entry, end in _json_lines(payload.get("transcript_path"), self.offset):
+            self.offset = end
+            role = entry.get("type") or entry.get("role")
+            if role in ("user", "assistant") and isinstance(entry.get("message"), dict):
+                self._read_message(role, entry["message"])
+                self._read_figures(entry)
+        self.window = self._adapter.window
         if self.usage:
-            self.usage = replace(self.usage, cost=price(self.usage, model))
+            self.usage = replace(self.usage, cost=price(self.usage, self._model))
+
+    def _read_message(self, role: str, message: Mapping[str, Any]) -> None:
+        text = _text(message)
+        self._model = message.get("model") or self._model
+        if role == "user":
+            self.final = ""
+            if text.startswith(INTERRUPTED):
+                self.interrupted = True
+        elif text:
+            self.final = text
+
+    def _read_figures(self, entry: Mapping[str, Any]) -> None:
+        for event in self._adapter.feed(json.dumps(entry).encode() + b"\n"):
+            if isinstance(event, Spent):
+                self.usage = event.usage
+            elif isinstance(event, Context):
+                self.tokens = event.tokens
 
 
 def transcript_end(payload: Mapping[str, Any]) -> int:
+    """The size of the editor's transcript, which is where the next turn will begin."""
     path = payload.get("transcript_path")
-    return os.path.getsize(path) if isinstance(path, str) and os.path.isfile(path) else 0
+    if isinstance(path, str) and os.path.isfile(path):
+        return os.path.getsize(path)
+    return 0
 
 
-def _lines(path: object, offset: int) -> Iterator[tuple[dict[str, Any], int]]:
+def _final_message(payload: Mapping[str, Any], facts: list[dict[str, Any]], otherwise: str) -> str:
+    """Claude Code sends it with its stop, and Cursor in an earlier hook."""
+    final = payload.get("last_assistant_message")
+    if isinstance(final, str):
+        return final
+    for fact in reversed(facts):
+        if "said" in fact:
+            return str(fact["said"])
+    return otherwise
+
+
+def _context(payload: Mapping[str, Any], transcript: _Transcript, estimate: int) -> Context:
+    window = (payload.get("context_window") or {}).get("context_window_size")
+    return Context(
+        max(estimate, transcript.tokens),
+        window or transcript.window,
+        estimated=estimate > transcript.tokens,
+    )
+
+
+def _monitor_after(
+    calls: list[dict[str, Any]], context: Context, rotate_at: float
+) -> StreamMonitor:
+    """A monitor that has seen the turn's tool calls."""
+    events: list[AgentEvent] = [context]
+    for call in calls:
+        # The file has changed since, so an edit's id is the checksum of what it left.
+        call_id = str(call.get("content", ""))
+        failure = call.get("failure", "")
+        events.append(ToolCall(call_id, call["kind"], call["target"]))
+        events.append(ToolResult(call_id, bool(failure), call["size"], failure))
+    monitor = StreamMonitor(rotate_at, content_of=lambda edit: edit.id)
+    monitor.see(events)
+    return monitor
+
+
+def _json_lines(path: object, offset: int) -> Iterator[tuple[dict[str, Any], int]]:
     """Each whole object of a JSON Lines file, and where it ends."""
     if not (isinstance(path, str) and os.path.isfile(path)):
         return
     with open(path, "rb") as file:
-        file.seek(offset if offset <= os.path.getsize(path) else 0)
+        if offset <= os.path.getsize(path):  # or else the file was replaced
+            file.seek(offset)
         while line := file.readline(LINE_LIMIT):
             try:
                 entry = json.loads(line)
@@ -99,10 +154,3 @@ def _text(message: Mapping[str, Any]) -> str:
         return str(content or "")
     blocks = (block for block in content if isinstance(block, dict) and "text" in block)
     return "\n".join(str(block["text"]) for block in blocks)
-
-
-def _events(call: Mapping[str, Any]) -> tuple[AgentEvent, AgentEvent]:
-    """The file has changed since, so an edit's id is the checksum of what it left."""
-    name, failure = str(call.get("content", "")), call.get("failure", "")
-    result = ToolResult(name, bool(failure), call["size"], failure)
-    return ToolCall(name, call["kind"], call["target"]), result

@@ -10,53 +10,83 @@ EXCERPT_BYTES = 2000
 LINE_CHARACTERS = 300
 GAP = "[...]"
 
-_TELLING = re.compile(
+# A line on which a test runner or a compiler reports an error.
+_ERROR_LINE = re.compile(
     r"^E {2,}|^\s*(not ok|--- FAIL|FAIL|ERROR|●|✖|×|error\b|fatal\b|panic\b)"
     r"|[a-z](Error|Exception)\b|panicked at|\berror(\[\w+\])?:|\bError\b|\bFAILED\b"
     r"|^\s*\S+\.go:\d+"
 )
-_SUGGESTIVE = re.compile(r"\b(fail|error|expected|assert|cannot|undefined|not found|missing)", re.I)
+# Second best, for output that has no such line.
+_ERROR_WORD = re.compile(r"\b(fail|error|expected|assert|cannot|undefined|not found|missing)", re.I)
+# Rules, passing tests, and stack frames inside Node and its packages.
 _CHATTER = re.compile(
     r"^[\s.=_~^⎯-]*$|^\s+at .*(node:|node_modules)|^\s*(ok \d|# Subtest|duration_ms|✓|✔|=== RUN)"
     r"|\(node:internal|(\.\.\. ok|PASSED\s+\[ *\d+%\])$"
 )
 
 # What differs from one run of the same failure to the next. Any other number is kept.
-_UNSTEADY = re.compile(
-    r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d[\d:.,]*(Z|[+-]\d\d:?\d\d)?|\b\d\d?:\d\d:\d\d([.,]\d+)?"
-    r"|(?:(?<![\w.])|(?<=\\t))(\d+m ?)?\d+(\.\d+)? ?(ns|[µu]s|ms|s|secs?|seconds?)\b"
-    r"|\b0x[0-9a-f]{6,}|\+0x[0-9a-f]+|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
-    r"|(?<![\w.])(/private)?(/tmp|/var/tmp|/var/folders|/dev/shm)/[^\s'\":,)]*"
-    r"|\b(line|pid|process|goroutine|port|seed)[ =:]+\d+|\bid='\d+'|(?<=' )\(\d+\)(?= panicked)"
-    r"|(?<=localhost):\d+|(?<=127\.0\.0\.1):\d+|(?<=[a-z])-[0-9a-f]{16}\b|\(node:\d+\)"
-    r"|\b(duration_ms|Elapsed)\W+[\d.]+|^[\s>]{0,12}\d+ *\|",
-    re.I,
+_UNSTEADY_PARTS = (
+    r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d[\d:.,]*(Z|[+-]\d\d:?\d\d)?",  # a date with its time
+    r"\b\d\d?:\d\d:\d\d([.,]\d+)?",  # a time of day
+    r"(?:(?<![\w.])|(?<=\\t))(\d+m ?)?\d+(\.\d+)? ?(ns|[µu]s|ms|s|secs?|seconds?)\b",  # a duration
+    r"\b0x[0-9a-f]{6,}|\+0x[0-9a-f]+",  # an address or an offset
+    r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",  # a UUID
+    r"(?<![\w.])(/private)?(/tmp|/var/tmp|/var/folders|/dev/shm)/[^\s'\":,)]*",  # a temporary path
+    r"\b(line|pid|process|goroutine|port|seed)[ =:]+\d+",
+    r"\bid='\d+'",  # a Python mock
+    r"(?<=' )\(\d+\)(?= panicked)",  # a Rust thread
+    r"(?<=localhost):\d+|(?<=127\.0\.0\.1):\d+",  # a port
+    r"(?<=[a-z])-[0-9a-f]{16}\b",  # Cargo's hash in the name of a test program
+    r"\(node:\d+\)",  # Node's process
+    r"\b(duration_ms|Elapsed)\W+[\d.]+",
+    r"^[\s>]{0,12}\d+ *\|",  # the line number beside quoted source
 )
+_UNSTEADY = re.compile("|".join(_UNSTEADY_PARTS), re.I)
+# "a.py:12:3" or "a.ts(12,3)". Group 1 is the end of the file's name.
 _POSITION = re.compile(r"(\.[A-Za-z]\w{0,5}|Makefile)(:\d+(:\d+)?|\(\d+,\d+\))")
+
+_AROUND_AN_ERROR = (0, 1, -1, 2, 3, 4, 5, -2, 6)  # lines from it, the most useful first
 
 
 def excerpt(output: str) -> str:
     """The lines that matter: errors with what surrounds them, and the end."""
-    lines = [_cut(line) for line in _lines(output)]
+    lines = [_shortened(line) for line in _lines(output)]
     if sum(len(line.encode()) + 1 for line in lines) <= EXCERPT_BYTES:
         return "\n".join(lines)
     lines = [line for line in lines if not _CHATTER.search(line)] or lines
+    kept = _as_many_as_fit(lines, _by_importance(lines))
+    shown = []
+    for index in sorted(kept):
+        if index > 0 and index - 1 not in kept:
+            shown.append(GAP)
+        shown.append(lines[index])
+    return "\n".join(shown)
+
+
+def _by_importance(lines: list[str]) -> list[int]:
+    """Indexes, with repeats: the last lines, the errors, their neighbours, then the rest."""
     last = len(lines) - 1
-    telling = _matching(_TELLING, lines) or _matching(_SUGGESTIVE, lines)
-    wanted = [last, last - 1, *telling[:4], *telling[-2:]]
-    wanted += [at + step for at in telling for step in (0, 1, -1, 2, 3, 4, 5, -2, 6)]
-    wanted += range(last, max(-1, last - EXCERPT_BYTES), -1)
+    errors = _matching(_ERROR_LINE, lines) or _matching(_ERROR_WORD, lines)
+    wanted = [last, last - 1, *errors[:4], *errors[-2:]]
+    for error in errors:
+        wanted += [error + distance for distance in _AROUND_AN_ERROR]
+    wanted += range(last, last - EXCERPT_BYTES, -1)
+    return [index for index in wanted if 0 <= index <= last]
+
+
+def _as_many_as_fit(lines: list[str], wanted: list[int]) -> set[int]:
     kept: set[int] = set()
     room = EXCERPT_BYTES
-    for at in wanted:
-        if 0 <= at <= last and at not in kept:
-            room -= len(lines[at].encode()) + 1 + (0 if at - 1 in kept else len(GAP) + 1)
-            if room < 0 and kept:
-                break
-            kept.add(at)
-    return "\n".join(
-        lines[at] if at == 0 or at - 1 in kept else f"{GAP}\n{lines[at]}" for at in sorted(kept)
-    )
+    for index in wanted:
+        if index in kept:
+            continue
+        room -= len(lines[index].encode()) + 1
+        if index - 1 not in kept:
+            room -= len(GAP) + 1
+        if room < 0 and kept:
+            break
+        kept.add(index)
+    return kept
 
 
 def fingerprint(output: str, failing: Mapping[str, str] | None = None) -> str:
@@ -74,9 +104,11 @@ def _lines(output: str) -> list[str]:
     return [line.rstrip() for line in printable(output).splitlines() if line.strip()]
 
 
-def _cut(line: str) -> str:
+def _shortened(line: str) -> str:
+    if len(line) <= LINE_CHARACTERS:
+        return line
     half = LINE_CHARACTERS // 2
-    return line if len(line) <= LINE_CHARACTERS else f"{line[:half]}{GAP}{line[-half:]}"
+    return f"{line[:half]}{GAP}{line[-half:]}"
 
 
 def _matching(pattern: re.Pattern[str], lines: list[str]) -> list[int]:
@@ -84,4 +116,7 @@ def _matching(pattern: re.Pattern[str], lines: list[str]) -> list[int]:
 
 
 def _steady(line: str) -> str:
-    return " ".join(_UNSTEADY.sub("", _POSITION.sub(r"\1", line)).strip("= ").split())
+    """The line without what differs from one run of the same failure to the next."""
+    line = _POSITION.sub(r"\1", line)
+    line = _UNSTEADY.sub("", line)
+    return " ".join(line.strip("= ").split())

@@ -17,10 +17,12 @@ def same_sign(one: Sign, other: Sign) -> bool:
 
 
 def unknown(signs: Iterable[Sign], known: Sequence[Sign]) -> list[Sign]:
+    """The signs whose lesson is not among the known ones."""
     return [sign for sign in signs if not any(same_sign(sign, other) for other in known)]
 
 
 def with_signs(kept: Sequence[Sign], new: Iterable[Sign]) -> list[Sign]:
+    """Add the new lessons, and drop the oldest beyond `MOST_KEPT`."""
     signs = list(kept)
     for sign in new:
         signs += unknown([sign], signs)

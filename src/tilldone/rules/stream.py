@@ -25,10 +25,12 @@ class ToolCall(Struct, frozen=True):
 
 
 def change_of(given: Mapping[str, object]) -> str:
-    """Equal for edits that write the same; "" where a tool's input does not say what it writes."""
-    words = ("content", "text", "string", "source", "edits", "patch", "diff")
-    written = [given[key] for key in sorted(given) if key.lower().endswith(words)]
-    return hashlib.sha256(ascii(written).encode()).hexdigest()[:16] if written else ""
+    """A hash of what an edit writes, or "" if the tool's input does not say."""
+    endings = ("content", "text", "string", "source", "edits", "patch", "diff")
+    written = [given[key] for key in sorted(given) if key.lower().endswith(endings)]
+    if not written:
+        return ""
+    return hashlib.sha256(ascii(written).encode()).hexdigest()[:16]
 
 
 class ToolResult(Struct, frozen=True):

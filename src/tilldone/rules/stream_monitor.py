@@ -17,68 +17,104 @@ class StreamMonitor:
     """`content_of` names what an edit left in its file, for edits that do not say so themselves."""
 
     def __init__(self, rotate_at: float, content_of: Callable[[ToolCall], str]) -> None:
-        self._rotate_at, self._content_of = rotate_at, content_of
-        self._open: dict[str, ToolCall] = {}
-        self._failures: dict[str, tuple[str, int]] = {}
-        self._contents: dict[str, deque[str]] = {}
-        self._recent: deque[str] = deque(maxlen=5)
+        self._rotate_at = rotate_at  # a share of the window if at most 1, else tokens
+        self._content_of = content_of
+        self._open_calls: dict[str, ToolCall] = {}  # by id
+        self._failures: dict[str, tuple[str, int]] = {}  # by command: its fingerprint, how often
+        self._contents: dict[str, deque[str]] = {}  # by file: what its last edits left
+        self._recent_calls: deque[str] = deque(maxlen=5)
         self._context: Context | None = None
-        self._said = ""
-        self._over = False
-        self.reads: Counter[str] = Counter()
+        self._last_said = ""
+        self._finished = False
+        self.reads: Counter[str] = Counter()  # bytes, by file or command
         self.gutter = ""  # what it kept doing
 
     def see(self, events: Sequence[AgentEvent]) -> Literal["gutter", "rotated"] | None:
-        """Why the worker should be ended now, if it should."""
-        between_calls = False
+        """Take in new events, and say why the worker should be ended now, if it should."""
+        may_rotate = False
         for event in events:
-            match event:
-                case Text():
-                    self._said = event.text
-                case Context():
-                    self._context = event
-                case Final():
-                    self._over = True
-                case ToolCall():
-                    self._open[event.id] = event
-                    self._recent.append(f"{event.kind} {one_line(event.target, 100)}")
-                case ToolResult() if call := self._open.pop(event.id, None):
-                    self._note(call, event)
-                    between_calls |= not self._open and self._is_full()
-        for memory in (self._open, self._failures, self._contents, self.reads):
-            while len(memory) > MOST_REMEMBERED:
-                del memory[next(iter(memory))]
-        if self._over or any(call.kind == "edit" for call in self._open.values()):
+            if not isinstance(event, ToolResult):
+                self._remember(event)
+            elif call := self._open_calls.pop(event.id, None):
+                self._note_result(call, event)
+                if not self._open_calls and self.is_full():  # only between tool calls
+                    may_rotate = True
+        self._forget_oldest()
+        if self._finished or self._is_editing():
             return None
-        return "gutter" if self.gutter else "rotated" if between_calls else None
+        if self.gutter:
+            return "gutter"
+        if may_rotate:
+            return "rotated"
+        return None
 
     def handover(self) -> str:
-        said = f'It last said: "{one_line(self._said, 400)}". ' if self._said.strip() else ""
-        return said + (f"Its last actions: {'; '.join(self._recent)}." if self._recent else "")
+        """What the worker last said and did, for the one that takes over."""
+        text = ""
+        if self._last_said.strip():
+            text += f'It last said: "{one_line(self._last_said, 400)}". '
+        if self._recent_calls:
+            text += f"Its last actions: {'; '.join(self._recent_calls)}."
+        return text
 
-    def _is_full(self) -> bool:
+    def is_full(self) -> bool:
+        """Whether the context has reached the size at which a worker is rotated."""
         if self._context is None:
             return False
-        scale = self._context.window if self._rotate_at <= 1 else 1
-        return self._context.tokens >= self._rotate_at * scale > 0
+        limit = self._rotate_at
+        if limit <= 1:
+            limit *= self._context.window
+        return 0 < limit <= self._context.tokens
 
-    def _note(self, call: ToolCall, result: ToolResult) -> None:
+    def _remember(self, event: AgentEvent) -> None:
+        match event:
+            case Text():
+                self._last_said = event.text
+            case Context():
+                self._context = event
+            case Final():
+                self._finished = True
+            case ToolCall():
+                self._open_calls[event.id] = event
+                self._recent_calls.append(f"{event.kind} {one_line(event.target, 100)}")
+
+    def _forget_oldest(self) -> None:
+        for memory in (self._open_calls, self._failures, self._contents, self.reads):
+            while len(memory) > MOST_REMEMBERED:
+                del memory[next(iter(memory))]
+
+    def _is_editing(self) -> bool:
+        return any(call.kind == "edit" for call in self._open_calls.values())
+
+    def _note_result(self, call: ToolCall, result: ToolResult) -> None:
         name = one_line(call.target, 120)
-        if call.kind != "edit" and result.size:
-            self.reads[f"$ {name}" if call.kind == "shell" else name] += result.size
+        if call.kind == "edit":
+            if not result.failed:
+                self._note_edit(call, name)
+            return
         if call.kind == "shell":
-            # Tests that fail differently after each edit are ordinary work, not a gutter.
-            failure = fingerprint(result.text) if result.failed else ""
-            before, count = self._failures.pop(call.target, ("", 0))
-            if result.failed:
-                count = count + 1 if failure == before else 1
-                self._failures[call.target] = failure, count
-                if count >= SAME_FAILURES:
-                    self.gutter = f"`{name}` failed the same way {count} times"
-        elif call.kind == "edit" and not result.failed:
-            contents = self._contents.setdefault(call.target, deque(maxlen=8))
-            content = call.change or self._content_of(call)  # the file may be several edits ahead
-            if not contents or contents[-1] != content:
-                contents.append(content)
-            if len(contents) - len(set(contents)) >= RETURNS:
-                self.gutter = f"{name} was rewritten back and forth"
+            self._note_command(call, result, name)
+            name = f"$ {name}"
+        if result.size:
+            self.reads[name] += result.size
+
+    def _note_command(self, call: ToolCall, result: ToolResult, name: str) -> None:
+        """Tests that fail differently after each edit are ordinary work, not a gutter."""
+        last_failure, count = self._failures.pop(call.target, ("", 0))
+        if not result.failed:
+            return
+        failure = fingerprint(result.text)
+        if failure != last_failure:
+            count = 0
+        count += 1
+        self._failures[call.target] = (failure, count)
+        if count >= SAME_FAILURES:
+            self.gutter = f"`{name}` failed the same way {count} times"
+
+    def _note_edit(self, call: ToolCall, name: str) -> None:
+        contents = self._contents.setdefault(call.target, deque(maxlen=8))
+        content = call.change or self._content_of(call)  # the file may be several edits ahead
+        if not contents or contents[-1] != content:
+            contents.append(content)
+        if len(contents) - len(set(contents)) >= RETURNS:
+            self.gutter = f"{name} was rewritten back and forth"

@@ -13,19 +13,28 @@ class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def tokens(self) -> int:
+        """What counts against a token budget."""
         return self.input + self.cache_write + self.output
 
+    @property
+    def prompt_tokens(self) -> int:
+        """All that the model was given, from the cache or not."""
+        return self.input + self.cache_write + self.cache_read
+
     def __add__(self, other: "Usage") -> "Usage":
-        unpriced = self.cost is None and other.cost is None
+        cost = None
+        if self.cost is not None or other.cost is not None:
+            cost = (self.cost or 0) + (other.cost or 0)
         return Usage(
             input=self.input + other.input,
             cache_write=self.cache_write + other.cache_write,
             output=self.output + other.output,
             cache_read=self.cache_read + other.cache_read,
-            cost=None if unpriced else (self.cost or 0) + (other.cost or 0),
+            cost=cost,
             estimated=self.estimated or other.estimated,
         )
 
 
 def estimate_tokens(size_in_bytes: int) -> int:
-    return -(-size_in_bytes // 4)
+    """A token for every four bytes, rounded up."""
+    return (size_in_bytes + 3) // 4
