@@ -77,6 +77,7 @@ PROMISES = [
     f"The prompt builder is fixed and all tests pass:\n{P}",
     f"The crash when the list is empty is fixed, and nothing else should change:\n\n{P}",
     f"Done. {P}",
+    f"[agent] step 3: done {P}",
     f"Passing 12/12: {P}",
     f"All tests pass ✅ {P}",
     f"Done.\n{P}\ntokens used\n1,234",

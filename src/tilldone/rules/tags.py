@@ -43,8 +43,8 @@ _SENTENCE_END = re.compile(
 _ONLY_DECORATION = re.compile(r"(?:[^\w<(\[|=]|_)*")
 _INTRODUCTION = re.compile(r"\w.*(?:[:：—–]|\s--?)$")  # some words, then a colon or a dash
 _SEARCH_RESULT = re.compile(r":\d+:\s*$")  # as in "docs/loop.md:12:"
-# What a script prints, unlike a model's prose: bare words, with no punctuation among them.
-_BARE_WORDS = re.compile(r"\w[\w ./-]*")
+# What a script prints, unlike a model's prose: words with no comma, perhaps after a "[label]".
+_BARE_WORDS = re.compile(r"(?:\[[^\]]*\] *)?(?P<first>\w)[\w ./:-]*")
 
 _RESERVATION = re.compile(
     r"n['’]t\b|\b(?:not|never|cannot|yet|still|if|when|once|until|unless|would)\b", re.I
@@ -127,9 +127,10 @@ def _is_quoted(before: str) -> bool:
 
 def _is_a_scripts_note(text: str) -> bool:
     """Such as "fixed it". A script cannot learn from a near miss, so it would never finish."""
-    if not text[0].islower() or _ENDS_WITH_SAYING.search(text):
+    note = _BARE_WORDS.fullmatch(text)
+    if note is None or _ENDS_WITH_SAYING.search(text):
         return False
-    return _BARE_WORDS.fullmatch(text) is not None
+    return note["first"].islower()
 
 
 def _sentence_goes_on(after: str) -> bool:
