@@ -19,7 +19,6 @@ from tilldone.formats.guardrails import GUARDRAILS, read_people_text
 from tilldone.journal.follow import task_run
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
-from tilldone.rules.plan_state import ONE_TASK
 from tilldone.system.files import write_atomic
 from tilldone.system.repository import Repository
 from tilldone.views.plans import PlanFiles
@@ -94,8 +93,8 @@ class Relay:
             number = int(inbox.parent.name)
             for event in task_run(self.run, number).received():
                 if isinstance(event, ev.Steered):
-                    text = ONE_TASK.format(self.plan.start.tasks[number - 1].id) + event.text
-                    self.mirror.record(ev.Steered(text, event.now))
+                    task = self.plan.start.tasks[number - 1].id
+                    self.mirror.record(ev.Steered(event.text, event.now, task))
         self._hold_tasks()
         self._files(self.plan, ev.Progress())
         if self._head != self.plan.head.commit:

@@ -163,10 +163,11 @@ class Resumed(Event, tag="resumed", frozen=True):
 class Steered(Event, tag="steered", frozen=True):
     text: str
     now: bool = False  # restart the current worker
+    task: str | None = None  # in a plan: the only task that is to hear it
 
 
 class Asked(Event, tag="asked", frozen=True):
-    """The user's wish, granted once the current iteration is over."""
+    """What the user asks of the run. It takes effect once the current iteration is over."""
 
     action: Literal["pause", "go_on", "stop"]
 

@@ -1,7 +1,10 @@
-"""The state of a plan's run: its events, folded, beside the states of its tasks."""
+"""The state of a plan's run: its events, folded, beside the states of its tasks.
+
+Other threads read it while one applies events, so readers copy a collection before they loop.
+"""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 from msgspec.structs import replace
@@ -15,7 +18,8 @@ from tilldone.rules.text import listed
 from tilldone.rules.usage import Usage
 
 TaskStatus = Literal["waiting", "running", "merged", "landed", "failed", "blocked"]
-ONE_TASK = "For task {} only: "  # begins steering that the other tasks do not hear
+Statuses = dict[str, tuple[TaskStatus, str]]  # by task, with the reason if there is one
+CLOCK_SLACK_SECONDS = 0.25
 
 
 class PlanState(Lifecycle):
@@ -65,14 +69,18 @@ class PlanState(Lifecycle):
 
     @property
     def landed_on(self) -> list[tuple[str, ev.Merged]]:
-        """Each landing, after the tree that it was merged onto."""
+        """Pairs of a tree and the landing that was merged onto it."""
         landings = self.landings
         trees = [self.base.tree, *(each.version.tree for each in landings)]
         return list(zip(trees, landings, strict=False))
 
     @property
     def halt(self) -> ev.TaskStopped | None:
-        return next((stop for stop in list(self.failed.values()) if stop.halts), None)
+        """The first stop of a task after which no more tasks start."""
+        for stop in list(self.failed.values()):
+            if stop.halts:
+                return stop
+        return None
 
     def apply(self, event: ev.Event) -> None:
         if not (self.stop or self.paused or isinstance(event, ev.Resumed)):
@@ -80,17 +88,22 @@ class PlanState(Lifecycle):
         self._apply_to_tasks(event)
         match event:
             case ev.Steered():
-                self.steering.append(event)
+                self.steering.append(_migrate_addressee(event, self.tasks))
             case ev.Stopped():
                 self.running = set()
             case ev.Resumed():
-                # After a kill, what had failed stays so. After a stop, it gets another try.
-                killed = self.stop is None or self.stop.reason == "interrupted"
-                self.failed = {t: s for t, s in self.failed.items() if killed and not s.halts}
-                self.offers = self.offers if killed else Counter()
-                self.running = set()
-                self.resumes += 1
+                self._resume()
         self.apply_lifecycle(event)
+
+    def _resume(self) -> None:
+        """After a kill, a task that had failed stays so. After a stop, it gets another try."""
+        if self.stop is None or self.stop.reason == "interrupted":
+            self.failed = {task: stop for task, stop in self.failed.items() if not stop.halts}
+        else:
+            self.failed = {}
+            self.offers = Counter()
+        self.running = set()
+        self.resumes += 1
 
     def _apply_to_tasks(self, event: ev.Event) -> None:
         match event:
@@ -103,23 +116,24 @@ class PlanState(Lifecycle):
                 self.stops.setdefault(event.task, []).append(event)
             case ev.Merged():
                 self.running.discard(event.task)
-                self.merged[event.task], self.tip = event, event.version
+                self.merged[event.task] = event
+                self.tip = event.version
             case ev.Landed():
-                self.landed, self.head, self.check_seconds = (
-                    len(self.merged),
-                    self.tip,
-                    event.seconds,
-                )
+                self.landed = len(self.merged)
+                self.head = self.tip
+                self.check_seconds = event.seconds
             case ev.Returned():
                 self.running.discard(event.task)
                 if event.moved:
                     self.returned[event.task] = event
                     self.offers[event.task, event.tree] += 1
             case ev.RolledBack():
-                self.merged, self.tip = {each.task: each for each in self.landings}, self.head
+                self.merged = {each.task: each for each in self.landings}
+                self.tip = self.head
                 self.suspects.append(event.check)
 
     def schedule(self) -> Schedule:
+        """Make a schedule of the tasks that are neither merged nor failed."""
         schedule = Schedule({t.id: t.depends for t in self.start.tasks}, self.start.groups)
         for task in self.merged:
             schedule.settle(task, "merged")
@@ -131,82 +145,133 @@ class PlanState(Lifecycle):
         return self.tasks[task].verify or self.settings.verify
 
     def settings_of(self, task: str) -> Settings:
-        """A task that broke another's check must from then on pass both."""
-        own, settings = self.tasks[task], self.settings
+        """Work out the settings of a task's own loop."""
+        own = self.tasks[task]
         settings = replace(
-            settings,
+            self.settings,
             verify=self.check_of(task),
-            max_iterations=settings.max_iterations or own.max_iterations,
-            promise=own.promise or settings.promise,
+            max_iterations=self.settings.max_iterations or own.max_iterations,
+            promise=own.promise or self.settings.promise,
         )
-        broken = self.returned[task].check if task in self.returned else None
-        if broken in (None, settings.verify):
+        returned = self.returned.get(task)
+        if returned is None or returned.check is None or returned.check == settings.verify:
             return settings
-        both = " && ".join(_grouped(check) for check in (settings.verify, broken) if check)
-        return replace(settings, verify=both, fierce=settings.fierce or not settings.verify)
+        # It broke another task's check, and must pass that too from now on.
+        broken = _in_subshell(returned.check)
+        if not settings.verify:  # that check says nothing of this task, so the judges still must
+            return replace(settings, verify=broken, fierce=True)
+        return replace(settings, verify=f"{_in_subshell(settings.verify)} && {broken}")
 
     def news_for(self, state: State) -> Iterator[ev.Event]:
-        """What the user said to the plan and a task has not heard yet."""
-        for event in self.steering[:]:
-            named = event.text.removeprefix("For task ").partition(" only: ")[0]
-            for_one = named in self.tasks and event.text.startswith(ONE_TASK.format(named))
-            if event.text not in state.steering and (named == state.task.id or not for_one):
+        """Yield what the user said to the plan and a task has not heard yet."""
+        for event in list(self.steering):
+            if event.task in (None, state.task.id) and event.text not in state.steering:
                 yield event
-        wish = self.asked.action if self.asked else "go_on"
-        if wish != (state.asked.action if state.asked else "go_on"):
-            yield ev.Asked(wish)
+        action = _action_asked(self)
+        if action != _action_asked(state):
+            yield ev.Asked(action)
 
     def spent_apart_from(self, state: State, total: Usage, now: float) -> ev.SpentElsewhere | None:
-        """What a task must be told so that one budget covers the plan; None if it knows."""
-        own, known, settings = state.usage, state.elsewhere, self.settings
-        cost = round(max(0.0, (total.cost or 0) - (own.cost or 0)), 6)
-        usage = Usage(input=max(0, total.tokens - own.tokens), cost=cost)
-        seconds = (self.seconds + now - self.now) - (state.seconds + now - state.now)
-        grown = usage.tokens > known.usage.tokens or cost > (known.usage.cost or 0)
-        later = seconds > known.seconds + 0.25 and not (self.asked or state.asked)
-        if (grown and (settings.budget or settings.max_cost)) or (later and settings.max_time):
-            return ev.SpentElsewhere(usage, round(seconds, 3))
+        """Tell a task what the rest of the plan has spent, so that one budget covers them all.
+
+        Returns None if the task knows already, or if no limit depends on it.
+        """
+        known = state.elsewhere
+        tokens = max(0, total.tokens - state.usage.tokens)
+        cost = round(max(0.0, _cost(total) - _cost(state.usage)), 6)
+        plan_seconds = self.seconds + now - self.now
+        task_seconds = state.seconds + now - state.now
+        seconds = plan_seconds - task_seconds
+        news = ev.SpentElsewhere(Usage(input=tokens, cost=cost), round(seconds, 3))
+
+        has_budget = self.settings.budget or self.settings.max_cost
+        if has_budget and (tokens > known.usage.tokens or cost > _cost(known.usage)):
+            return news
+        if self.asked or state.asked:  # one of the two clocks may be standing still
+            return None
+        if self.settings.max_time and seconds > known.seconds + CLOCK_SLACK_SECONDS:
+            return news
         return None
 
-    def statuses(self) -> dict[str, tuple[TaskStatus, str]]:
-        """Each task's status, and for one that failed or is blocked, why."""
-        found: dict[str, tuple[TaskStatus, str]] = dict.fromkeys(self.tasks, ("waiting", ""))
+    def statuses(self) -> Statuses:
+        """Give each task's status, and for one that failed or is blocked, why."""
+        found: Statuses = dict.fromkeys(self.tasks, ("waiting", ""))
         found |= dict.fromkeys(set(self.running), ("running", ""))
-        for index, task in enumerate(list(self.merged)):
-            found[task] = ("landed" if index < self.landed else "merged", "")
-        failed = {t: stop for t, stop in list(self.failed.items()) if stop.reason != "interrupted"}
-        for task, stop in failed.items():
-            found[task] = ("failed", f"{stop.reason}: {stop.detail}".removesuffix(": "))
+        merged = list(self.merged)
+        found |= dict.fromkeys(merged, ("merged", ""))
+        found |= dict.fromkeys(merged[: self.landed], ("landed", ""))
+        for task, stop in list(self.failed.items()):
+            if stop.reason != "interrupted":
+                found[task] = ("failed", f"{stop.reason}: {stop.detail}".removesuffix(": "))
+        self._block_dependents(found)
+        return found
+
+    def _block_dependents(self, found: Statuses) -> None:
+        """Mark as blocked each waiting task that needs, however indirectly, one that cannot run."""
         needed_by: dict[str, list[str]] = {}
         for each in self.start.tasks:
             for name in each.depends:
                 needed_by.setdefault(name, []).append(each.id)
-        causes = [name for name in needed_by if name in failed or name not in self.tasks]
-        for cause in causes:
-            fate = found[cause][0] if cause in found else "is left alone"
+        causes = []
+        for name in needed_by:
+            if name not in found:
+                causes.append((name, "is left alone"))
+            elif found[name][0] == "failed":
+                causes.append((name, "failed"))
+        for cause, fate in causes:  # the list grows as the loop goes
             for task in needed_by.get(cause, ()):
                 if found[task][0] == "waiting":
-                    why = f"needs {cause}, which {'is blocked' if fate == 'blocked' else fate}"
-                    found[task] = ("blocked", why)
-                    causes.append(task)
-        return found
+                    found[task] = ("blocked", f"needs {cause}, which {fate}")
+                    causes.append((task, "is blocked"))
 
     def ending(self) -> ev.Stopped:
-        """Why the plan stops, once no task is running and none can start."""
+        """Say why the plan stops, once no task is running and none can start."""
+        if not self.tasks:
+            return self._ending_without_tasks()
         left = [task for task in self.tasks if task not in self.merged]
-        held = [task.id for task in self.start.left_alone if task.status == "skip"]
-        if held and not self.tasks:
-            return ev.Stopped("blocked", f"No task can run. The plan holds back {listed(held)}.")
         if not left:
-            return ev.Stopped("completed", "" if self.tasks else "No task was left to run.")
-        if halt := self.halt:
+            return ev.Stopped("completed")
+        halt = self.halt
+        if halt:
             return ev.Stopped(halt.reason, halt.detail)
         if self.asked:
             return ev.Stopped("interrupted", "Stopped as you asked.")
+        detail = f"Not done: {listed(left, 10)}."
         reasons = {stop.reason for stop in self.failed.values()}
-        reason = reasons.pop() if len(reasons) == 1 else "blocked"
-        return ev.Stopped(reason, f"Not done: {listed(left, 10)}.")
+        if len(reasons) == 1:
+            return ev.Stopped(reasons.pop(), detail)
+        return ev.Stopped("blocked", detail)
+
+    def _ending_without_tasks(self) -> ev.Stopped:
+        held = [task.id for task in self.start.left_alone if task.status == "skip"]
+        if held:
+            return ev.Stopped("blocked", f"No task can run. The plan holds back {listed(held)}.")
+        return ev.Stopped("completed", "No task was left to run.")
 
 
-def _grouped(command: str) -> str:
-    return f"({command}\n)" if "#" in command or "\n" in command else f"( {command} )"
+def _migrate_addressee(event: ev.Steered, tasks: Iterable[str]) -> ev.Steered:
+    """Migration: before `Steered.task`, journals of format 1 named the task in the text.
+
+    The text stays as it is, since the task's own journal knows what it has heard by the text.
+    """
+    if event.task is None:
+        for task in tasks:
+            if event.text.startswith(f"For task {task} only: "):
+                return replace(event, task=task)
+    return event
+
+
+def _action_asked(state: Lifecycle) -> Literal["pause", "go_on", "stop"]:
+    if state.asked is None:
+        return "go_on"
+    return state.asked.action
+
+
+def _cost(usage: Usage) -> float:
+    return usage.cost or 0
+
+
+def _in_subshell(command: str) -> str:
+    if "#" in command or "\n" in command:  # a comment or a here-document would swallow the bracket
+        return f"({command}\n)"
+    return f"( {command} )"

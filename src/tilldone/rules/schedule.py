@@ -3,10 +3,18 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 # merged: tasks that need it may start. again: it is to be run once more. failed: it is over.
 TaskOutcome = Literal["merged", "again", "failed"]
+
+
+class _Rank(NamedTuple):
+    """Of the tasks that are ready, the one with the lowest rank starts first."""
+
+    group: int
+    position: int
+    task: str
 
 
 class Schedule:
@@ -18,46 +26,63 @@ class Schedule:
     def __init__(
         self, needs: Mapping[str, Sequence[str]], groups: Iterable[Sequence[str]] = ()
     ) -> None:
-        group_of = {task: index for index, group in enumerate(groups) for task in group}
-        self._rank = {task: (group_of.get(task, 0), n, task) for n, task in enumerate(needs)}
-        self._unmet = {task: len(set(needed)) for task, needed in needs.items()}
+        group_of: dict[str, int] = {}
+        for number, group in enumerate(groups):
+            group_of |= dict.fromkeys(group, number)
+        self._status: dict[str, TaskOutcome | Literal["running"]] = dict.fromkeys(needs, "again")
+        self._rank: dict[str, _Rank] = {}
+        self._unmet: dict[str, int] = {}  # how many of the tasks that each needs are not merged
         self._needed_by: dict[str, list[str]] = {}
-        for task, needed in needs.items():
+        self._running: Counter[int] = Counter()  # by group
+        # A heap. A task that is no longer ready stays in it, and is dropped when it comes up.
+        self._ready: list[_Rank] = []
+        for position, (task, needed) in enumerate(needs.items()):
+            self._rank[task] = _Rank(group_of.get(task, 0), position, task)
+            self._unmet[task] = len(set(needed))
             for other in dict.fromkeys(needed):
                 self._needed_by.setdefault(other, []).append(task)
-        self._status = dict.fromkeys(needs, "again")
-        self._ready = sorted(rank for task, rank in self._rank.items() if not self._unmet[task])
-        self._running: Counter[int] = Counter()  # by group
+            self._offer(task)
 
     @property
     def running(self) -> int:
         return self._running.total()
 
     def take(self, jobs: int) -> list[str]:
-        """The tasks to start now, so that at most `jobs` are running."""
+        """Return the tasks to start now, so that at most `jobs` are running."""
         taken = []
         while self._ready and self.running < jobs:
             group, _, task = self._ready[0]
-            can_start = self._status[task] == "again" and not self._unmet[task]
-            if can_start and group > min(self._running, default=group):
+            if not self._is_ready(task):
+                heapq.heappop(self._ready)
+                continue
+            if group > min(self._running, default=group):  # an earlier group is still running
                 break
             heapq.heappop(self._ready)
-            if can_start:
-                self._status[task] = "running"
-                self._running[group] += 1
-                taken.append(task)
+            self._status[task] = "running"
+            self._running[group] += 1
+            taken.append(task)
         return taken
 
     def settle(self, task: str, outcome: TaskOutcome) -> None:
-        before, self._status[task] = self._status[task], outcome
+        """Note what came of a task. One that was merged may come again, after a roll-back."""
+        before = self._status[task]
+        self._status[task] = outcome
         if before == "running":
-            self._running -= Counter([self._rank[task][0]])
-        if change := (before == "merged") - (outcome == "merged"):
-            for other in self._needed_by.get(task, ()):
-                self._unmet[other] += change
-                self._offer(other)
+            self._running -= Counter([self._rank[task].group])  # which drops a group at zero
+        if before != "merged" and outcome == "merged":
+            self._change_unmet(task, -1)
+        if before == "merged" and outcome != "merged":
+            self._change_unmet(task, +1)
         self._offer(task)
 
+    def _change_unmet(self, needed: str, change: int) -> None:
+        for task in self._needed_by.get(needed, ()):
+            self._unmet[task] += change
+            self._offer(task)
+
+    def _is_ready(self, task: str) -> bool:
+        return self._status[task] == "again" and self._unmet[task] == 0
+
     def _offer(self, task: str) -> None:
-        if self._status[task] == "again" and not self._unmet[task]:
+        if self._is_ready(task):
             heapq.heappush(self._ready, self._rank[task])

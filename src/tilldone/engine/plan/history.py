@@ -24,24 +24,31 @@ class Landing(NamedTuple):
 
 
 def unaccepted(repo: Repository, file: Path | None, plan: Plan) -> list[Landing]:
-    """Oldest first. Of a task that was run twice, the later work counts."""
-    done = {task.id for task in plan.tasks if task.status == "done"}
+    """List the work of done tasks that HEAD lacks, oldest first.
+
+    Of a task that was run twice, the later work counts.
+    """
+    wanted = {task.id for task in plan.tasks if task.status == "done"}
+    if not wanted:
+        return []
     found: list[Landing] = []
-    for run in _open_runs(repo, file) if done else ():
-        found[:0] = [
-            Landing(run, each.task, before, each.version)
-            for before, each in run.landed_on
-            if each.task in done and not repo.is_ancestor(each.version.commit, "HEAD")
-        ]
-        done -= {each.task for each in run.landings}
+    for run in _open_runs(repo, file):
+        of_this_run = []
+        for before, merged in run.landed_on:
+            if merged.task in wanted and not repo.is_ancestor(merged.version.commit, "HEAD"):
+                of_this_run.append(Landing(run, merged.task, before, merged.version))
+            wanted.discard(merged.task)
+        found = of_this_run + found
     return found
 
 
 def carried(
     repo: Repository, base: ev.Version, landings: Sequence[Landing]
 ) -> tuple[ev.Version, tuple[str, ...], list[str]]:
-    """The base with that work in it, the runs that it came from, and notes for the user."""
-    tree, sources, notes = base.tree, [], []
+    """Merge that work into a base. Returns the new base, the runs that gave work, and notes."""
+    tree = base.tree
+    sources: list[str] = []
+    notes = []
     for run, task, before, after in landings:
         merge = repo.merge(before, tree, after.tree)
         if merge.conflicts:
@@ -51,7 +58,8 @@ def carried(
             )
         elif merge.tree != tree:
             tree = merge.tree
-            sources += [] if run.id in sources else [run.id]
+            if run.id not in sources:
+                sources.append(run.id)
     notes += [f"This run builds on the work of {name}, which is not accepted." for name in sources]
     if sources:
         message = f"The unaccepted work of {', '.join(sources)}"
@@ -60,11 +68,11 @@ def carried(
 
 
 def _open_runs(repo: Repository, file: Path | None) -> Iterator[PlanState]:
-    """Newest first."""
+    """Yield the runs of this plan file that are neither accepted nor discarded, newest first."""
     for run in Store(repo).runs():
         with contextlib.suppress(BrokenEnvironment):  # a damaged run must not hold up new ones
             start = run.first_event()
             if isinstance(start, ev.PlanStarted) and start.place.task_file == str(file):
                 state = load(run)
-                if isinstance(state, PlanState) and not (state.accepted or state.discarded):
+                if isinstance(state, PlanState) and not state.fate:
                     yield state

@@ -21,24 +21,34 @@ class Sharing:
         self._limited: dict[str, str] = {}  # the agent whose limit each task last hit
 
     def __call__(self, state: AnyState, event: ev.Event) -> None:
-        if isinstance(event, ev.Progress) and event.usage:
-            self._spent = None
-        if isinstance(event, ev.Resumed) and state is self.plan:
-            self._limits = {}
-        if isinstance(event, ev.Faulted) and event.fault.kind == "limit":
-            self._limited[state.id] = event.agent
-        if isinstance(event, ev.Waiting | ev.FellBack) and state.id in self._limited:
-            self._limits[self._limited.pop(state.id)] = event
+        match event:
+            case ev.Progress() if event.usage:
+                self._spent = None
+            case ev.Resumed() if state is self.plan:
+                self._limits = {}
+            case ev.Faulted() if event.fault.kind == "limit":
+                self._limited[state.id] = event.agent
+            case ev.Waiting() | ev.FellBack() if state.id in self._limited:
+                # What this task does about the limit, the others on its agent will do too.
+                agent = self._limited.pop(state.id)
+                self._limits[agent] = event
 
     def news_for(self, state: State) -> Iterator[ev.Event]:
-        plan = self.plan
-        yield from plan.news_for(state)
-        if self._spent is None and (plan.settings.budget or plan.settings.max_cost):
-            self._spent = plan.usage
-        if shared := plan.spent_apart_from(state, self._spent or Usage(), time.time()):
-            yield shared
+        """Yield the events that tell a task what it does not know yet."""
+        yield from self.plan.news_for(state)
+        spent = self.plan.spent_apart_from(state, self._total_usage(), time.time())
+        if spent:
+            yield spent
         limit = self._limits.get(casting(state, "worker").agent)
-        if isinstance(limit, ev.FellBack) and not state.stretch.fell_back:
-            yield limit
-        if isinstance(limit, ev.Waiting) and limit.until > time.time() and not state.waiting:
-            yield limit
+        match limit:
+            case ev.FellBack() if not state.stretch.fell_back:
+                yield limit
+            case ev.Waiting() if limit.until > time.time() and not state.waiting:
+                yield limit
+
+    def _total_usage(self) -> Usage:
+        """Add up every task's usage, but only where a budget needs it: tasks ask very often."""
+        settings = self.plan.settings
+        if self._spent is None and (settings.budget or settings.max_cost):
+            self._spent = self.plan.usage
+        return self._spent or Usage()

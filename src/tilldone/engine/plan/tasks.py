@@ -12,6 +12,7 @@ from tilldone.errors import BadInput, SetupFailed
 from tilldone.journal import log
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
+from tilldone.rules import landing
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.state import State
 from tilldone.system.process import end_leftovers
@@ -25,10 +26,14 @@ def work_on(
     news: Callable[[State], Iterable[ev.Event]],
     adapters: Adapters = adapter_for,
 ) -> State | ev.TaskStopped:
-    """The completed task, or why it stopped. `news` is polled for what the plan has to tell it."""
+    """Run a task's loop, and return the completed task or why it stopped.
+
+    The loop polls `news` for what the plan has to tell it.
+    """
     run.folder.mkdir(parents=True, exist_ok=True)
     with run.lock():
-        if is_new := run.first_event() is None:
+        is_new = run.first_event() is None
+        if is_new:
             with contextlib.closing(log.Writer(run.journal)) as journal:
                 journal.append(_start_of(plan, task, run))
         else:
@@ -39,25 +44,22 @@ def work_on(
             yield from news(loop.state)
 
         with Loop(run, observers, inbox, adapters) as loop:
-            state = plan.states[task] = loop.state
+            plan.states[task] = loop.state
             if is_new:
                 for observe in observers:
-                    observe(state, state.start)
+                    observe(loop.state, loop.state.start)
             else:
-                _take_up(loop, plan, task)
+                _resume(loop, plan, task)
             try:
                 loop.advance()
             except (BadInput, SetupFailed) as error:  # its own verify or setup cannot run
                 return ev.TaskStopped(task, "blocked", str(error))
             finally:
-                state = plan.states[task] = loop.state
+                plan.states[task] = loop.state
+    state = loop.state
     if state.completed or not state.stop:
         return state
-    reason = state.stop.reason
-    halts = reason in ("budget_exhausted", "interrupted") or (
-        reason == "agent_error" and state.fault is not None
-    )
-    return ev.TaskStopped(task, reason, state.stop.detail, halts)
+    return landing.stop_of_task(task, state.stop, agent_faulted=state.fault is not None)
 
 
 def _start_of(plan: PlanState, task: str, run: Run) -> ev.RunStarted:
@@ -77,14 +79,13 @@ def _start_of(plan: PlanState, task: str, run: Run) -> ev.RunStarted:
     )
 
 
-def _take_up(loop: Loop, plan: PlanState, task: str) -> None:
-    state, returned = loop.state, plan.returned.get(task)
-    moved = returned and returned.moved
-    if moved and state.completed and not _holds(loop, moved.version.commit):
-        loop.record(moved)
+def _resume(loop: Loop, plan: PlanState, task: str) -> None:
+    """Go on with a task that has run before, from the merged tree if the queue gave it back."""
+    state = loop.state
+    returned = plan.returned.get(task)
+    if returned and returned.moved and state.completed:
+        merge = returned.moved.version.commit
+        if not loop.workspace.repo.is_ancestor(merge, state.head.commit):  # else it has moved there
+            loop.record(returned.moved)
     if not state.completed:
         loop.record(ev.Resumed(plan.settings_of(task)))
-
-
-def _holds(loop: Loop, commit: str) -> bool:
-    return loop.workspace.repo.is_ancestor(commit, loop.state.head.commit)
