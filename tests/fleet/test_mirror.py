@@ -1,4 +1,4 @@
-"""Shelves on a real bare repository, and what the workflow is told of a plan."""
+"""Journals on a real bare repository, and what the workflow is told of a plan."""
 
 import dataclasses
 import json
@@ -34,7 +34,7 @@ def machine(repo, tmp_path):
     def machine(name):
         own = Repository.around(Repo.create(tmp_path / name / "clone").root)
         run = Run("R", tmp_path / name / "run", tmp_path / name)
-        mirror = Mirror(own, Remote(str(bare)), "key", run, for_people=True)
+        mirror = Mirror(own, Remote(str(bare)), "key", run, side="submitter")
         mirror.pull()
         return mirror
 
@@ -52,8 +52,8 @@ def test_writers_who_do_not_know_of_each_other_lose_nothing(machine):
 
 def test_an_earlier_turn_can_write_no_more_though_it_has_not_heard(machine):
     zombie, heir = machine("zombie"), machine("heir")
-    zombie.extend(PLAN, bytes, turn=1)
-    heir.extend(PLAN, bytes, turn=2)
+    zombie.take_turn(PLAN, turn=1)
+    heir.take_turn(PLAN, turn=2)
     machine("user").record(ev.Steered("keeps the turn"))
     with pytest.raises(Superseded):
         zombie.record(ev.Landed(0), turn=1)
@@ -71,7 +71,7 @@ def test_a_push_whose_answer_is_lost_counts_once(machine, tmp_path):
     mirror.repo.git("config", "remote.lossy.receivepack", lossy)
     mirror.remote = Remote("lossy")
     with pytest.raises(Unreachable):
-        mirror.remote.git(mirror.repo.root, "push", "lossy", f"{mirror.shelf(PLAN).tip}:refs/x/y")
+        mirror.remote.git(mirror.repo.root, "push", "lossy", f"{mirror.ref(PLAN).tip}:refs/x/y")
     mirror.record(ev.Steered("once"))
     assert len(mirror.plan.steering) == len(machine("late").plan.steering) == 1
 
@@ -81,16 +81,17 @@ def test_a_long_log_arrives_as_its_start_and_its_end(machine, tmp_path):
     (path := tmp_path / "task/logs/0001/verify.log").parent.mkdir(parents=True)
     (path.parent / "link.log").symlink_to(user.run.journal)
     copy, seen = user.run.folder / "tasks/1/logs/0001/verify.log", b""
-    for more, whole in [(b"start", False), (b"x" * 5 * LOG_END_BYTES, False), (b"end", True)]:
+    writes = [(b"start", "start"), (b"x" * 5 * LOG_END_BYTES, "start"), (b"end", "start_and_end")]
+    for more, parts in writes:
         with open(path, "ab") as file:
             file.write(more)
-        worker.extend("tasks/1", bytes, 1, files=new_logs(tmp_path / "task", sent, whole=whole))
+        worker.extend("tasks/1", bytes, 1, files=new_logs(tmp_path / "task", sent, parts))
         user.pull()
         assert copy.read_bytes().startswith(seen) and copy.read_bytes() != seen
         seen = copy.read_bytes()
     assert seen.endswith(b"xend") and len(seen) < 2 * LOG_END_BYTES + 100
     assert list(copy.parent.iterdir()) == [copy]
-    assert not new_logs(tmp_path / "task", sent, whole=True)
+    assert not new_logs(tmp_path / "task", sent, "start_and_end")
 
 
 def test_a_silent_remote_is_given_up(repo):

@@ -3,36 +3,45 @@
 import asyncio
 import contextlib
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
-from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
+from temporalio.client import (
+    Client,
+    WorkflowExecutionDescription,
+    WorkflowExecutionStatus,
+    WorkflowFailureError,
+    WorkflowHandle,
+)
 from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from tilldone.errors import BadInput
 from tilldone.fleet.remote import Unreachable
-from tilldone.fleet.workflow import PlanWorkflow, Ticket
+from tilldone.fleet.workflow import TROUBLE, PlanWorkflow, Ticket
 
 ANSWER_SECONDS = 10
 TASK_QUEUE = "tilldone"
 
 
 class Standing(NamedTuple):
+    """How a run's workflow stands on the server."""
+
     ended: bool = False
     busy: bool = False  # some worker is at it
     trouble: str = ""  # as a worker last reported it
 
 
 async def connect(fleet: Mapping[str, str]) -> Client:
-    """Flags win over the TEMPORAL_* variables, which win over Temporal's config file."""
+    """Connect. Flags win over the TEMPORAL_* variables, which win over Temporal's config file."""
     try:
         config = ClientConfig.load_client_connect_config()
     except (RuntimeError, OSError) as error:
         raise BadInput(f"Temporal's settings cannot be read: {error}") from None
-    config["target_host"] = address = fleet.get("temporal") or config.get("target_host", "")
+    address = fleet.get("temporal") or config.get("target_host", "")
+    config["target_host"] = address
     config["namespace"] = fleet.get("namespace") or config.get("namespace", "default")
     if not address:
         raise BadInput("Name the Temporal server with --temporal HOST:PORT.")
@@ -74,17 +83,31 @@ async def _look_after(client: Client, task_queue: str, ticket: Ticket, end: bool
     if found.status == WorkflowExecutionStatus.CONTINUED_AS_NEW:
         return Standing(busy=True)
     if found.status != WorkflowExecutionStatus.RUNNING:
-        try:
-            await handle.result()
-        except WorkflowFailureError as failure:
-            if isinstance(cause := failure.cause.__cause__, ApplicationError):
-                return Standing(ended=True, trouble=cause.message)
-        return Standing(ended=True)
-    pending = found.raw_description.pending_activities
-    started = PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
-    busy = any(each.state == started for each in pending)
-    if end and not busy:
+        return Standing(ended=True, trouble=await _final_trouble(handle))
+    standing = _standing_of_running(found)
+    if end and not standing.busy:
         await handle.terminate(reason="tilldone stop")
-    failures = (each.last_failure for each in pending if each.state != started)
-    troubles = (f.message for f in failures if f.application_failure_info.type == "Trouble")
-    return Standing(end and not busy, busy, next(troubles, ""))
+        return standing._replace(ended=True)
+    return standing
+
+
+async def _final_trouble(handle: WorkflowHandle[Any, Any]) -> str:
+    """Return what a worker reported, if that is what ended the workflow."""
+    try:
+        await handle.result()
+    except WorkflowFailureError as failure:
+        cause = failure.cause.__cause__  # of the activity's failure
+        if isinstance(cause, ApplicationError):
+            return cause.message
+    return ""
+
+
+def _standing_of_running(found: WorkflowExecutionDescription) -> Standing:
+    busy = False
+    trouble = ""
+    for pending in found.raw_description.pending_activities:
+        if pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED:
+            busy = True
+        elif pending.last_failure.application_failure_info.type == TROUBLE:
+            trouble = trouble or pending.last_failure.message
+    return Standing(busy=busy, trouble=trouble)
