@@ -16,10 +16,9 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from tilldone.engine.plan.runner import Watcher
 from tilldone.fleet.remote import Remote, Unreachable
 from tilldone.journal import log
-from tilldone.journal.follow import Follower
+from tilldone.journal.follow import Follower, Observer
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
@@ -69,7 +68,7 @@ class Mirror:
         self.refs = f"refs/tilldone/{key}"
         self.follower = Follower(run)
         self.lock = threading.RLock()
-        self.watchers: list[Watcher] = []
+        self.watchers: list[Observer] = []
         self.pulled_at = 0.0
         self._side = side
         self._known: dict[str, JournalRef] = {}

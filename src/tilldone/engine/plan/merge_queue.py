@@ -103,14 +103,6 @@ class MergeQueue:
                 return [f"Task {task}: {objection}" for objection in objections]
         return []
 
-    def objections(self, commit: str) -> Sequence[str]:
-        """Run the landed tasks' checks on a commit, without the proof."""
-        version = ev.Version(commit, self.repo.tree_of(commit))
-        checks = [self.plan.check_of(each.task) for each in self.plan.landings]
-        commands = dict.fromkeys(filter(None, [*checks, self.plan.settings.holdout]))
-        failure = self._run_checks(version, list(commands), self._logs("accept"))
-        return [failure.said] if failure else []
-
     # Finding the facts.
 
     def _unresolved_conflicts(self, task: str, tree: str) -> list[str]:

@@ -8,7 +8,7 @@ import queue
 import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tilldone.agents.registry import adapter_for
 from tilldone.engine.loop import HEARTBEAT_SECONDS
@@ -20,7 +20,7 @@ from tilldone.engine.request import Adapters
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import Interrupted, TilldoneError
 from tilldone.journal import log
-from tilldone.journal.follow import AnyState, Follower, task_run
+from tilldone.journal.follow import AnyState, Follower, Observer, task_run
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
 from tilldone.rules import landing
@@ -30,16 +30,18 @@ from tilldone.system.files import remove
 from tilldone.system.process import TICK_SECONDS
 from tilldone.views.plans import PlanFiles
 
-Watcher = Callable[[AnyState, ev.Event], None]  # of the plan and of its tasks; one call at a time
 TaskResult = State | ev.TaskStopped | BaseException
 PARTING_SECONDS = 2.5  # that the tasks get to record an interruption
 
 
 class PlanRunner:
-    """A plan's run, open for writing. The caller holds the run's lock."""
+    """A plan's run, open for writing. The caller holds the run's lock.
+
+    The watchers see the events of the plan and of its tasks, one call at a time.
+    """
 
     def __init__(
-        self, run: Run, watchers: Sequence[Watcher] = (), adapters: Adapters = adapter_for
+        self, run: Run, watchers: Sequence[Observer] = (), adapters: Adapters = adapter_for
     ) -> None:
         follower = Follower(run)
         plan = follower.current()
@@ -52,7 +54,7 @@ class PlanRunner:
         self._adapters = adapters
         self._sharing = Sharing(plan)
         self._journal = log.Writer(run.journal, follower.reader.offset)
-        self._watchers: list[Watcher] = [self._sharing, self.marks, PlanFiles(plan), *watchers]
+        self._watchers: list[Observer] = [self._sharing, self.marks, PlanFiles(plan), *watchers]
         self._lock = threading.RLock()  # held to change the plan, or to call a watcher
         self._results: queue.SimpleQueue[TaskResult] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
