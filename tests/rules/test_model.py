@@ -14,8 +14,7 @@ from tilldone.rules.state import fold
 from tilldone.rules.steps import next_step
 from tilldone.rules.stream import Fault
 from tilldone.views.ralph_files import pages_of
-from tilldone.views.record import record_of
-from tilldone.views.summary import summary
+from tilldone.views.run_view import view_of
 
 FAULTS = [ev.Faulted("claude", Fault(kind, "Trouble.")) for kind in ("limit", "outage", "fatal")]
 FLAKY = Proof(clean="failed", flaky=True)
@@ -167,8 +166,8 @@ def test_a_journal_folds_to_the_same_state_and_every_view_can_show_it(random):
     events = [log.decode(log.encode(event)) for event in run.events]
     assert vars(fold(events)) == vars(run.state)
     state = fold(events[: random.randint(1, len(events))])
-    assert record_of(state)["completed"] == state.completed
-    assert ("RALPH-001 is done" in "\n".join(summary(state))) == state.completed
+    assert view_of(state).record()["completed"] == state.completed
+    assert ("RALPH-001 is done" in "\n".join(view_of(state).summary())) == state.completed
     assert all(list(lines) for lines in pages_of(state).values())
 
 

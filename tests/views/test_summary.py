@@ -6,10 +6,8 @@ from tilldone.rules.evidence import VerifyResult
 from tilldone.rules.settings import Settings
 from tilldone.rules.stream import Fault
 from tilldone.rules.task import Criterion, Task
-from tilldone.views import advice
 from tilldone.views.ralph_files import RalphFiles
-from tilldone.views.record import record_of
-from tilldone.views.summary import briefing, summary
+from tilldone.views.run_view import briefing_of, view_of
 
 STOPPED = """\
 RALPH-001 is not done: max_iterations (FT-RALPH-03) after 2 iterations.
@@ -33,12 +31,12 @@ def test_a_summary_says_why_what_happened_what_blocks_and_how_to_go_on():
     run = Simulation(max_iterations=2, baseline=VerifyResult(exit_code=1, failing=("test_old",)))
     failed = VerifyResult(exit_code=1, failing=("test_new", "test_old"))
     run.play(solved(proof=CHEATED), Attempt(checks=(failed,), tokens=1500, cost=0.25, seconds=90))
-    assert "\n".join(summary(run.state)) == STOPPED
+    assert "\n".join(view_of(run.state).summary()) == STOPPED
 
 
 def test_a_long_runs_table_is_short_and_fits_80_columns():
     run = Simulation(max_iterations=300).play(*[Attempt(summary="word " * 60)] * 300)
-    table = [line for line in summary(run.state) if line.startswith(" ")]
+    table = [line for line in view_of(run.state).summary() if line.startswith(" ")]
     assert len(table) < 60
     assert max(map(len, table)) <= 80
 
@@ -49,16 +47,16 @@ def test_a_long_runs_table_is_short_and_fits_80_columns():
 def test_only_the_spent_limit_is_raised_and_past_what_was_spent(limit, spent):
     limits = {"budget": 10**6, "max_cost": 10**6, "max_time": 10**6, limit: 10}
     run = Simulation(**limits).play(Attempt(**{spent: 50}))
-    assert advice.higher_limits(run.state) == {
+    assert view_of(run.state).higher_limits() == {
         limit: {"budget": "+1k", "max_cost": "60.01", "max_time": "1m"}[limit]
     }
 
 
 def test_the_verifiers_next_step_does_not_hide_the_remedy_for_a_broken_agent():
     run = Simulation(fierce=True).play(Attempt(), ev.Faulted("claude", Fault("fatal", "Log in.")))
-    assert "agent" in advice.next_step(run.state)
+    assert "agent" in view_of(run.state).advice
     run = Simulation(fierce=True, max_iterations=1).play(Attempt())
-    assert advice.next_step(run.state) == CLOSER.next
+    assert view_of(run.state).advice == CLOSER.next
 
 
 @pytest.mark.parametrize(
@@ -73,14 +71,14 @@ def test_the_verifiers_next_step_does_not_hide_the_remedy_for_a_broken_agent():
 )
 def test_the_briefing_tells_what_the_settings_mean(settings, said):
     task = Task(goal="Fix it", criteria=(Criterion("It works"),))
-    assert said in "\n".join(briefing(task, Settings(verify="make", **settings), "Anything."))
+    assert said in "\n".join(briefing_of(task, Settings(verify="make", **settings), "Anything."))
 
 
 def test_the_record_tells_a_live_run_from_a_killed_one_and_never_holds_the_holdout():
     state = Simulation(holdout="secret.sh").play(Attempt()).state
-    assert record_of(state, live=True)["stop_reason"] is None
-    assert record_of(state)["stop_reason"] == "interrupted"
-    assert "secret" not in repr(record_of(state))
+    assert view_of(state, live=True).record()["stop_reason"] is None
+    assert view_of(state).record()["stop_reason"] == "interrupted"
+    assert "secret" not in repr(view_of(state).record())
 
 
 def test_the_state_file_follows_a_wait_and_a_folder_of_its_name_is_left_alone(tmp_path):

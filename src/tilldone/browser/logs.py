@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tilldone.agents.registry import NAMES
-from tilldone.agents.transcript import replay
-from tilldone.rules.stream import Fault, Final, Text, ToolCall, ToolResult
 from tilldone.system.files import read_tail
+from tilldone.views.transcript import moments
 
 TEXT_BYTES = 64 * 1024
 STREAM_BYTES = 2**20  # most of an agent's stream is never shown
@@ -39,7 +38,7 @@ class Piece(NamedTuple):
 
 
 def logs_in(folder: Path) -> list[Log]:
-    """All that may be shown. The proof's logs hold the holdout's, so they are never among them."""
+    """List the logs that may be shown. The proof's are not, since they hold the holdout's."""
     found = []
     for name, label in _candidates(folder):
         path = folder / name
@@ -63,7 +62,7 @@ def _candidates(folder: Path) -> Iterator[tuple[str, str]]:
 
 
 def piece(path: Path, end: int) -> Piece:
-    """The whole lines that come just before byte `end`."""
+    """Read the whole lines that come just before byte `end`."""
     agent = read_tail(path.with_name("agent"), 40) if path.name == "transcript.log" else ""
     if agent in NAMES:
         start, data = _window(path, end, STREAM_BYTES)
@@ -83,23 +82,22 @@ def _window(path: Path, end: int, size: int) -> tuple[int, bytes]:
     with open(path, "rb") as file:
         file.seek(start)
         data = file.read(end - start)
-    skipped = data.find(b"\n", 0, -1) + 1 if start else 0
+    if start == 0:
+        return 0, data
+    skipped = data.find(b"\n", 0, -1) + 1  # the window may begin in the middle of a line
     return start + skipped, data[skipped:]
 
 
 def _entries(agent: str, stream: Path) -> list[Entry]:
+    """List what the agent said and did, with each failure under the call that it answers."""
     entries: list[Entry] = []
     calls: dict[str, Entry] = {}
-    for event in replay(agent, stream):
-        match event:
-            case Text(text) | Final(text) if text.strip():
-                if Entry("said", text.strip()) not in entries[-1:]:
-                    entries.append(Entry("said", text.strip()))
-            case ToolCall():
-                calls[event.id] = Entry(event.kind, event.target)
-                entries.append(calls[event.id])
-            case ToolResult(failed=True) if event.id in calls:
-                calls[event.id].failure = event.text
-            case Fault():
-                entries.append(Entry("fault", event.message))
+    for moment in moments(agent, stream):
+        if moment.kind == "call":
+            calls[moment.call_id] = Entry(moment.label, moment.text)
+            entries.append(calls[moment.call_id])
+        elif moment.kind != "failure":
+            entries.append(Entry(moment.kind, moment.text))
+        elif moment.call_id in calls:
+            calls[moment.call_id].failure = moment.text
     return entries

@@ -15,16 +15,18 @@ from tilldone.errors import BadInput
 from tilldone.journal import follow
 from tilldone.journal.store import Run, Store
 from tilldone.rules import quantities
-from tilldone.rules.state import State
 from tilldone.rules.text import counted, head, one_line, printable
 from tilldone.system.git import GitFailed
 from tilldone.system.secrets import known, mask
-from tilldone.views import advice, either, plans, summary
+from tilldone.views import wording
+from tilldone.views.run_view import RunView
 
 TEMPLATES = Path(__file__).with_name("templates")
-STYLE, SCRIPT = ((TEMPLATES / name).read_text("utf-8") for name in ("style.css", "live.js"))
+STYLE = (TEMPLATES / "style.css").read_text("utf-8")
+SCRIPT = (TEMPLATES / "live.js").read_text("utf-8")
 # A report takes diffs and logs until it has the first size, and other parts until the second.
-REPORT_LOGS, REPORT_PARTS = 3_000_000, 5_000_000
+REPORT_LOGS = 3_000_000
+REPORT_PARTS = 5_000_000
 
 
 def _digest(text: str) -> str:
@@ -41,10 +43,13 @@ POLICY = (
 
 
 class Pages:
-    """With no token, the pages are for sharing. For one thread at a time."""
+    """Renders pages, for one thread at a time. With no token, they are pages for sharing."""
 
     def __init__(self, store: Store, token: str = "", holdout: str | None = None) -> None:
-        self.store, self._token, self._holdout, self._embedded = store, token, holdout, 0
+        self.store = store
+        self._token = token
+        self._holdout = holdout
+        self._embedded = 0  # bytes of the parts that a report holds so far
         self._jinja = jinja2.Environment(
             loader=jinja2.FileSystemLoader(TEMPLATES),
             autoescape=True,
@@ -53,7 +58,7 @@ class Pages:
             lstrip_blocks=True,
             auto_reload=False,
             # Every text passes here on its way into a page, so no template can forget to mask it.
-            finalize=lambda value: self._clean(value) if type(value) is str else value,
+            finalize=self._finalize,
         )
         self._jinja.filters |= {
             "line": lambda text, width=200: one_line(self._clean(text[:20_000]), width),
@@ -73,7 +78,7 @@ class Pages:
             "script": Markup(SCRIPT),
             "policy": Markup(REPORT_POLICY),
         }
-        for module in (advice, drawings, either, plans, reading, summary):
+        for module in (drawings, reading, wording):
             self._jinja.globals[module.__name__.rpartition(".")[2]] = module
 
     def stamp(self, name: str | None, page: int = 0) -> str:
@@ -82,7 +87,8 @@ class Pages:
         return str(hash(tuple(reading.rows(self.store, page))))
 
     def runs(self, page: int) -> str:
-        rows, count = reading.rows(self.store, page), len(reading.names(self.store))
+        rows = reading.rows(self.store, page)
+        count = len(reading.names(self.store))
         return self._render("runs", rows=rows, page=page, count=count, stamp=hash(tuple(rows)))
 
     def run(self, name: str) -> str:
@@ -94,41 +100,66 @@ class Pages:
     def part(self, name: str, part: str, end: int | None = None) -> str:
         """`part` is `page`, `diff`, an iteration's number N, `N/diff`, or N and a log's name."""
         run = follow.find(self.store, name)
-        state, (first, _, rest) = reading.state_of(run), part.partition("/")
         if part == "page":
             return self._about(run, "overview")
+        view = reading.view_of_run(run)
         if part == "diff":
-            return self._diff(state, part, state.base.tree, state.head.tree)
-        if isinstance(state, State) and first.isdecimal() and len(first) < 10:
-            number = int(first)
-            it = state.iterations[number - 1] if 0 < number <= len(state.iterations) else None
-            found = logs.logs_in(run.logs(number))
-            if not rest:
-                return self._render("iteration", state=state, number=number, it=it, logs=found)
-            if rest == "diff" and it and it.checkpoint:
-                return self._diff(state, part, it.before.tree, it.checkpoint.version.tree)
-            if size := next((log.size for log in found if log.name == rest), 0):
-                piece = logs.piece(run.logs(number) / rest, min(end or size, size))
-                return self._render("log", state=state, part=part, piece=piece)
-        raise BadInput(f"{run.id} has no such part. `tilldone clean` may have removed its logs.")
+            return self._diff(view, part, view.state.base.tree, view.state.head.tree)
+        html = self._part_of_iteration(run, view, part, end)
+        if html is None:
+            raise BadInput(
+                f"{run.id} has no such part. `tilldone clean` may have removed its logs."
+            )
+        return html
+
+    def _part_of_iteration(self, run: Run, view: RunView, part: str, end: int | None) -> str | None:
+        digits, _, name = part.partition("/")
+        iterations = view.iterations()
+        if iterations is None or not digits.isdecimal() or len(digits) >= 10:
+            return None
+        number = int(digits)
+        iteration = None
+        if 0 < number <= len(iterations):
+            iteration = iterations[number - 1]
+        if name == "diff" and iteration and iteration.checkpoint:
+            return self._diff(view, part, iteration.before.tree, iteration.checkpoint.version.tree)
+        if name:
+            return self._log(view, part, run.logs(number), name, end)
+        found = logs.logs_in(run.logs(number))
+        return self._render("iteration", state=view.state, number=number, it=iteration, logs=found)
+
+    def _log(
+        self, view: RunView, part: str, folder: Path, name: str, end: int | None
+    ) -> str | None:
+        for log in logs.logs_in(folder):
+            if log.name == name:
+                piece = logs.piece(folder / name, min(end or log.size, log.size))
+                return self._render("log", state=view.state, part=part, piece=piece)
+        return None
 
     def _about(self, run: Run, template: str) -> str:
-        stamp, live, state = reading.stamp(run), run.is_live(), reading.state_of(run)
-        is_plan = not isinstance(state, State)
+        stamp = reading.stamp(run)
+        view = reading.view_of_run(run)
         # A worker has logs before it has an iteration, and keeps them if it never gets one.
-        begun = isinstance(state, State) and run.logs(len(state.iterations) + 1).exists()
-        facts = {"live": live, "stamp": stamp, "is_plan": is_plan, "next_begun": begun}
-        return self._render(template, state=state, **facts)
+        next_begun = run.logs(len(view.iterations() or ()) + 1).exists()
+        return self._render(
+            template, view=view, state=view.state, stamp=stamp, next_begun=next_begun
+        )
 
-    def _diff(self, state: follow.AnyState, part: str, old: str, new: str) -> str:
+    def _diff(self, view: RunView, part: str, old: str, new: str) -> str:
         try:
             files, more = diffs.between(self.store.repo.git, old, new)
         except GitFailed:
             return self._render("note", text="Git no longer has this work, so there is no diff.")
-        proof = state.last.proof if isinstance(state, State) and state.last else None
-        checks, command = proof.changed_checks if proof else (), f"git diff {old[:10]} {new[:10]}"
-        values = {"files": files, "more": more, "checks": checks, "command": command}
-        return self._render("diff", state=state, part=part, **values)
+        return self._render(
+            "diff",
+            state=view.state,
+            part=part,
+            files=files,
+            more=more,
+            checks=view.changed_checks,
+            command=f"git diff {old[:10]} {new[:10]}",
+        )
 
     def _embed(self, name: str, part: str) -> Markup:
         before = self._embedded  # the parts within this one add to it meanwhile
@@ -145,9 +176,19 @@ class Pages:
     def _link(self, path: str, **query: object) -> str:
         return f"{path}?{urlencode({**query, 'token': self._token})}"
 
+    def _finalize(self, value: object) -> object:
+        if isinstance(value, str) and not isinstance(value, Markup):
+            return self._clean(str(value))
+        return value
+
     def _clean(self, text: str) -> str:
-        text = _masked(text, self._secrets) if len(text) < 200 else mask(printable(text))
-        return text.replace(self._holdout, "[the holdout]") if self._holdout else text
+        if len(text) < 200:
+            text = _masked(text, self._secrets)
+        else:
+            text = mask(printable(text))
+        if self._holdout:
+            text = text.replace(self._holdout, "[the holdout]")
+        return text
 
     def _render(self, template: str, **values: object) -> str:
         self._secrets = known()  # reading a journal may have taught us more

@@ -9,10 +9,8 @@ from typing import NamedTuple
 from tilldone.errors import BadInput, BrokenEnvironment, TilldoneError
 from tilldone.journal.follow import AnyState, Follower
 from tilldone.journal.store import Run, Store
-from tilldone.rules.state import State
-from tilldone.rules.text import counted
 from tilldone.rules.usage import Usage
-from tilldone.views import either
+from tilldone.views.run_view import RunView, view_of
 
 PAGE = 50
 TROUBLE = (TilldoneError, OSError)
@@ -28,8 +26,13 @@ class Row(NamedTuple):
     seconds: float = 0
 
 
+def view_of_run(run: Run) -> RunView:
+    live = run.is_live()  # asked first, or a run that ends meanwhile would seem to be killed
+    return view_of(state_of(run), live)
+
+
 def state_of(run: Run) -> AnyState:
-    """For one thread at a time."""
+    """Read what is new in the journal, and return the state. For one thread at a time."""
     first = run.first_event()
     try:
         return _follower(run, first and first.at).current()
@@ -47,23 +50,18 @@ def _follower(run: Run, began: float | None) -> Follower:
 
 
 def stamp(run: Run) -> int:
-    """It changes whenever the run's page would."""
+    """Return a number that changes whenever the run's page would."""
     facts: list[object] = [run.id]
     with contextlib.suppress(OSError):
         for journal in (run.journal, *run.folder.glob("tasks/*/journal.jsonl")):
-            facts.append(((found := journal.stat()).st_size, found.st_mtime_ns))
+            found = journal.stat()
+            facts.append((found.st_size, found.st_mtime_ns))
         facts.append(run.is_live())
     return hash(tuple(facts))
 
 
-def status_of(state: AnyState, live: bool) -> str:
-    """For a run that stopped short, the reason."""
-    status = either.status(state, live=live)
-    return (state.stop.reason if state.stop else "interrupted") if status == "stopped" else status
-
-
 def names(store: Store) -> list[str]:
-    """Newest first. No journal is opened, so a page of the list costs the same among thousands."""
+    """List the runs, newest first. No journal is opened, so it is quick among thousands."""
     found = os.listdir(store.folder) if store.folder.is_dir() else []
     runs = [name for name in found if re.fullmatch(r"RALPH-[0-9]{1,9}", name)]
     return sorted(runs, key=lambda name: -int(name.removeprefix("RALPH-")))
@@ -84,10 +82,8 @@ def rows(store: Store, page: int) -> list[Row]:
 
 @functools.lru_cache(maxsize=4 * PAGE)
 def _row(run: Run, _stamp: int) -> Row:
-    live, state = run.is_live(), state_of(run)
-    if isinstance(state, State):
-        size = counted(len(state.iterations), "iteration")
-    else:
-        size = f"{state.landed} of {counted(len(state.tasks), 'task')}"
-    facts = (size, state.start.at, state.usage, state.seconds)
-    return Row(run.id, status_of(state, live), either.title(state), *facts)
+    view = view_of_run(run)
+    state = view.state
+    return Row(
+        run.id, view.standing, view.title, view.size, state.start.at, state.usage, state.seconds
+    )

@@ -15,7 +15,7 @@ from tilldone.errors import Interrupted
 from tilldone.journal.follow import AnyState
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
-from tilldone.views import either
+from tilldone.views.run_view import view_of
 
 if TYPE_CHECKING:
     from tilldone.cli.console import Console
@@ -67,7 +67,7 @@ class Detached:
         if threading.current_thread() is self._timer:
             self._console.say(f"It is still getting ready. If it cannot start, {path} says why.")
         if self._console.as_json:
-            self._console.result(either.record(state, live=True))
+            self._console.result(view_of(state, live=True).record())
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as output:
             for number in (1, 2):
                 os.dup2(output.fileno(), number)

@@ -27,7 +27,8 @@ def logs(words: tuple[str, ...], **wanted: bool) -> None:
 
     number, name = options.number_and_name(words)
     parts = [part for part in _PARTS if wanted[part] or not any(wanted.values())]
-    console, lines = Console(wraps=False), log_lines(follow.find(store_here(), name), number, parts)
+    console = Console(wraps=False)
+    lines = log_lines(follow.find(store_here(), name), number, parts)
     while some := list(itertools.islice(lines, 200)):
         console.say_all(some)
 
@@ -43,13 +44,20 @@ def diff(words: tuple[str, ...], stat: bool) -> None:
     from tilldone.journal import follow
     from tilldone.rules.text import printable
     from tilldone.system.secrets import mask
-    from tilldone.views.changes import patch
+    from tilldone.views.run_view import view_of
 
     number, name = options.number_and_name(words)
-    store, console = store_here(), Console(wraps=False)
+    store = store_here()
+    console = Console(wraps=False)
     run = follow.find(store, name)
-    style = ["--stat"] if stat else ["--patch"] if console.at_terminal else ["--patch", "--binary"]
-    text = mask(patch(store.repo, run, number, style))
+    if stat:
+        style = ["--stat"]
+    elif console.at_terminal:
+        style = ["--patch"]
+    else:
+        style = ["--patch", "--binary"]
+    before, after = view_of(follow.load(run)).trees_to_compare(store.repo, run, number)
+    text = mask(store.repo.git("diff-tree", "-r", "--find-renames", *style, before, after))
     if not text:
         put(sys.stderr, "Nothing has changed.\n")
     elif not console.at_terminal:  # exact, so that `git apply` takes it

@@ -13,55 +13,56 @@ from tilldone.journal import log
 from tilldone.journal.follow import AnyState, Follower
 from tilldone.journal.store import Store
 from tilldone.rules import events as ev
-from tilldone.rules.plan_state import PlanState
 from tilldone.rules.settings import COMMAND_AGENT, Settings
-from tilldone.rules.state import State
 from tilldone.rules.task import Task
 from tilldone.rules.task_selection import TaskSelection
 from tilldone.system.secrets import masked
-from tilldone.views import either, summary
-from tilldone.views import plans as plan_views
+from tilldone.views.run_view import briefing_of, narration, view_of
 
 
 class Narrator:
     """A watcher that prints a line for each event that people care about."""
 
     def __init__(self, console: Console, store: Store) -> None:
-        self.console, self._store = console, store
+        self.console = console
         self.run_id: str | None = None
+        self._store = store
         self._follower: Follower | None = None
 
     def __call__(self, state: AnyState, event: ev.Event) -> None:
-        console = self.console
         if self.run_id is None:
-            self.run_id = state.id
-            console.say(state.id if event is state.start else f"{state.id}, resumed")
-            work = state.task if isinstance(state, State) else _still_to_run(state)
-            console.say_all(briefing(work, state.settings, state.place.task_file))
-            console.go_live(state)
-            self._follower = Follower(self._store.find(state.id)) if console.events else None
-        console.say_all(either.narration(state, event))
+            self._introduce(state, event)
+        self.console.say_all(narration(state, event))
         self.stream_events()
-        if console.detached:
-            console.detached.see(state, event)
+        if self.console.detached:
+            self.console.detached.see(state, event)
+
+    def _introduce(self, state: AnyState, first_event: ev.Event) -> None:
+        self.run_id = state.id
+        if first_event is state.start:
+            self.console.say(state.id)
+        else:
+            self.console.say(f"{state.id}, resumed")
+        self.console.say_all(view_of(state).briefing(_rights(state.settings)))
+        self.console.go_live(state)
+        if self.console.events:
+            self._follower = Follower(self._store.find(state.id))
 
     def stream_events(self) -> None:
-        """The journal's new lines. Those of a plan's tasks come in among the plan's own."""
-        follower = self._follower
-        for state, event in follower.news() if follower and follower.run.journal.exists() else ():
-            facts = {**msgspec.json.decode(log.encode(event)), "run": state.id}
-            put(sys.stdout, json.dumps(masked(facts)) + "\n")
+        """For --events, print the journal's new lines, with those of a plan's tasks among them."""
+        if self._follower is None or not self._follower.run.journal.exists():
+            return
+        for state, event in self._follower.news():
+            fields = {**msgspec.json.decode(log.encode(event)), "run": state.id}
+            put(sys.stdout, json.dumps(masked(fields)) + "\n")
 
 
 def briefing(
     work: Task | TaskSelection, settings: Settings, file: Path | str | None
 ) -> Iterator[str]:
-    rights = adapter_for(settings.agent or COMMAND_AGENT).rights
-    if isinstance(work, Task):
-        return summary.briefing(work, settings, rights)
-    return plan_views.briefing(Path(file or "").name, work, settings, rights)
+    """Say what a run of this work would do."""
+    return briefing_of(work, settings, _rights(settings), file)
 
 
-def _still_to_run(plan: PlanState) -> TaskSelection:
-    tasks = tuple(task for task in plan.start.tasks if task.id not in plan.merged)
-    return TaskSelection(tasks, plan.start.left_alone, plan.start.groups, [])
+def _rights(settings: Settings) -> str:
+    return adapter_for(settings.agent or COMMAND_AGENT).rights

@@ -20,23 +20,25 @@ def status(name: str | None, as_json: bool) -> None:
     import itertools
 
     from tilldone.journal import follow
-    from tilldone.views import either
+    from tilldone.views.run_view import current_view
 
-    console, store = Console(as_json), store_here()
+    console = Console(as_json)
+    store = store_here()
     if not (name or as_json or next(store.runs(), None)):
         console.say("This repository has no runs yet. Start one with `tilldone run`.")
         return
-    run = follow.find(store, name)
-    live, state = run.is_live(), follow.load(run)
+    view = current_view(follow.find(store, name))
     if as_json:
-        console.result(either.record(state, live=live))
+        console.result(view.record())
         return
-    console.say(either.title(state))
-    show(console, state, live=live)
-    if earlier := [] if name else list(itertools.islice(store.runs(), 1, 6)):
+    console.say(view.title, *view.summary())
+    if name:
+        return
+    earlier = list(itertools.islice(store.runs(), 1, 6))
+    if earlier:
         console.say("", "Earlier runs:")
-    for each in earlier:
-        console.say(f"  {either.headline(follow.load(each), live=each.is_live())}")
+    for run in earlier:
+        console.say(f"  {current_view(run).headline}")
 
 
 def store_here() -> "Store":
@@ -54,12 +56,18 @@ def store_here() -> "Store":
 
 
 def exit_status(state: "AnyState") -> int:
-    return 0 if state.completed else 3 if state.stop and state.stop.reason == "agent_error" else 1
+    if state.completed:
+        return 0
+    if state.stop and state.stop.reason == "agent_error":
+        return 3
+    return 1
 
 
 def show(console: Console, state: "AnyState", *, live: bool = False) -> None:
-    from tilldone.views import either
+    """Print a run's summary, and with --json its record."""
+    from tilldone.views.run_view import view_of
 
-    console.say_all(either.summary(state, live=live))
+    view = view_of(state, live)
+    console.say_all(view.summary())
     if console.as_json:
-        console.result(either.record(state, live=live))
+        console.result(view.record())

@@ -21,21 +21,21 @@ def watch(name: str | None) -> int:
     from tilldone.cli.detaching import output_of
     from tilldone.journal import follow
     from tilldone.system.files import read_tail
-    from tilldone.views import either
+    from tilldone.views.run_view import narration, view_of
 
     console, run = Console(), follow.find(store_here(), name)
     follower, live = follow.Follower(run), run.is_live()
-    past = (line for news in follower.news() for line in either.narration(*news))
+    past = (line for news in follower.news() for line in narration(*news))
     recent = collections.deque(past, LINES_OF_THE_PAST)
     state = follower.state
-    console.say(f"{run.id}  {either.title(state)}", *(recent if live else ()))
+    console.say(f"{run.id}  {view_of(state).title}", *(recent if live else ()))
     try:
         if live:
             console.go_live(state)
         while live and not state.stop:
             time.sleep(POLL_SECONDS)
             live = run.is_live()  # before reading, so that its last events are not missed
-            console.say_all(line for news in follower.news() for line in either.narration(*news))
+            console.say_all(line for news in follower.news() for line in narration(*news))
     except Interrupted as signalled:
         console.say(f"{run.id} goes on. `tilldone stop {run.id}` ends it.")
         return 128 + signalled.signal_number

@@ -4,24 +4,23 @@ import functools
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from tilldone.agents.transcript import replay
 from tilldone.errors import BadInput, Refused
 from tilldone.journal import follow
 from tilldone.journal.store import Run
-from tilldone.rules import stream
-from tilldone.rules.plan_state import PlanState
 from tilldone.rules.settings import COMMAND_AGENT
+from tilldone.views.run_view import view_of
+from tilldone.views.transcript import moments
 
 LONGEST_LINE = 2**16
+Section = tuple[str, str, Iterator[str]]  # the part that it belongs to, its title and its lines
 
 
 def log_lines(run: Run, number: int | None, parts: Collection[str]) -> Iterator[str]:
-    state, runs = follow.load(run), {run.id: run}
-    if isinstance(state, PlanState):
-        tasks = {task: follow.task_run(run, state.numbers[task]) for task in state.states}
-        runs = {f"{each.id} [{task}]": each for task, each in tasks.items()}
+    """Yield the named parts of an iteration's logs, or of the latest one's."""
+    runs = view_of(follow.load(run)).runs_with_logs(run)
     latest = {name: _latest(each) for name, each in runs.items()}
-    if (last := max(latest.values(), default=-1)) < 0:
+    last = max(latest.values(), default=-1)
+    if last < 0:
         raise Refused(f"{run.id} has no logs: it has run nothing yet, or they were cleaned.")
     if number is not None and number > last:
         raise BadInput(f"{run.id} has no iteration {number}. Give one from 0 to {last}.")
@@ -38,7 +37,7 @@ def _latest(run: Run) -> int:
     return max((int(path.name) for path in run.logs(0).parent.glob("[0-9]*")), default=-1)
 
 
-def _sections(folder: Path) -> Iterator[tuple[str, str, Iterator[str]]]:
+def _sections(folder: Path) -> Iterator[Section]:
     yield from _calls(folder, "worker")
     for path in sorted(folder.glob("*.log"), key=lambda path: path.stem):
         yield "verify", path.stem, _lines(path)
@@ -49,7 +48,7 @@ def _sections(folder: Path) -> Iterator[tuple[str, str, Iterator[str]]]:
     yield from _calls(folder, "gate")
 
 
-def _calls(folder: Path, role: str) -> Iterator[tuple[str, str, Iterator[str]]]:
+def _calls(folder: Path, role: str) -> Iterator[Section]:
     """Earlier tries, such as worker.1, come before the one that counted."""
     earlier = sorted(folder.glob(f"{role}.*"), key=lambda path: (len(path.name), path.name))
     for call in filter(Path.is_dir, [*earlier, folder / role]):
@@ -59,20 +58,17 @@ def _calls(folder: Path, role: str) -> Iterator[tuple[str, str, Iterator[str]]]:
 
 
 def _transcript(call: Path) -> Iterator[str]:
-    agent, said = "".join(_lines(call / "agent")), ""
+    agent = "".join(_lines(call / "agent"))
     if agent == COMMAND_AGENT:
         yield from _lines(call / "transcript.log")
-    for event in () if agent == COMMAND_AGENT else replay(agent, call / "transcript.log"):
-        match event:
-            case stream.Text(text) | stream.Final(text) if text.strip() != said:
-                yield (said := text.strip())
-            case stream.ToolCall():
-                yield f"[{event.kind}] {event.target}"
-            case stream.ToolResult(failed=True):
-                yield f"[failed] {event.text}"
-            case stream.Fault():
-                yield f"[{event.kind}] {event.message}"
-    yield from (f"[stderr] {line}" for line in _lines(call / "transcript.err"))
+    else:
+        for moment in moments(agent, call / "transcript.log"):
+            if moment.label:
+                yield f"[{moment.label}] {moment.text}"
+            else:
+                yield moment.text
+    for line in _lines(call / "transcript.err"):
+        yield f"[stderr] {line}"
 
 
 def _lines(path: Path) -> Iterator[str]:

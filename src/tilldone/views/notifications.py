@@ -17,7 +17,7 @@ from tilldone.rules.settings import notify_urls
 from tilldone.rules.text import head, printable
 from tilldone.system import notify
 from tilldone.system.secrets import mask
-from tilldone.views import either, summary
+from tilldone.views.run_view import RunView, view_of
 
 PARTING_SECONDS = 4  # a CI job takes our processes with it when it ends
 NO_APPRISE = (
@@ -30,8 +30,9 @@ class Notifier:
     """A watcher. Nothing that goes wrong here reaches the run."""
 
     def __init__(self) -> None:
-        self._run_id, self._since = "", time.time() - 1
-        self._limited: set[str] = set()
+        self._run_id = ""  # of the run as a whole: a plan's tasks have their own
+        self._since = time.time() - 1
+        self._limited: set[str] = set()  # the runs that have hit a usage limit
         self._told_of_limit = False
         self._sent: list[tuple[str, Popen[bytes]]] = []
 
@@ -51,34 +52,43 @@ class Notifier:
     def __call__(self, state: AnyState, event: ev.Event) -> None:
         if not state.settings.notify:
             return
-        if not self._run_id and not find_spec("apprise"):
-            _note(NO_APPRISE)
-        self._run_id = self._run_id or state.id
+        if not self._run_id:
+            self._run_id = state.id
+            if not find_spec("apprise"):
+                _note(NO_APPRISE)
         if event.at < self._since:  # a fleet's run tells its past again
             return
+        view = view_of(state)
         match event:
             case ev.Stopped() if state.id == self._run_id:
-                spent = f"Spent: {summary.spending(state.usage, state.seconds)}"
                 kind = "success" if state.completed else "failure"
-                self._send(state, either.headline(state), [event.detail, spent], kind)
+                self._send(view, view.headline, [event.detail, f"Spent: {view.spending}"], kind)
             case ev.TaskStopped(halts=False):
                 title = f"{state.id} has a task that is blocked."
-                self._send(state, title, either.narration(state, event), "warning")
+                self._send(view, title, view.narration(event), "warning")
+            case _:
+                self._follow_limits(view, event)
+
+    def _follow_limits(self, view: RunView, event: ev.Event) -> None:
+        """Tell of a usage limit once, however many of a plan's tasks wait for it."""
+        match event:
             case ev.Faulted() if event.fault.kind == "limit":
-                self._limited.add(state.id)
-            case ev.Waiting() if state.id in self._limited and not self._told_of_limit:
+                self._limited.add(view.id)
+            case ev.Waiting() if view.id in self._limited and not self._told_of_limit:
                 self._told_of_limit = True
-                title = f"{state.id} is waiting on a usage limit."
-                self._send(state, title, either.narration(state, event), "warning")
-            case ev.Worked() | ev.Reviewed() | ev.Gated() if state.id in self._limited:
-                self._limited.remove(state.id)
+                title = f"{view.id} is waiting on a usage limit."
+                self._send(view, title, view.narration(event), "warning")
+            case ev.Worked() | ev.Reviewed() | ev.Gated() if view.id in self._limited:
+                self._limited.remove(view.id)
                 self._told_of_limit = bool(self._limited)
 
-    def _send(self, state: AnyState, title: str, lines: Iterable[str], kind: str) -> None:
-        about = f"{Path(state.place.root).name}: {either.title(state)}"
+    def _send(self, view: RunView, title: str, lines: Iterable[str], kind: str) -> None:
+        if not find_spec("apprise"):
+            return
+        about = f"{Path(view.state.place.root).name}: {view.title}"
         body = "\n".join([about, *filter(None, map(str.strip, lines))])
         body = head(mask(printable(body)), 1500)
-        for url in notify_urls(state.settings, os.environ) if find_spec("apprise") else ():
+        for url in notify_urls(view.state.settings, os.environ):
             service = url.partition("://")[0] if "://" in url else "unnamed"
             with contextlib.suppress(OSError):
                 self._sent.append((service, notify.send(url, title, body, kind)))

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -13,18 +12,16 @@ from tilldone.errors import BadInput
 from tilldone.formats.guardrails import HEADER
 from tilldone.journal.log import encode
 from tilldone.rules import events as ev
-from tilldone.rules.quantities import show_tokens
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
-from tilldone.rules.text import listed, one_line, printable
-from tilldone.rules.usage import estimate_tokens
+from tilldone.rules.text import printable
 from tilldone.system.files import write_atomic
 from tilldone.system.secrets import mask, masked
-from tilldone.views import summary
-from tilldone.views.record import record_of, status_of
+from tilldone.views.ralph_pages import PAGES, task_pages
+from tilldone.views.record import task_record
+from tilldone.views.task_facts import TaskFacts
 
 OURS = "Written by tilldone, which replaces this file as a run goes on."
-PAGES = ("state.md", "progress.md", "failures.md", "context-log.md")
 HIDDEN = ("runs/RALPH-*", *PAGES)  # from git; the former has the notes of a run in place
 
 
@@ -32,20 +29,32 @@ class RalphFiles:
     """An observer. In a long run it writes less often, so that late iterations cost no more."""
 
     def __init__(self) -> None:
-        self._stale, self._not_before, self._status = False, 0.0, ""
+        self._stale = False
+        self._not_before = 0.0
+        self._status = ""
 
     def __call__(self, state: State, event: ev.Event) -> None:
         if not state.touched and not (state.stop and state.baseline):
             return  # a run that fails its baseline leaves nothing behind
-        status = status_of(state, live=True)
-        self._stale |= isinstance(event, ev.Decided | ev.Stopped) or status != self._status
+        facts = TaskFacts(state, live=True)
+        if isinstance(event, ev.Decided | ev.Stopped):
+            self._stale = True
+        if facts.status != self._status or (self._stale and self._is_due(state)):
+            self._write(facts)
+
+    def _is_due(self, state: State) -> bool:
+        if state.stop or len(state.iterations) <= 20:
+            return True
+        return time.monotonic() > self._not_before
+
+    def _write(self, facts: TaskFacts) -> None:
         began = time.monotonic()
-        due = status != self._status or len(state.iterations) <= 20 or began > self._not_before
-        if self._stale and (due or state.stop):
-            root, self._status = Path(state.place.root), status
-            write_record(root, state.settings, record_of(state, live=True))
-            write_pages(root, pages_of(state))
-            self._stale, self._not_before = False, began + 100 * (time.monotonic() - began)
+        root = Path(facts.state.place.root)
+        write_record(root, facts.state.settings, task_record(facts))
+        write_pages(root, task_pages(facts))
+        self._status = facts.status
+        self._stale = False
+        self._not_before = began + 100 * (time.monotonic() - began)
 
 
 def records_folder(root: Path, settings: Settings) -> Path:
@@ -66,7 +75,7 @@ def write_record(root: Path, settings: Settings, record: Mapping[str, object]) -
 
 
 def write_pages(root: Path, pages: dict[str, Iterator[str]]) -> None:
-    """Where a person or another tool keeps a file of the same name, ours go in a subfolder."""
+    """Write the pages, in a subfolder if a person or another tool has a file of one's name."""
     folder = root / ".ralph"
     with contextlib.suppress(OSError):
         folder.mkdir(exist_ok=True)
@@ -83,8 +92,7 @@ def write_pages(root: Path, pages: dict[str, Iterator[str]]) -> None:
 
 
 def pages_of(state: State) -> dict[str, Iterator[str]]:
-    pages = (_state(state), _progress(state), _failures(state), _context(state))
-    return dict(zip(PAGES, pages, strict=True))
+    return task_pages(TaskFacts(state, live=True))
 
 
 def _hide(folder: Path, *names: str) -> None:
@@ -99,68 +107,3 @@ def _is_ours(path: Path) -> bool:
         return not os.path.lexists(path)
     with open(path, "rb") as file:
         return OURS.encode() in file.read(200)
-
-
-def _state(state: State) -> Iterator[str]:
-    reason = f" ({state.stop.reason})" if state.stop and not state.completed else ""
-    yield f"# State of {state.id}\n"
-    yield f"- Task: {one_line(state.task.title or state.task.goal)}"
-    yield f"- Iteration: {state.number} of {state.iteration_limit}"
-    yield f"- Status: {status_of(state, live=True)}{reason}"
-    yield f"- Spent: {summary.spending(state.usage, state.seconds)}"
-    if state.task.criteria:
-        yield "\n## Criteria\n"
-    for criterion in state.task.criteria:
-        yield f"- [{'x' if criterion.done or state.completed else ' '}] {one_line(criterion.text)}"
-
-
-def _progress(state: State) -> Iterator[str]:
-    yield f"# Progress of {state.id}"
-    for it in state.iterations:
-        yield f"\n## Iteration {it.number}\n\n{it.worked.summary or '(no summary)'}\n"
-        if it.checkpoint:
-            files = listed(it.checkpoint.files_changed, 20) or "nothing"
-            yield f"- Changed: {files} ({it.checkpoint.version.commit[:7]})"
-        yield from (f"- Verify {summary.outcome(check)}" for check in it.checks)
-        if it.review:
-            yield f"- Verifier: {one_line(it.review.evidence, 400)}"
-    if state.notes:
-        yield f"\n## The workers' notes\n\n{state.notes}"
-
-
-def _failures(state: State) -> Iterator[str]:
-    yield f"# Failures of {state.id}"
-    failed = [(it, it.decision.failure) for it in state.iterations if it.decision]
-    first: dict[str, int] = {}
-    for it, failure in failed:
-        check = next((check for check in it.checks if not check.passed), None)
-        reasons = [*(it.proof.objections if it.proof else ())]
-        if it.verdict and not it.verdict.approves:
-            reasons += it.verdict.blockers or [it.verdict.evidence]
-        if it.worked.end in ("gutter", "crashed"):
-            reasons.append(f"The worker {summary.WORKER_ENDS[it.worked.end]}: {it.worked.detail}")
-        if check or reasons:
-            yield f"\n## Iteration {it.number}\n"
-        if failure and first.setdefault(failure, it.number) != it.number:
-            yield f"The same failure as in iteration {first[failure]}."
-        elif check:
-            yield f"Verify {summary.outcome(check)}\n"
-            yield from (f"    {line}" for line in check.excerpt.split("\n"))
-        yield from (f"- {one_line(reason, 500)}" for reason in reasons)
-    counts = Counter(failure for _, failure in failed if failure)
-    if repeated := [(first[failure], count) for failure, count in counts.items() if count > 1]:
-        yield "\n## Patterns\n"
-        yield from (f"- The failure of iteration {n} came {count} times." for n, count in repeated)
-
-
-def _context(state: State) -> Iterator[str]:
-    yield f"# Context log of {state.id}"
-    for it in state.iterations:
-        yield f"\n## Iteration {it.number}\n"
-        if context := it.context:
-            about = " (estimated)" if context.estimated else ""
-            rotated = " The worker was rotated." if it.worked.end == "rotated" else ""
-            sizes = f"{show_tokens(context.tokens)} of {show_tokens(context.window)}"
-            yield f"The context held {sizes} tokens{about}.{rotated}\n"
-        for name, size in it.worked.reads:
-            yield f"- {name}: {size:,} bytes, about {show_tokens(estimate_tokens(size))} tokens"

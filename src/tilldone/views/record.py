@@ -1,19 +1,24 @@
 """The run record: the JSON that `--json` prints and `.ralph/runs/` keeps. Keys are only added."""
 
 from datetime import UTC, datetime
-from typing import Any, TypedDict, cast
+from typing import Any, TypedDict
 
 import msgspec
 from msgspec.structs import asdict
 
 from tilldone.journal.log import encode
+from tilldone.rules import events as ev
 from tilldone.rules.decision import CODES
 from tilldone.rules.events import FORMAT
 from tilldone.rules.evidence import Proof, Verdict, VerifyResult
+from tilldone.rules.plan_state import PlanState
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import Iteration, State
+from tilldone.rules.task import Task
 from tilldone.rules.usage import Usage
-from tilldone.views import advice
+from tilldone.views.blockers import failed_check
+from tilldone.views.plan_facts import PlanFacts, TaskRow
+from tilldone.views.task_facts import TaskFacts
 
 Record = dict[str, Any]
 _SHOWN_SETTINGS = (
@@ -45,37 +50,39 @@ class RunRecord(TypedDict):
     history: list[dict[str, Any]]
 
 
-def record_of(state: State, *, live: bool = False) -> RunRecord:
-    """A run that has not stopped and is not `live` was killed."""
-    reason = state.stop.reason if state.stop else None if live else "interrupted"
+def task_record(facts: TaskFacts) -> Record:
+    state = facts.state
+    reason = facts.stop_reason
     decision = state.last and state.last.decision
     record = {
         "format": FORMAT,
         "id": state.id,
         "task_id": state.task.id or None,
-        "timestamp": timestamp(state.start.at),
+        "timestamp": _timestamp(state.start.at),
         "goal": state.task.goal,
-        "status": status_of(state, live=live),
+        "status": facts.status,
         "iterations": len(state.iterations),
         "loop_done": bool(decision and decision.loop_done),
         "completed": state.completed,
         "stop_reason": reason,
-        "code": CODES.get(reason or ""),
-        "detail": state.stop.detail if state.stop else "",
+        "code": facts.code,
+        "detail": facts.detail,
         "stagnated": reason == "stagnation",
         "budget_exhausted": reason == "budget_exhausted",
-        "gate": gate_of(state),
-        "proof": _proof(state),
-        "blockers": advice.blockers(state),
-        "next": advice.next_step(state, live=live),
+        "gate": _latest_verdict(facts),
+        "proof": _proof(facts),
+        "blockers": facts.blockers,
+        "next": facts.advice,
         "usage": {
-            **usage_of(state.usage),
+            **_usage(state.usage),
             "seconds": round(state.seconds, 1),
             "seconds_waiting": round(state.seconds_waiting, 1),
         },
         "criteria": [criterion.text for criterion in state.task.criteria],
         "settings": _settings(state.settings),
-        "resumes": [{"timestamp": timestamp(r.at), **_settings(r.settings)} for r in state.resumes],
+        "resumes": [
+            {"timestamp": _timestamp(r.at), **_settings(r.settings)} for r in state.resumes
+        ],
         "baseline": state.baseline and _check(state.baseline),
         "flaky": state.flaky,
         "signs": state.signs,
@@ -85,49 +92,106 @@ def record_of(state: State, *, live: bool = False) -> RunRecord:
         "base": state.base.commit,
         "commit": state.head.commit,
         "accepted_commit": state.accepted and state.accepted.commit,
-        "history": [_entry(iteration) for iteration in state.iterations],
+        "history": [_history_entry(iteration) for iteration in state.iterations],
     }
-    return cast(RunRecord, plain(record))
+    return _plain(record)
 
 
-def plain(record: Record) -> Record:
-    """With only what JSON would give back."""
+def plan_record(facts: PlanFacts) -> Record:
+    plan = facts.state
+    record = {
+        "format": FORMAT,
+        "id": plan.id,
+        "timestamp": _timestamp(plan.start.at),
+        "plan": plan.place.task_file,
+        "status": facts.status,
+        "completed": plan.completed,
+        "stop_reason": facts.stop_reason,
+        "detail": facts.detail,
+        "budget_exhausted": facts.stop_reason == "budget_exhausted",
+        "usage": {**_usage(plan.usage), "seconds": round(plan.seconds, 1)},
+        "branch": plan.place.branch,
+        "base": plan.base.commit,
+        "commit": plan.head.commit,
+        "accepted_commit": plan.accepted and plan.accepted.commit,
+        "warnings": plan.start.warnings,
+        "left_alone": [{"task_id": task.id, "title": task.title} for task in plan.start.left_alone],
+        "tasks": [_row_record(facts, row) for row in facts.rows.values()],
+    }
+    return _plain(record)
+
+
+def _row_record(facts: PlanFacts, row: TaskRow) -> Record:
+    """Return a task's record as its plan sees it: the task is completed once it has landed."""
+    plan = facts.state
+    task = row.task
+    record = task_record(row.facts or facts.facts_of(_not_begun(plan, task)))
+    record["title"] = task.title
+    record["depends"] = task.depends
+    record["status"] = row.status
+    record["completed"] = row.status == "landed"
+    failure = plan.failed.get(task.id)
+    if row.status == "landed":
+        record["branch"] = plan.place.branch
+        record["commit"] = plan.merged[task.id].version.commit
+    elif failure:
+        record["stop_reason"] = failure.reason
+        record["code"] = CODES.get(failure.reason)
+        record["detail"] = failure.detail
+    elif row.status == "blocked":
+        record["stop_reason"] = "blocked"
+        record["detail"] = f"It {row.why}."
+    elif row.facts is None or row.facts.state.completed:
+        record["stop_reason"] = plan.stop and plan.stop.reason
+    return record
+
+
+def _not_begun(plan: PlanState, task: Task) -> State:
+    """Make up the state of a task that has no journal, so that its record has every key."""
+    start = ev.RunStarted(
+        format=FORMAT,
+        id=f"{plan.id}.{plan.numbers[task.id]}",
+        task=task,
+        settings=plan.settings_of(task.id),
+        place=plan.place,
+        at=plan.now,
+    )
+    return State(start)
+
+
+def _plain(record: Record) -> Record:
+    """Return the record with only the types that JSON has."""
     decoded: Record = msgspec.json.decode(encode(record))
     return decoded
 
 
-def status_of(state: State, *, live: bool) -> str:
-    if state.accepted or state.discarded:
-        return "accepted" if state.accepted else "discarded"
-    if state.stop or not live:
-        return "completed" if state.completed else "stopped"
-    return {"rest": "paused", "wait": "waiting"}.get(state.step or "", "running")
+def _latest_verdict(facts: TaskFacts) -> Verdict | None:
+    """Return the gate's verdict on the work as it stands, or else its latest one."""
+    if facts.gate:
+        return facts.gate
+    for iteration in reversed(facts.state.iterations):
+        if iteration.verdict:
+            return iteration.verdict
+    return None
 
 
-def gate_of(state: State) -> Verdict | None:
-    """The verdict on the work as it stands, or else the latest one."""
-    earlier = (it.verdict for it in reversed(state.iterations) if it.verdict)
-    return state.verdicts.get(state.head.tree) or next(earlier, None)
-
-
-def usage_of(usage: Usage) -> Record:
+def _usage(usage: Usage) -> Record:
     cost = None if usage.cost is None else round(usage.cost, 6)
     return {"tokens": usage.tokens, **asdict(usage), "cost": cost}
 
 
-def timestamp(at: float) -> str:
+def _timestamp(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")
 
 
 def _settings(settings: Settings) -> Record:
-    """Never the holdout: a worker that runs in place can read the record."""
+    """Leave out the holdout: a worker that runs in place can read the record."""
     shown = {name: getattr(settings, name) for name in _SHOWN_SETTINGS}
     return {**shown, "max_iterations": settings.iteration_limit}
 
 
-def _proof(state: State) -> Record:
-    proof = (state.last and not state.moved and state.last.proof) or Proof()
-    return {**asdict(proof), "notes": [*proof.notes, *advice.unproven(state)]}
+def _proof(facts: TaskFacts) -> Record:
+    return {**asdict(facts.proof or Proof()), "notes": facts.caveats}
 
 
 def _check(check: VerifyResult) -> Record:
@@ -139,32 +203,43 @@ def _check(check: VerifyResult) -> Record:
     }
 
 
-def _entry(it: Iteration) -> Record:
-    check = next((check for check in it.checks if not check.passed), it.checks and it.checks[-1])
-    claims = it.worked.claims
-    return {
-        "iteration": it.number,
-        "summary": it.worked.summary,
-        "progressed": bool(it.decision and it.decision.progressed),
-        "verify_exit_code": check.exit_code if check else None,
-        "files_changed": it.checkpoint.files_changed if it.checkpoint else (),
-        "commit": it.checkpoint and it.checkpoint.version.commit,
-        "worker": it.worked.end,
-        "promised": claims.promised,
-        "report": claims.report,
-        "verify": _check(check) if check else None,
-        "verifier": it.review,
-        "objections": it.proof.objections if it.proof else (),
-        "gate": it.verdict,
-        "notes": [*(it.decision.remarks if it.decision else ()), *_report_notes(it)],
-        "usage": usage_of(it.usage),
+def _history_entry(iteration: Iteration) -> Record:
+    entry: Record = {
+        "iteration": iteration.number,
+        "summary": iteration.worked.summary,
+        "progressed": False,
+        "verify_exit_code": None,
+        "files_changed": (),
+        "commit": None,
+        "worker": iteration.worked.end,
+        "promised": iteration.worked.claims.promised,
+        "report": iteration.worked.claims.report,
+        "verify": None,
+        "verifier": iteration.review,
+        "objections": (),
+        "gate": iteration.verdict,
+        "notes": _report_notes(iteration),
+        "usage": _usage(iteration.usage),
     }
+    if iteration.checkpoint:
+        entry["files_changed"] = iteration.checkpoint.files_changed
+        entry["commit"] = iteration.checkpoint.version.commit
+    if iteration.checks:
+        check = failed_check(iteration) or iteration.checks[-1]
+        entry["verify_exit_code"] = check.exit_code
+        entry["verify"] = _check(check)
+    if iteration.proof:
+        entry["objections"] = iteration.proof.objections
+    if iteration.decision:
+        entry["progressed"] = iteration.decision.progressed
+        entry["notes"] = [*iteration.decision.remarks, *entry["notes"]]
+    return entry
 
 
-def _report_notes(it: Iteration) -> list[str]:
-    report = it.worked.claims.report
+def _report_notes(iteration: Iteration) -> list[str]:
+    report = iteration.worked.claims.report
     if report is None:
         return ["The worker's report is missing or broken."]
-    if report.exit_code and it.checks and all(check.passed for check in it.checks):
+    if report.exit_code and iteration.checks and not failed_check(iteration):
         return ["The worker reported that verify failed, but it passes."]
     return []

@@ -1,0 +1,65 @@
+"""What stands between a task's last iteration and its being done."""
+
+from collections.abc import Iterator
+
+from tilldone.rules.evidence import Verdict, VerifyResult
+from tilldone.rules.state import Iteration, State
+from tilldone.rules.text import listed, one_line
+
+
+def blockers_of(state: State, last: Iteration) -> list[str]:
+    found = []
+    if last.worked.claims.blocked:
+        found.append(last.worked.claims.blocked)
+    check = failed_check(last)
+    if check:
+        found.append(_how_verify_failed(check))
+        found += _against_baseline(check, state.baseline)
+    if last.decision:
+        unpromised = not (state.verifier_on or last.worked.claims.promised)
+        if last.decision.flaky:
+            found.append("Verify is flaky: it gave different results on the same files.")
+        elif unpromised and not found:
+            found.append("Verify passes, but the worker has not promised that the task is done.")
+    if last.proof:
+        found += last.proof.objections
+    if last.checkpoint and last.checkpoint.left_out:
+        found.append(last.checkpoint.left_out)
+    return found
+
+
+def failed_check(iteration: Iteration) -> VerifyResult | None:
+    for check in iteration.checks:
+        if not check.passed:
+            return check
+    return None
+
+
+def gate_objections(verdict: Verdict | None) -> list[str]:
+    if verdict is None or verdict.approves:
+        return []
+    return list(verdict.blockers) or [verdict.evidence]
+
+
+def _how_verify_failed(check: VerifyResult) -> str:
+    how = f"exits {check.exit_code}"
+    if check.timed_out:
+        how = "ran out of time"
+    last_line = check.excerpt.strip().rpartition("\n")[2]
+    what = listed(check.failing) or one_line(last_line)
+    if what:
+        return f"Verify {how}: {what}"
+    return f"Verify {how}."
+
+
+def _against_baseline(check: VerifyResult, baseline: VerifyResult | None) -> Iterator[str]:
+    if baseline is None:
+        return
+    old = [name for name in check.failing if name in baseline.failing]
+    if old:
+        which = listed(old)
+        if len(old) == len(check.failing):
+            which = "These"
+        yield f"{which} failed at the baseline too, before any work was done."
+    elif baseline.fingerprint and check.fingerprint == baseline.fingerprint:
+        yield "It failed in the same way at the baseline, before any work was done."

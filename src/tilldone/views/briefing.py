@@ -1,0 +1,121 @@
+"""What a run is about to do: its commands, its limits, and what the agent is allowed to do."""
+
+from collections.abc import Iterator, Mapping
+
+from tilldone.rules.quantities import show_duration, show_money, show_tokens
+from tilldone.rules.settings import FIERCE_ITERATIONS, Settings
+from tilldone.rules.task import Task
+from tilldone.rules.task_selection import TaskSelection
+from tilldone.rules.text import counted, listed, one_line
+from tilldone.views import lines, wording
+
+
+def task_briefing(task: Task, settings: Settings, rights: str) -> Iterator[str]:
+    rows = {
+        "Task": one_line(task.title or task.goal, 200),
+        "Criteria": len(task.criteria),
+        "Agent": _agent(settings),
+        "Rights": _rights(settings, rights),
+        "Setup": settings.setup,
+        "Verify": settings.verify or "none",
+        "Holdout": settings.holdout,
+        "Judges": _judges(task, settings),
+        "Limits": ", ".join([_iterations(settings), *_other_limits(settings)]),
+    }
+    yield from _filled(rows)
+    if settings.fierce or not settings.verify:
+        yield from _cost_of_judges(settings)
+
+
+def plan_briefing(
+    file: str, selection: TaskSelection, settings: Settings, rights: str
+) -> Iterator[str]:
+    iterations = _iterations(settings)
+    if settings.iteration_limit != 1 and not _stops_in_between(settings):
+        iterations += " a task unless it has its own cap"
+    rows = {
+        "Plan": f"{file}: {counted(len(selection.tasks), 'task')}, {settings.jobs} at a time",
+        "Agent": _agent(settings),
+        "Rights": _rights(settings, rights),
+        "Setup": settings.setup,
+        "Holdout": settings.holdout,
+        "Limits": ", ".join([iterations, *_other_limits(settings)]),
+    }
+    yield from _filled(rows)
+    judged = settings.fierce
+    for task in selection.tasks:
+        line = f"  {task.id}  {one_line(task.title, 60)}"
+        if task.depends:
+            line += f" (after {listed(task.depends)})"
+        yield line
+        verify = task.verify or settings.verify
+        if not verify:
+            verify = "none; the judges decide"
+            judged = True
+        yield f"      verify: {verify}"
+    if judged:
+        yield from _cost_of_judges(settings)
+    yield from wording.left_alone(selection.left_alone)
+
+
+def _filled(rows: Mapping[str, object]) -> Iterator[str]:
+    for name, value in rows.items():
+        if value:
+            yield lines.row(name, str(value))
+
+
+def _agent(settings: Settings) -> str:
+    agent = " ".join([settings.agent_cmd or settings.agent or "none", *settings.agent_args])
+    if settings.model:
+        return f"{agent} ({settings.model})"
+    return agent
+
+
+def _rights(settings: Settings, rights: str) -> str:
+    if settings.sandbox:
+        rights = "The sandbox lets it write only there and in temp."
+    if settings.in_place:
+        return f"It works in your checkout itself. {rights}"
+    return f"It works in a worktree of its own. {rights}"
+
+
+def _judges(task: Task, settings: Settings) -> str:
+    if settings.fierce or not settings.verify:
+        judges = "the verifier after each iteration, and the gate"
+    elif settings.no_gate:
+        return "none"
+    elif task.criteria:
+        judges = "the gate"
+    else:
+        judges = "the gate, if verify passes already or finds no tests"
+    played_by = [name for name in (settings.judge, settings.judge_model) if name]
+    if played_by:
+        return f"{judges} ({', '.join(played_by)})"
+    return judges
+
+
+def _stops_in_between(settings: Settings) -> bool:
+    return settings.fierce and settings.iteration_limit > FIERCE_ITERATIONS
+
+
+def _iterations(settings: Settings) -> str:
+    limit = counted(settings.iteration_limit, "iteration")
+    if _stops_in_between(settings):
+        return f"{limit} (--fierce stops after each {FIERCE_ITERATIONS})"
+    return limit
+
+
+def _other_limits(settings: Settings) -> Iterator[str]:
+    if settings.budget:
+        yield f"{show_tokens(settings.budget)} tokens"
+    if settings.max_cost:
+        yield show_money(settings.max_cost)
+    if settings.max_time:
+        yield f"{show_duration(settings.max_time)} in all"
+    yield f"{show_duration(settings.timeout)} a worker"
+    yield f"{show_duration(settings.verify_timeout)} a verify"
+
+
+def _cost_of_judges(settings: Settings) -> Iterator[str]:
+    if not (settings.budget or settings.max_cost):
+        yield lines.note("judges spend tokens too, and no budget is set. Consider --budget +500k.")

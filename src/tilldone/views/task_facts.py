@@ -1,0 +1,161 @@
+"""The facts of one task's run."""
+
+import shlex
+from collections.abc import Sequence
+from functools import cached_property
+
+from tilldone.rules.decision import CODES
+from tilldone.rules.evidence import Proof, Verdict, VerifyResult
+from tilldone.rules.state import State
+from tilldone.rules.steps import BOUNDS
+from tilldone.rules.text import counted, one_line
+from tilldone.system.secrets import mask
+from tilldone.views import advice
+from tilldone.views.advice import Command
+from tilldone.views.blockers import blockers_of, failed_check, gate_objections
+from tilldone.views.facts import RunFacts
+
+
+class TaskFacts(RunFacts):
+    state: State
+
+    @property
+    def title(self) -> str:
+        return one_line(mask(self.state.task.title or self.state.task.goal))
+
+    @property
+    def size(self) -> str:
+        return counted(len(self.state.iterations), "iteration")
+
+    @property
+    def acceptable(self) -> bool:
+        return self.state.completed
+
+    @property
+    def code(self) -> str | None:
+        return CODES.get(self.stop_reason or "")
+
+    @property
+    def verdict(self) -> str:
+        state = self.state
+        if self.going:
+            at = f"at iteration {state.number} of {state.iteration_limit}"
+            return f"{self.id} is {self.status}, {at}."
+        if state.completed:
+            return f"{self.id} is done: completed in {self.size}."
+        why = str(self.stop_reason)
+        if self.code:
+            why += f" ({self.code})"
+        return f"{self.id} is not done: {why} after {self.size}."
+
+    @property
+    def last_proof(self) -> Proof | None:
+        """The proof of the last iteration, even if the work has been moved since."""
+        if self.state.last:
+            return self.state.last.proof
+        return None
+
+    @property
+    def proof(self) -> Proof | None:
+        """The proof of the work as it stands. A rewind or a merge leaves it with none."""
+        if self.state.moved:
+            return None
+        return self.last_proof
+
+    @property
+    def changed_checks(self) -> Sequence[str]:
+        if self.last_proof:
+            return self.last_proof.changed_checks
+        return ()
+
+    @property
+    def check(self) -> VerifyResult | None:
+        """The latest result of verify. Of two runs on one tree, a failure is the one shown."""
+        if self.state.moved:
+            return None
+        for iteration in reversed(self.state.iterations):
+            if iteration.checks:
+                return failed_check(iteration) or iteration.checks[0]
+        return self.state.baseline
+
+    @property
+    def gate(self) -> Verdict | None:
+        """What the gate said of the work as it stands."""
+        return self.state.verdicts.get(self.state.head.tree)
+
+    @property
+    def unproven(self) -> list[str]:
+        """What was taken on trust because of the run's settings."""
+        state = self.state
+        if not state.settings.verify:
+            return ["There is no verify command, so only the judges vouch for the work."]
+        if state.gate_on or not state.needs_gate:
+            return []
+        what = "the goal is met"
+        if state.task.criteria:
+            what = "the criteria are met"
+        return [f"The gate was off (--no-gate), so only the worker vouched that {what}."]
+
+    @property
+    def caveats(self) -> list[str]:
+        """All that is not proven: what the proof could not check, and what was taken on trust."""
+        if self.proof:
+            return [*self.proof.notes, *self.unproven]
+        return self.unproven
+
+    @cached_property
+    def blockers(self) -> list[str]:
+        last = self.state.last
+        if self.state.completed or last is None:
+            return []
+        return blockers_of(self.state, last) + gate_objections(self.gate)
+
+    @property
+    def steering(self) -> list[str]:
+        return self.state.steering
+
+    @property
+    def task_states(self) -> list[State]:
+        return [self.state]
+
+    def higher_limits(self) -> dict[str, str]:
+        return advice.higher_limits(self.state)
+
+    def _status_while_going(self) -> str:
+        if self.state.step == "rest":
+            return "paused"
+        if self.state.step == "wait":
+            return "waiting"
+        return "running"
+
+    def _remedy(self) -> str:
+        reason = self.stop_reason or "interrupted"
+        last = self.state.last
+        # After a bound the verifier knows best. Any other reason has a remedy of its own.
+        if reason in BOUNDS and last and last.review and last.review.next:
+            return one_line(last.review.next, 1000)
+        return advice.REMEDIES[reason]
+
+    def _commands_once_stopped(self) -> list[Command]:
+        state = self.state
+        diff = f"git diff {state.base.commit[:10]} {state.place.branch}"
+        if state.completed and self.in_plan:
+            return [Command(f"tilldone diff {self.id}", "review the work")]
+        if state.completed:
+            return [
+                Command(diff, "review the work"),
+                Command(f"tilldone accept {self.id}", "commit it"),
+                advice.discard_command(self.id),
+            ]
+        commands = []
+        if self.proof and self.proof.needs_allow:
+            words = ["tilldone", "resume", self.owner_id]
+            for glob in self.proof.needs_allow:
+                words += ["--allow", glob]
+            commands.append(Command(shlex.join([*words, "--accept"]), "allow and accept"))
+        commands.append(advice.resume_command(self.owner_id, self.higher_limits()))
+        commands.append(Command(diff, "see the work so far"))
+        if not self.in_plan:
+            commands.append(Command(f"tilldone accept {self.id} --force", "take it unfinished"))
+            commands.append(advice.discard_command(self.id))
+        return commands
