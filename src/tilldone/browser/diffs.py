@@ -2,18 +2,21 @@
 
 import re
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tilldone.rules.text import head
 from tilldone.system.git import Git
 
 READ_BYTES = 16 * 2**20
-MOST_FILES, FILE_LINES, LINE_BYTES, SHOWN_BYTES = 300, 1000, 1000, 600_000
+MOST_FILES = 300
+FILE_LINES = 1000
+LINE_BYTES = 1000
+SHOWN_BYTES = 600_000
 _MARKUP_BYTES = 40  # around each line
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 # Characters that can make code look like other code. A reviewer must see them.
 _UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069]")
-_KINDS = {"+": "add", "-": "del", " ": "same"}
 
 
 @dataclass
@@ -26,7 +29,7 @@ class File:
 
 
 def between(git: Git, old: str, new: str) -> tuple[list[File], bool]:
-    """The files, and whether there are more."""
+    """Return the files that differ, and whether there are more than those."""
     with tempfile.NamedTemporaryFile(prefix="tilldone-") as patch:  # it may not fit in memory
         asked = ("diff-tree", "-p", "-M", "--no-prefix", f"--output={patch.name}", old, new)
         git.using("core.bigFileThreshold=4m")(*asked)
@@ -34,33 +37,58 @@ def between(git: Git, old: str, new: str) -> tuple[list[File], bool]:
         parts = f"\n{whole_lines}".split("\ndiff --git ")[1:]
         more = len(parts) > MOST_FILES or bool(patch.read(1))
     # Small files first, so that a lock file cannot crowd out the change that matters.
-    files, room = {}, SHOWN_BYTES
+    files = {}
+    room = SHOWN_BYTES
     for index, part in sorted(enumerate(parts[:MOST_FILES]), key=lambda each: len(each[1])):
         files[index], room = _file(part, room)
     return [files[index] for index in sorted(files)], more
 
 
 def _file(part: str, room: int) -> tuple[File, int]:
+    """Read one file's part of a patch. Return it, and how many bytes of room are then left."""
     names, *lines = part.split("\n")
-    file, old, new, in_hunk = File(names[: len(names) // 2]), 0, 0, False
-    for line in lines:
-        kind, number = _KINDS.get(line[:1], "note") if in_hunk else "note", None
-        if hunk := _HUNK.match(line):
-            old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
-        elif kind != "note":
-            number = old if kind == "del" else new
-            old, new = old + (kind != "add"), new + (kind != "del")
-            file.added += kind == "add"
-            file.removed += kind == "del"
-        elif line.startswith(("index ", "--- ", "+++ ", "similarity ")):
-            continue
-        elif line.startswith("rename to "):
-            file.path = line.removeprefix("rename to ")
+    file = File(names[: len(names) // 2])  # the name comes twice, unless the file is renamed
+    for kind, number, text in _numbered(lines):
+        if kind == "add":
+            file.added += 1
+        elif kind == "del":
+            file.removed += 1
+        elif text.startswith("rename to "):
+            file.path = text.removeprefix("rename to ")
         if room <= 0 or len(file.lines) >= FILE_LINES:
             file.left_out += 1
             continue
-        text = head(line.removesuffix("\r"), LINE_BYTES)
+        text = head(text.removesuffix("\r"), LINE_BYTES)
         text = _UNSEEN.sub(lambda found: f"‹U+{ord(found[0]):04X}›", text)
         file.lines.append((kind, number, text))
         room -= len(text.encode()) + _MARKUP_BYTES
     return file, room
+
+
+def _numbered(lines: list[str]) -> Iterator[tuple[str, int | None, str]]:
+    """Yield each line that is worth showing, with its kind and its number in the file."""
+    old = 0
+    new = 0
+    in_hunk = False
+    for line in lines:
+        hunk = _HUNK.match(line)
+        if hunk:
+            old = int(hunk[1])
+            new = int(hunk[2])
+            in_hunk = True
+            yield "note", None, line
+        elif not in_hunk:
+            if not line.startswith(("index ", "--- ", "+++ ", "similarity ")):
+                yield "note", None, line
+        elif line.startswith("+"):
+            yield "add", new, line
+            new += 1
+        elif line.startswith("-"):
+            yield "del", old, line
+            old += 1
+        elif line.startswith(" "):
+            yield "same", new, line
+            old += 1
+            new += 1
+        else:
+            yield "note", None, line

@@ -24,7 +24,8 @@ from tilldone.journal.store import Store
 from tilldone.rules.text import printable
 from tilldone.system.secrets import mask
 
-POLL_SECONDS, BODY_BYTES = 0.5, 64 * 1024
+POLL_SECONDS = 0.5
+BODY_BYTES = 64 * 1024
 HEADERS = {
     "Content-Security-Policy": POLICY,
     "Referrer-Policy": "no-referrer",
@@ -45,8 +46,10 @@ class Server:
             raise BrokenEnvironment(
                 f"Port {port} cannot be used ({error.strerror}). Choose another, or omit --port."
             ) from None
-        self._port, self._token = self._socket.getsockname()[1], secrets.token_urlsafe(24)
-        self._pages, self._rendering = Pages(store, self._token), threading.Lock()
+        self._port = self._socket.getsockname()[1]
+        self._token = secrets.token_urlsafe(24)
+        self._pages = Pages(store, self._token)
+        self._rendering = threading.Lock()
         self._routes = Starlette(
             routes=[
                 Route("/", self._page),
@@ -72,7 +75,7 @@ class Server:
         return f"http://127.0.0.1:{self._port}/{f'runs/{run}' if run else ''}?token={self._token}"
 
     def serve(self, ready: Callable[[], object]) -> None:
-        """Until a signal. An accept that is under way is finished first."""
+        """Serve until a signal comes. An accept that is under way is finished first."""
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, lambda *_: setattr(self._uvicorn, "should_exit", True))
@@ -81,10 +84,14 @@ class Server:
 
     async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(Request(scope))
-        await (PlainTextResponse(refusal, 403) if refusal else self._routes)(scope, receive, send)
+        if refusal:
+            await PlainTextResponse(refusal, 403)(scope, receive, send)
+        else:
+            await self._routes(scope, receive, send)
 
     def _refusal(self, request: Request) -> str | None:
-        host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        host = request.headers.get("host", "")
+        origin = request.headers.get("origin")
         port = "" if self._port == 80 else f":{self._port}"
         if host not in (f"127.0.0.1{port}", f"localhost{port}"):
             return f"This server answers only to 127.0.0.1{port} and localhost{port}."
@@ -96,7 +103,8 @@ class Server:
         return None
 
     def _page(self, request: Request) -> Response:
-        name, part = request.path_params.get("name"), request.path_params.get("part")
+        name = request.path_params.get("name")
+        part = request.path_params.get("part")
         with self._rendering:
             try:
                 if name and part:
@@ -125,7 +133,10 @@ class Server:
             sent = None
             while not self._uvicorn.should_exit:
                 now = await run_in_threadpool(stamp)
-                yield f"data: {now}\n\n" if now != sent else ":\n\n"  # which finds a closed tab
+                if now == sent:
+                    yield ":\n\n"  # a comment: sending it is what finds a closed tab
+                else:
+                    yield f"data: {now}\n\n"
                 sent = now
                 await asyncio.sleep(POLL_SECONDS)
 

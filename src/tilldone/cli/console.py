@@ -1,31 +1,42 @@
 """Printing, and the one place that turns a fault or a signal into a message and an exit status."""
 
-import contextlib
 import errno
+import itertools
 import os
-import re
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Protocol, cast
 
+from tilldone.cli.streams import harmless, put, wrapped
 from tilldone.errors import AgentMissing, BrokenEnvironment, Interrupted, TilldoneError
+from tilldone.views.lines import Line
 
 if TYPE_CHECKING:
-    from tilldone.cli.detaching import Detached
     from tilldone.cli.screen import Screen
     from tilldone.journal.follow import AnyState
+    from tilldone.rules.events import Event
+
+
+class Background(Protocol):
+    """What takes a run into the background, once it has seen that the run is under way."""
+
+    def see(self, state: "AnyState", event: "Event") -> None: ...
 
 
 class Console:
     """With --json or --events, stdout holds that alone, and what people read goes to stderr."""
 
     def __init__(self, as_json: bool = False, *, events: bool = False, wraps: bool = True) -> None:
-        self.as_json, self.events, self._wraps = as_json, events, wraps
-        self.stream = sys.stderr if as_json or events else sys.stdout
-        self.detached: Detached | None = None
+        self.as_json = as_json
+        self.events = events
+        self.stream = sys.stdout
+        if as_json or events:
+            self.stream = sys.stderr
+        self.detached: Background | None = None
+        self._wraps = wraps
         self._screen: Screen | None = None
 
     @property
@@ -47,7 +58,8 @@ class Console:
             self._screen.open()
 
     def end_live(self) -> None:
-        screen, self._screen = self._screen, None
+        screen = self._screen
+        self._screen = None
         if screen:
             screen.close()
 
@@ -55,15 +67,18 @@ class Console:
         self.say_all(lines)
 
     def say_all(self, lines: Iterable[str]) -> None:
-        if not (text := "".join(f"{line}\n" for line in lines)):
+        if not (self._wraps and self.at_terminal):
+            text = "".join(f"{line}\n" for line in lines)
+            if text:
+                put(self.stream, harmless(text))
             return
-        text = _harmless(text)
-        if self._wraps and self.at_terminal:
-            text = _wrapped(text, self.stream)
+        pieces = []
+        for line in _with_hints(lines):
+            pieces.append((wrapped(harmless(f"{line}\n"), line, self.stream), line))
         if self._screen:
-            self._screen.print(text)
+            self._screen.print(pieces)
         else:
-            put(self.stream, text)
+            put(self.stream, "".join(text for text, _ in pieces))
 
     def result(self, value: Mapping[str, object]) -> None:
         if self.as_json:
@@ -79,61 +94,24 @@ class Console:
                 )
 
 
-def put(stream: TextIO, text: str | bytes) -> OSError | None:
-    """Write it as it is. A closed terminal or pipe must not fail a run, so it is only returned."""
-    try:
-        stream.flush()
-        stream.buffer.write(
-            text.encode(stream.encoding, "replace") if isinstance(text, str) else text
-        )
-        stream.buffer.flush()
-    except OSError as error:
-        with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), stream.fileno())
-        return error
-    return None
+def _with_hints(lines: Iterable[str]) -> Iterator[Line]:
+    """Join plain lines that follow one another, since a secret may span several of them."""
+    for has_hints, group in itertools.groupby(lines, lambda line: isinstance(line, Line)):
+        if has_hints:
+            yield from cast(Iterator[Line], group)
+        else:
+            yield Line("\n".join(group))
 
 
 def fill_closed_streams() -> None:
-    """Else the next file opened, a journal say, would take the place of one."""
+    """Open /dev/null for a closed standard stream, or the next file would take its place."""
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
 
 
-def _harmless(text: str) -> str:
-    """It holds no secret, and commands neither a terminal nor the runner of GitHub Actions."""
-    from tilldone.rules.text import printable
-    from tilldone.system.secrets import mask
-
-    text = mask(printable(text))
-    if os.environ.get("GITHUB_ACTIONS"):
-        return re.sub(r"(?m)^([^\S\n]*):(?=:)", r"\1: ", text).replace("##[", "## [")
-    return text
-
-
-def _wrapped(text: str, stream: TextIO) -> str:
-    """Prose breaks between words. Commands and diffs stay whole, to be copied."""
-    import textwrap
-
-    try:
-        width = max(os.get_terminal_size(stream.fileno()).columns or 80, 30)
-    except OSError:
-        return text
-    lines, in_diff = text.split("\n"), False
-    for index, line in enumerate(lines):
-        in_diff = line.startswith("diff --git ") or (in_diff and bool(line))
-        if len(line) > width and "  # " not in line and not in_diff:
-            label = re.match(r"  [A-Z][a-z]+  +| *", line)
-            hang = " " * min(label.end() + 2 * label[0].isspace() if label else 0, width // 2)
-            lines[index] = textwrap.fill(
-                line, width, subsequent_indent=hang, break_long_words=False, break_on_hyphens=False
-            )
-    return "\n".join(lines)
-
-
 def stop_on_signals() -> None:
-    """A run is safe to kill at any instant, so a signal may simply raise wherever it lands."""
+    """Make a signal raise `Interrupted` wherever it lands. A run is safe to end at any instant."""
     numbers = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         numbers.append(signal.SIGHUP)
@@ -145,7 +123,8 @@ def stop_on_signals() -> None:
 
     def swallowed(unraisable: "sys.UnraisableHookArgs") -> None:
         """Python drops what is raised inside a `__del__`, so the signal is sent again."""
-        if isinstance(error := unraisable.exc_value, Interrupted):
+        error = unraisable.exc_value
+        if isinstance(error, Interrupted):
             stop_on_signals()
             threading.Timer(0.05, os.kill, [os.getpid(), error.signal_number]).start()
         else:
@@ -158,17 +137,24 @@ def stop_on_signals() -> None:
 
 def report(error: BaseException, as_json: bool, command: str = "") -> int:
     """Say what went wrong, and return the exit status."""
-    message, status = explain(error)
-    if command == "accept":  # the work may be half moved in, and a second accept finishes that
-        message = message.replace("`tilldone resume`", "`tilldone accept`")
-        message += " Run `tilldone accept` again to finish." * (status > 128)
-    put(sys.stderr, _harmless(f"Error: {message}\n"))
-    extra = {"stop_reason": "agent_error"} if isinstance(error, AgentMissing) else {}
-    Console(as_json).result({"error": message, **extra})
+    # An accept may have half moved the work in, and a second accept finishes that.
+    retry = "accept" if command == "accept" else "resume"
+    message, status = explain(error, retry)
+    if command == "accept" and status > 128:
+        message += " Run `tilldone accept` again to finish."
+    put(sys.stderr, harmless(f"Error: {message}\n"))
+    result = {"error": message}
+    if isinstance(error, AgentMissing):
+        result["stop_reason"] = "agent_error"
+    Console(as_json).result(result)
     return status
 
 
-def explain(error: BaseException) -> tuple[str, int]:
+def explain(error: BaseException, retry: str = "resume") -> tuple[str, int]:
+    """Return the message and the exit status for an error. A bug is raised again.
+
+    `retry` is the command with which the user goes on after a fault of the system.
+    """
     import click
 
     if isinstance(error, Interrupted):
@@ -178,11 +164,17 @@ def explain(error: BaseException) -> tuple[str, int]:
     if isinstance(error, click.UsageError):
         command = error.ctx.command_path if error.ctx else "tilldone"
         return f"{error.format_message()} See `{command} --help`.", 2
-    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    if full or any(text in str(error) for text in ("No space left on device", "quota exceeded")):
-        return f"The disk is full ({error}). Free some space, then run `tilldone resume`.", 3
+    if _disk_is_full(error):
+        return f"The disk is full ({error}). Free some space, then run `tilldone {retry}`.", 3
     if isinstance(error, TilldoneError):
         return str(error), error.exit_status
     if isinstance(error, OSError):
-        return f"{error}. Put that right and try again; a run goes on with `tilldone resume`.", 3
+        return f"{error}. Put that right and try again; a run goes on with `tilldone {retry}`.", 3
     raise error
+
+
+def _disk_is_full(error: BaseException) -> bool:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return True
+    said = str(error)  # git passes on the system's words, but not its number
+    return "No space left on device" in said or "quota exceeded" in said

@@ -9,34 +9,37 @@ import signal
 import sys
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from tilldone.cli.console import Console
 from tilldone.errors import Interrupted
 from tilldone.journal.follow import AnyState
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
+from tilldone.views.lines import verbatim
 from tilldone.views.run_view import view_of
-
-if TYPE_CHECKING:
-    from tilldone.cli.console import Console
 
 PATIENCE_SECONDS = 5  # for setup and the baseline, which may yet show that the run cannot work
 
 
 def output_of(run: Run) -> Path:
-    """Beside the run's folder, since a run whose baseline cannot run is removed."""
+    """Return the file for a detached run's output.
+
+    It is beside the run's folder, since a run whose baseline cannot run is removed.
+    """
     return run.folder.with_name(f"{run.id}.out")
 
 
 class Detached:
-    """Only the new process returns from making one."""
+    """Forks. The parent exits once the run is under way or has failed, and the child goes on."""
 
-    def __init__(self, console: "Console", store: Store) -> None:
-        self._console, self._store = console, store
+    def __init__(self, console: Console, store: Store) -> None:
+        self._console = console
+        self._store = store
         self._once = threading.Lock()
         self._timer: threading.Timer | None = None
         waiting, self._pipe = os.pipe()
-        if child := os.fork():
+        child = os.fork()
+        if child:
             os.close(self._pipe)
             sys.exit(_wait_for(child, waiting))
         os.close(waiting)
@@ -56,12 +59,13 @@ class Detached:
             self._let_go(state)
 
     def _let_go(self, state: AnyState) -> None:
+        """Send the output to a file from now on, and tell the parent to exit."""
         if not self._once.acquire(blocking=False):
             return
         self._console.say(
             f"{state.id} goes on in the background.",
-            f"  tilldone watch {state.id}  # see it",
-            f"  tilldone stop {state.id}   # end it after the current iteration",
+            verbatim(f"  tilldone watch {state.id}  # see it"),
+            verbatim(f"  tilldone stop {state.id}   # end it after the current iteration"),
         )
         path = output_of(self._store.find(state.id))
         if threading.current_thread() is self._timer:
@@ -76,6 +80,7 @@ class Detached:
 
 
 def _wait_for(child: int, pipe: int) -> int:
+    """Wait until the child lets go or ends, and return the exit status for the parent."""
     try:
         if os.read(pipe, 1):
             return 0
@@ -84,4 +89,6 @@ def _wait_for(child: int, pipe: int) -> int:
             raise
         os.kill(child, signal.SIGINT)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    return status if status >= 0 else 128 - status
+    if status < 0:  # the number of the signal that ended it
+        return 128 - status
+    return status

@@ -3,8 +3,9 @@
 import click
 
 from tilldone.cli import options
-from tilldone.cli.console import Console, put
+from tilldone.cli.console import Console
 from tilldone.cli.status import store_here
+from tilldone.cli.streams import put
 
 _PARTS = ("prompt", "transcript", "verify")
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}

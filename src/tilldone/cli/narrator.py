@@ -8,7 +8,8 @@ from pathlib import Path
 import msgspec
 
 from tilldone.agents.registry import adapter_for
-from tilldone.cli.console import Console, put
+from tilldone.cli.console import Console
+from tilldone.cli.streams import put
 from tilldone.journal import log
 from tilldone.journal.follow import AnyState, Follower
 from tilldone.journal.store import Store

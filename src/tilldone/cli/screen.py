@@ -3,26 +3,21 @@
 import contextlib
 import io
 import os
-import re
 import termios
+from collections.abc import Sequence
 from typing import IO, TextIO, cast
 
 import rich.console
 from rich.live import Live
 from rich.text import Text
 
-from tilldone.cli.console import put
+from tilldone.cli.streams import put
 from tilldone.journal.follow import AnyState
+from tilldone.views.lines import Line
 from tilldone.views.live import Dashboard
 
-_TASK = r"^(?:\[[^\]\n]{1,80}\] )?"
-_STYLES = {
-    rf"{_TASK}(Iteration \d+ of \d+)": "bold",
-    rf"{_TASK} *(?:Baseline: )?(verify passes|proof holds|gate: APPROVED|merged as)": "green",
-    rf"{_TASK} *(?:Baseline: )?(verify fails|proof fails|gate: REJECTED|not done)": "red",
-    rf"{_TASK} *(Note:|Paused\.|Waiting \S+|steered:|new sign:)": "yellow",
-    r"^(\[[^\]\n]{1,80}\]) ": "cyan",
-}
+_LOCAL_FLAGS = 3  # their place in what `tcgetattr` returns
+_STYLES = {"heading": "bold", "good": "green", "bad": "red", "notice": "yellow", "label": "cyan"}
 
 
 class _Forgiving(io.TextIOBase):
@@ -38,7 +33,8 @@ class _Forgiving(io.TextIOBase):
 
 class Screen:
     def __init__(self, stream: TextIO, state: AnyState) -> None:
-        self._stream, self._echoed = stream, True
+        self._stream = stream
+        self._echoed = True
         self._live = Live(
             Dashboard(state),
             console=rich.console.Console(
@@ -53,24 +49,33 @@ class Screen:
         self._echoed = self._set_echo(False)  # a typed key, ^C too, would tear the panel
         self._live.start(refresh=True)
 
-    def print(self, lines: str) -> None:
-        text = Text(lines)
-        for pattern, style in _STYLES.items():
-            for found in re.finditer(pattern, lines, re.M):
-                text.stylize(style, *found.span(1))
-        self._live.console.print(text, end="", soft_wrap=True)
+    def print(self, pieces: Sequence[tuple[str, Line]]) -> None:
+        """Print above the live view. Each piece is text that is ready to show, with its hints."""
+        whole = Text()
+        for text, hints in pieces:
+            styled = Text(text)
+            for words, tone in hints.highlights.items():
+                start = text.find(words)
+                if start >= 0:  # masking or wrapping may have changed them
+                    styled.stylize(_STYLES[tone], start, start + len(words))
+            whole.append(styled)
+        if whole:
+            self._live.console.print(whole, end="", soft_wrap=True)
 
     def close(self) -> None:
         self._live.stop()
         self._set_echo(self._echoed)
 
     def _set_echo(self, on: bool) -> bool:
-        """Returns whether it was on. A background job must leave the terminal's modes alone."""
+        """Turn echo on or off, and return whether it was on. A background job leaves it alone."""
         with contextlib.suppress(OSError, termios.error):
             if os.tcgetpgrp(self._stream.fileno()) == os.getpgrp():
                 modes = termios.tcgetattr(self._stream)
-                was, modes[3] = modes[3] & termios.ECHO, modes[3] & ~termios.ECHO
-                modes[3] |= termios.ECHO * on
+                was_on = bool(modes[_LOCAL_FLAGS] & termios.ECHO)
+                if on:
+                    modes[_LOCAL_FLAGS] |= termios.ECHO
+                else:
+                    modes[_LOCAL_FLAGS] &= ~termios.ECHO
                 termios.tcsetattr(self._stream, termios.TCSANOW, modes)
-                return bool(was)
+                return was_on
         return True

@@ -41,7 +41,8 @@ def report(name: str | None, output: str) -> None:
     from tilldone.journal import follow
     from tilldone.system.files import write_atomic
 
-    store, path = store_here(), Path(output).expanduser()
+    store = store_here()
+    path = Path(output).expanduser()
     run = follow.find(store, name)
     if path.exists() and not path.is_file():
         raise BadInput(f"{output} is not a file. Give --output a name such as report.html.")
@@ -52,7 +53,7 @@ def report(name: str | None, output: str) -> None:
 
 
 def _open_browser(url: str) -> None:
-    """Not where there is no desktop: a text browser would take over the terminal."""
+    """Open the address, if there is a desktop. A text browser would take over the terminal."""
     import os
     import sys
     import threading

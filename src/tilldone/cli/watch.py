@@ -1,5 +1,8 @@
 """`tilldone watch`."""
 
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
 import click
 
 from tilldone.cli import options
@@ -7,7 +10,11 @@ from tilldone.cli.console import Console
 from tilldone.cli.status import exit_status, show, store_here
 from tilldone.errors import Interrupted, TilldoneError
 
+if TYPE_CHECKING:
+    from tilldone.journal.follow import Follower
+
 POLL_SECONDS = 0.2
+RELEASE_SECONDS = 5  # to wait for a stopped run's lock, so that the next command finds it free
 LINES_OF_THE_PAST = 40
 
 
@@ -21,31 +28,41 @@ def watch(name: str | None) -> int:
     from tilldone.cli.detaching import output_of
     from tilldone.journal import follow
     from tilldone.system.files import read_tail
-    from tilldone.views.run_view import narration, view_of
+    from tilldone.views.run_view import view_of
 
-    console, run = Console(), follow.find(store_here(), name)
-    follower, live = follow.Follower(run), run.is_live()
-    past = (line for news in follower.news() for line in narration(*news))
-    recent = collections.deque(past, LINES_OF_THE_PAST)
+    console = Console()
+    run = follow.find(store_here(), name)
+    follower = follow.Follower(run)
+    live = run.is_live()
+    recent = collections.deque(_news(follower), LINES_OF_THE_PAST)
     state = follower.state
-    console.say(f"{run.id}  {view_of(state).title}", *(recent if live else ()))
+    console.say(f"{run.id}  {view_of(state).title}")
     try:
         if live:
+            console.say_all(recent)
             console.go_live(state)
         while live and not state.stop:
             time.sleep(POLL_SECONDS)
             live = run.is_live()  # before reading, so that its last events are not missed
-            console.say_all(line for news in follower.news() for line in narration(*news))
+            console.say_all(_news(follower))
     except Interrupted as signalled:
         console.say(f"{run.id} goes on. `tilldone stop {run.id}` ends it.")
         return 128 + signalled.signal_number
-    except FileNotFoundError:
-        said = read_tail(output_of(run), 4000).partition("Error: ")[2].strip()
-        raise TilldoneError(f"{run.id} could not start. {said}") from None
+    except FileNotFoundError:  # a run whose baseline cannot run is removed
+        said = read_tail(output_of(run), 4000).strip()
+        raise TilldoneError(f"{run.id} could not start.\n{said}".strip()) from None
     finally:
         console.end_live()
-    for _ in range(50):  # so that a command that follows this one finds the run free
-        time.sleep(0.1 * (live := live and run.is_live()))
+    deadline = time.monotonic() + RELEASE_SECONDS
+    while live and run.is_live() and time.monotonic() < deadline:
+        time.sleep(0.1)
     console.say("")
     show(console, follower.current())
     return exit_status(state)
+
+
+def _news(follower: "Follower") -> Iterator[str]:
+    from tilldone.views.run_view import narration
+
+    for state, event in follower.news():
+        yield from narration(state, event)
