@@ -9,8 +9,8 @@ import pytest
 
 from tests.support import plans
 from tests.support.steering import counting, ok, running, until
+from tilldone.fleet.client import _without_secrets
 from tilldone.rules.settings import Settings, notify_urls
-from tilldone.views.notifications import by_name
 
 SECRET_PATH = "hook-7f3a9c1e55"
 
@@ -87,6 +87,8 @@ def test_a_wait_for_a_limit_is_told(repo, service, tmp_path, monkeypatch):
 
 def test_settings_for_a_fleet_name_their_urls_and_do_not_hold_them(monkeypatch):
     monkeypatch.setattr(os, "environ", {"CHAT": "json://chat"})
-    settings = Settings(**by_name({"notify": (f"json://{SECRET_PATH}", "$CHAT"), "jobs": 2}))
+    settings = Settings(
+        **_without_secrets({"notify": (f"json://{SECRET_PATH}", "$CHAT"), "jobs": 2})
+    )
     assert SECRET_PATH not in repr(settings) and settings.jobs == 2
     assert notify_urls(settings, os.environ) == [f"json://{SECRET_PATH}", "json://chat"]

@@ -146,12 +146,13 @@ class Server:
         if not 0 < int(request.headers.get("content-length", 0)) <= BODY_BYTES:
             return _plain(f"A request must hold between 1 and {BODY_BYTES:,} bytes.", 413)
         try:
-            wish = msgspec.json.decode(await request.body(), type=actions.Wish)
+            action = msgspec.json.decode(await request.body(), type=actions.Action)
         except (ValueError, RecursionError) as error:
             return _plain(f"This request cannot be read: {error}.", 400)
         try:
             name = request.path_params["name"]
-            return _plain(await run_in_threadpool(actions.grant, self._pages.store, name, wish))
+            answer = await run_in_threadpool(actions.perform, self._pages.store, name, action)
+            return _plain(answer)
         except TROUBLE as error:
             return _plain(str(error), 409)
 

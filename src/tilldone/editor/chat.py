@@ -32,7 +32,7 @@ from tilldone.rules.claims import Claims, read_claims
 from tilldone.rules.state import State
 from tilldone.rules.text import printable
 from tilldone.system.repository import Repository
-from tilldone.views import summary
+from tilldone.views.briefing import task_briefing
 from tilldone.views.run_view import narration, view_of
 
 RIGHTS = "The chat does the work, with the permissions that you gave it; the agent only judges."
@@ -118,7 +118,7 @@ class Chat:
         if bound:
             chat_runs.stop(self.folder, bound)
         with starting.create_run(new) as run:
-            self.news += [run.id, *summary.briefing(new.work, new.settings, RIGHTS)]
+            self.news += [run.id, *task_briefing(new.work, new.settings, RIGHTS)]
             with starting.first_opening(OpenChat, run, [self._narrate]) as opened:
                 return self._advance(opened.loop)
 

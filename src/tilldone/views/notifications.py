@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import secrets
 import sys
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 from subprocess import Popen
-from typing import Any, Self
+from typing import Self
 
 from tilldone.journal.follow import AnyState
 from tilldone.rules import events as ev
@@ -92,16 +91,6 @@ class Notifier:
             service = url.partition("://")[0] if "://" in url else "unnamed"
             with contextlib.suppress(OSError):
                 self._sent.append((service, notify.send(url, title, body, kind)))
-
-
-def by_name(values: Mapping[str, Any]) -> dict[str, Any]:
-    """A fleet's journal leaves this machine, so its URLs stay behind, in our own environment."""
-    names = []
-    for url in values.get("notify", ()):
-        if not url.startswith("$"):
-            os.environ[name := f"TILLDONE_WEBHOOK_{secrets.token_hex(4)}"] = url
-        names.append(url if url.startswith("$") else f"${name}")
-    return {**values, "notify": tuple(names)} if names else dict(values)
 
 
 def _note(text: str) -> None:

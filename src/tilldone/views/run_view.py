@@ -20,7 +20,7 @@ from tilldone.rules.task import Task
 from tilldone.rules.task_selection import TaskSelection
 from tilldone.system.repository import Repository
 from tilldone.system.secrets import masked
-from tilldone.views import changes, dashboard, markdown, narrating, plots, record, summaries
+from tilldone.views import changes, dashboard, markdown, narrating, plots, record, summary
 from tilldone.views.briefing import plan_briefing, task_briefing
 from tilldone.views.dashboard import Contents
 from tilldone.views.facts import RunFacts
@@ -76,7 +76,7 @@ class TaskView(TaskFacts, RunView):
         return dict(masked(record.task_record(self)))
 
     def summary(self) -> Iterator[str]:
-        return summaries.task_summary(self)
+        return summary.task_summary(self)
 
     def markdown(self) -> str:
         return markdown.document(self, markdown.task_sections(self))
@@ -114,7 +114,7 @@ class PlanView(PlanFacts, RunView):
         return dict(masked(record.plan_record(self)))
 
     def summary(self) -> Iterator[str]:
-        return summaries.plan_summary(self)
+        return summary.plan_summary(self)
 
     def markdown(self) -> str:
         return markdown.document(self, markdown.plan_sections(self))

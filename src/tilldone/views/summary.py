@@ -1,13 +1,107 @@
-"""The former names of what `run_view.py` offers."""
+"""How a run stands, as lines for a terminal or a chat."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
-from tilldone.rules.state import State
-from tilldone.views.run_view import briefing_of as briefing
-from tilldone.views.run_view import narration, view_of
+from tilldone.rules.evidence import Proof
+from tilldone.rules.text import listed, one_line
+from tilldone.system.git import Git
+from tilldone.views import tables, wording
+from tilldone.views.facts import RunFacts
+from tilldone.views.lines import verbatim
+from tilldone.views.plan_facts import PlanFacts
+from tilldone.views.task_facts import TaskFacts
 
-__all__ = ["briefing", "narration", "summary"]
+DIFF_LINES = 120
+ALIGNED_WIDTH = 54  # a longer command does not push the others' comments to the right
+_PROOF_LABELS = {"held": "Proven", "failed": "Failed", "not checked": "Not checked"}
 
 
-def summary(state: State) -> Iterator[str]:
-    return view_of(state).summary()
+def task_summary(facts: TaskFacts) -> Iterator[str]:
+    yield from _opening(facts)
+    yield from _last_words(facts)
+    if facts.state.iterations:
+        yield ""
+    yield from tables.iteration_lines(facts)
+    yield ""
+    if facts.proof:
+        yield from _proof_lines(facts.proof)
+    yield from facts.unproven
+    if facts.gate:
+        yield f"Gate: {wording.verdict_word(facts.gate)}. {one_line(facts.gate.evidence, 300)}"
+    diff = _diff_to_review(facts)
+    if diff:  # it shows what the proof's objections tell a worker in words
+        yield from ("", verbatim(diff), "")
+    elif facts.blockers:
+        yield "Blockers:"
+        for blocker in facts.blockers[:20]:
+            yield f"  - {wording.first_line(blocker)}"
+    yield f"Spent: {facts.spending}"
+    if not facts.state.fate:
+        yield f"Next: {facts.advice}"
+    yield from _command_lines(facts)
+
+
+def plan_summary(facts: PlanFacts) -> Iterator[str]:
+    yield from _opening(facts)
+    yield ""
+    yield from tables.task_lines(facts)
+    yield ""
+    yield from facts.left_alone
+    yield f"Spent: {facts.spending}"
+    if facts.commands:
+        yield "Next:"
+    yield from _command_lines(facts)
+
+
+def _opening(facts: RunFacts) -> Iterator[str]:
+    yield facts.headline
+    for text in facts.unheard_steering:
+        yield f'No worker has been told: "{one_line(text)}"'
+    if facts.detail:
+        yield facts.detail
+
+
+def _last_words(facts: TaskFacts) -> Iterator[str]:
+    """Quote the last worker where no other line does so in full: it may have asked a question."""
+    state = facts.state
+    if state.last is None or state.stop is None or state.completed:
+        return
+    said = state.last.worked.summary
+    if len(said) > tables.SAID_WIDTH and said not in facts.detail:
+        yield f'The last worker said: "{said}"'
+
+
+def _proof_lines(proof: Proof) -> Iterator[str]:
+    rows = list(wording.proof_rows([proof]))
+    for result, label in _PROOF_LABELS.items():
+        names = [row.part.name for row in rows if row.result == result]
+        if names:
+            yield f"{label}: {', '.join(names)}"
+    for note in proof.notes:
+        yield f"  {note}"
+    if proof.changed_checks:
+        yield f"Checks that the work changed: {listed(proof.changed_checks, 20)}"
+
+
+def _diff_to_review(facts: TaskFacts) -> str:
+    """Return the changes to the user's checks, if the run stopped to have them reviewed."""
+    if facts.stop_reason != "needs_review" or not facts.changed_checks:
+        return ""
+    state = facts.state
+    git = Git(Path(state.place.root))
+    paths = facts.changed_checks[:200]
+    diff = git.maybe("diff-tree", "-p", state.base.tree, state.head.tree, "--", *paths) or ""
+    lines = diff.split("\n")
+    shown = [line[:300] for line in lines[:DIFF_LINES]]
+    if len(lines) > DIFF_LINES:
+        shown.append(f"(and {len(lines) - DIFF_LINES} more lines)")
+    return "\n".join(shown)
+
+
+def _command_lines(facts: RunFacts) -> Iterator[str]:
+    commands = facts.commands
+    widths = [len(command.line) for command in commands if len(command.line) <= ALIGNED_WIDTH]
+    width = max(widths, default=0)
+    for command in commands:
+        yield verbatim(f"  {command.line:<{width}}  # {command.purpose}")
