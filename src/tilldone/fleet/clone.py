@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tilldone.agents import registry
 from tilldone.engine.plan.sharing import Sharing
-from tilldone.engine.request import require_installed, require_sound
+from tilldone.engine.preflight import require_installed, require_sound
 from tilldone.fleet.mirror import PLAN, Mirror
 from tilldone.fleet.remote import Remote, Unreachable
 from tilldone.formats.guardrails import GUARDRAILS

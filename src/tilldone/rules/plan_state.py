@@ -51,6 +51,10 @@ class PlanState(Lifecycle):
         return self.start.fleet
 
     @property
+    def has_tasks(self) -> bool:
+        return bool(self.tasks)
+
+    @property
     def paused(self) -> bool:
         return self.asked is not None and self.asked.action == "pause"
 

@@ -16,7 +16,7 @@ from tilldone.engine.plan.marks import Marks
 from tilldone.engine.plan.merge_queue import MergeQueue, Outcomes
 from tilldone.engine.plan.sharing import Sharing
 from tilldone.engine.plan.tasks import work_on
-from tilldone.engine.request import Adapters
+from tilldone.engine.preflight import Adapters
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import Interrupted, TilldoneError
 from tilldone.journal import log

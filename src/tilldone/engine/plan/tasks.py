@@ -1,15 +1,13 @@
 """Run one task of a plan through the loop, from the queue's tip or from where it was left."""
 
-import contextlib
 from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from tilldone.agents.registry import adapter_for
 from tilldone.engine.loop import Loop, Observer
-from tilldone.engine.request import Adapters
+from tilldone.engine.preflight import Adapters
 from tilldone.errors import BadInput, SetupFailed
-from tilldone.journal import log
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
 from tilldone.rules import landing
@@ -34,8 +32,7 @@ def work_on(
     with run.lock():
         is_new = run.first_event() is None
         if is_new:
-            with contextlib.closing(log.Writer(run.journal)) as journal:
-                journal.append(_start_of(plan, task, run))
+            run.begin(_start_of(plan, task, run))
         else:
             end_leftovers(run.folder, run.checkouts)
 
