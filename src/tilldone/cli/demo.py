@@ -20,7 +20,8 @@ def demo(as_json: bool, **values: Any) -> int:
     import sys
 
     from tilldone.cli import attending
-    from tilldone.engine.request import read_request, require_installed
+    from tilldone.engine.preflight import require_installed
+    from tilldone.engine.request import read_request
     from tilldone.formats.settings import checked
     from tilldone.rules.settings import Settings
 

@@ -49,7 +49,7 @@ def uninstall(editor: str) -> None:
         console.say(f"No hooks of ours are in {file}.")
     bound = binding.binding_in(str(repo.root))
     if bound and bound.editor == editor:
-        from tilldone.editor.chat import stop
+        from tilldone.editor.chat_runs import stop
 
         if stop(str(repo.root), bound):
             console.say(f"Stopped {bound.run}. Go on with `tilldone resume {bound.run}`.")

@@ -33,7 +33,7 @@ _RUN_SETTINGS_UNSET = {"max_iterations": None, "in_place": False, "max_cost": No
 def plan(target: str, output: str, force: bool, **values: Any) -> None:
     """Have the agent draft a Plans.md for a goal or a PRD file."""
     from tilldone.engine.drafting import draft_plan
-    from tilldone.engine.request import layered, read_request
+    from tilldone.engine.request import read_request
     from tilldone.rules.settings import Settings
     from tilldone.rules.task import Task
     from tilldone.system.files import write_atomic
@@ -50,7 +50,7 @@ def plan(target: str, output: str, force: bool, **values: Any) -> None:
         may_replace = True
     console.say_all(f"Note: {warning}" for warning in request.warnings)
 
-    settings = Settings(**layered(request.saved, _RUN_SETTINGS_UNSET, request.given))
+    settings = Settings(**request.values(_RUN_SETTINGS_UNSET))
     text = draft_plan(request, request.work.goal, settings, console.say)
     while path.exists() and not may_replace:  # someone made it while the agent was drafting
         path = path.with_stem(f"{path.stem}-draft")

@@ -104,7 +104,7 @@ def _check_agents() -> Iterator[str]:
 
 
 def _check_settings() -> Iterator[str]:
-    from tilldone.engine.request import require_installed, require_sound
+    from tilldone.engine.preflight import require_installed, require_sound
     from tilldone.rules.settings import Settings
 
     settings = Settings(**_saved_settings())
