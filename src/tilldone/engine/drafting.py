@@ -7,8 +7,9 @@ from pathlib import Path
 
 from tilldone.agents.registry import adapter_for
 from tilldone.engine.agent_call import Job, call_agent
-from tilldone.engine.request import RunRequest, require_installed, require_sound
-from tilldone.engine.running import place_for
+from tilldone.engine.places import place_for
+from tilldone.engine.preflight import require_installed, require_sound
+from tilldone.engine.request import RunRequest
 from tilldone.engine.steps.templating import render
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import BadInput, BrokenEnvironment, Refused
