@@ -6,16 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from tilldone.formats.reader import Reading
-
-_FORMATS = {
-    "ralph_task": "a task file",
-    "prompt": "a plain prompt",
-    "plans_md": "a plan",
-    "checklist": "a checklist plan",
-    "prd_json": "a plan of stories",
-    "guardrails": "guardrails",
-}
+    from tilldone.formats.format import Reading
+    from tilldone.rules.task import Plan, Sign, Task
 
 
 @click.command()
@@ -30,66 +22,103 @@ def check(file: str, as_json: bool) -> None:
     from tilldone.rules.text import printable
 
     reading = read_file(Path(file))
-    record = _record(reading)
     if as_json:
-        click.echo(json.dumps(record, indent=2))
+        click.echo(json.dumps(_record(reading), indent=2))
     else:
-        click.echo("\n".join(map(printable, _lines(file, reading, record))))
+        click.echo("\n".join(map(printable, _lines(file, reading))))
+
+
+def _warnings(reading: "Reading") -> list[str]:
+    """What would stop a plan from running, then what the reader left out or guessed at."""
+    from tilldone.rules.plan_validation import problems
+
+    if reading.plan is None:
+        return list(reading.warnings)
+    to_run = [task.id for task in reading.plan.tasks if not task.is_closed]
+    return [*problems(reading.plan, to_run), *reading.warnings]
 
 
 def _record(reading: "Reading") -> dict[str, Any]:
-    from tilldone.rules.plan_validation import problems
-
-    task, plan = reading.task, reading.plan
-    tasks = plan.tasks if plan else ()
-    to_run = [one.id for one in tasks if one.status in ("open", "wip")]
-    return {
+    """The reading for --json, which has the same keys for every format."""
+    record: dict[str, Any] = {
         "format": reading.format,
-        "verify": task.verify if task else plan.verify if plan else None,
-        "max_iterations": task.max_iterations if task else None,
-        "criteria": [{"text": c.text, "done": c.done} for c in (task.criteria if task else ())],
-        "tasks": [
-            {
-                "id": one.id,
-                "title": one.title,
-                "done": one.status == "done",
-                "ralph": one.ralph,
-                "depends": one.depends,
-                "verify": one.verify,
-                "max_iterations": one.max_iterations,
-            }
-            for one in tasks
-        ],
+        "verify": None,
+        "max_iterations": None,
+        "criteria": [],
+        "tasks": [],
         "signs": [
             {"name": sign.name, "trigger": sign.trigger, "instruction": sign.instruction}
             for sign in reading.signs
         ],
-        "warnings": [*(problems(plan, to_run) if plan else ()), *reading.warnings],
+        "warnings": _warnings(reading),
+    }
+    if task := reading.task:
+        record["verify"] = task.verify
+        record["max_iterations"] = task.max_iterations
+        record["criteria"] = [{"text": each.text, "done": each.done} for each in task.criteria]
+    if plan := reading.plan:
+        record["verify"] = plan.verify
+        record["tasks"] = list(map(_task_record, plan.tasks))
+    return record
+
+
+def _task_record(task: "Task") -> dict[str, Any]:
+    return {
+        "id": task.id,
+        "title": task.title,
+        "done": task.status == "done",
+        "ralph": task.ralph,
+        "depends": task.depends,
+        "verify": task.verify,
+        "max_iterations": task.max_iterations,
     }
 
 
-def _lines(file: str, reading: "Reading", record: dict[str, Any]) -> Iterator[str]:
-    yield f"{file} is read as {_FORMATS[reading.format]}."
-    if task := reading.task:
-        yield f"Task: {task.title}"
-        yield f"Verify: {task.verify or 'none'}"
-        if task.max_iterations:
-            yield f"Iterations: at most {task.max_iterations}"
-        yield f"Criteria: {len(task.criteria)}, {sum(c.done for c in task.criteria)} ticked"
-        yield from (f"  [{'x' if c.done else ' '}] {c.text}" for c in task.criteria)
-    elif plan := reading.plan:
-        if plan.verify:
-            yield f"Verify: {plan.verify}"
-        yield f"Tasks: {len(plan.tasks)}, {sum(one.status == 'done' for one in plan.tasks)} done"
-        for one in plan.tasks:
-            yield f"  {one.status:<4}  {one.id}  {one.title}{' [ralph]' if one.ralph else ''}"
-            facts = {
-                "after": ", ".join(one.depends),
-                "verify": one.verify,
-                "iterations": one.max_iterations,
-            }
-            yield from (f"          {name}: {fact}" for name, fact in facts.items() if fact)
+def _lines(file: str, reading: "Reading") -> Iterator[str]:
+    yield f"{file} is read as {reading.description}."
+    if reading.task:
+        yield from _task_lines(reading.task)
+    elif reading.plan:
+        yield from _plan_lines(reading.plan)
     else:
-        yield f"Signs: {len(reading.signs)}. Workers get all of the text, signs or not."
-        yield from (f"  {sign.name}: {sign.instruction}" for sign in reading.signs)
-    yield from (f"Warning: {warning}" for warning in record["warnings"])
+        yield from _sign_lines(reading.signs)
+    for warning in _warnings(reading):
+        yield f"Warning: {warning}"
+
+
+def _task_lines(task: "Task") -> Iterator[str]:
+    yield f"Task: {task.title}"
+    yield f"Verify: {task.verify or 'none'}"
+    if task.max_iterations:
+        yield f"Iterations: at most {task.max_iterations}"
+    ticked = sum(criterion.done for criterion in task.criteria)
+    yield f"Criteria: {len(task.criteria)}, {ticked} ticked"
+    for criterion in task.criteria:
+        box = "[x]" if criterion.done else "[ ]"
+        yield f"  {box} {criterion.text}"
+
+
+def _plan_lines(plan: "Plan") -> Iterator[str]:
+    if plan.verify:
+        yield f"Verify: {plan.verify}"
+    done = sum(task.status == "done" for task in plan.tasks)
+    yield f"Tasks: {len(plan.tasks)}, {done} done"
+    for task in plan.tasks:
+        line = f"  {task.status:<4}  {task.id}  {task.title}"
+        if task.ralph:
+            line += " [ralph]"
+        yield line
+        facts = {
+            "after": ", ".join(task.depends),
+            "verify": task.verify,
+            "iterations": task.max_iterations,
+        }
+        for name, fact in facts.items():
+            if fact:
+                yield f"          {name}: {fact}"
+
+
+def _sign_lines(signs: "tuple[Sign, ...]") -> Iterator[str]:
+    yield f"Signs: {len(signs)}. Workers get all of the text, signs or not."
+    for sign in signs:
+        yield f"  {sign.name}: {sign.instruction}"

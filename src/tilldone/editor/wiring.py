@@ -1,6 +1,7 @@
 """Put the hooks into an editor's project settings, and take them out again."""
 
 import contextlib
+import itertools
 import json
 import shlex
 import sys
@@ -23,26 +24,28 @@ OTHER_SECONDS = 30
 
 
 def install(repo: Repository, editor: str) -> bool:
-    """Whether anything changed."""
+    """Add our hooks to the editor's settings. Returns whether anything changed."""
     path = repo.root / FILES[editor]
     file = _load(path)
-    settings = json.loads(file.raw) if file.raw.strip() else {}
-    hooks = settings.get("hooks", {})
-    wired = all(_entry(editor, event) in hooks.get(event, ()) for event in EVENTS[editor])
-    if wired and len(list(_ours(settings))) == len(EVENTS[editor]):
+    settings = _parse(file.raw)
+    if _is_installed(editor, settings):
         return False
-    if not any(_ours(settings)):
-        _original(repo, editor).unlink(missing_ok=True)
+    if not any(_our_hooks(settings)):
+        original = _original(repo, editor)
+        original.unlink(missing_ok=True)
         if path.exists():
-            write_atomic(_original(repo, editor), path.read_bytes())
+            write_atomic(original, file.data)
     _save(path, file, _with_ours(editor, _without_ours(file.raw)))
     return True
 
 
 def uninstall(repo: Repository, editor: str) -> bool:
-    path, original = repo.root / FILES[editor], _original(repo, editor)
+    """Take our hooks out of the editor's settings. Returns whether anything changed."""
+    path = repo.root / FILES[editor]
+    original = _original(repo, editor)
     file = _load(path)
-    if (text := _without_ours(file.raw)) == file.raw:
+    text = _without_ours(file.raw)
+    if text == file.raw:
         return False
     # Only the original can tell an empty list or file of the user's from one that we made.
     before = _load(original).raw
@@ -58,67 +61,103 @@ def uninstall(repo: Repository, editor: str) -> bool:
     return True
 
 
-def _entry(editor: str, event: str) -> dict[str, Any]:
+def _is_installed(editor: str, settings: dict[str, Any]) -> bool:
+    """Whether the settings hold today's hook for each event, and no other of ours."""
+    hooks = settings.get("hooks", {})
+    for event in EVENTS[editor]:
+        if _registration(editor, event) not in hooks.get(event, ()):
+            return False
+    return len(list(_our_hooks(settings))) == len(EVENTS[editor])
+
+
+def _registration(editor: str, event: str) -> dict[str, Any]:
+    """What goes into the editor's list of hooks for one event."""
     # -P keeps the project's own modules from shadowing ours.
     command = shlex.join([sys.executable, "-P", "-m", MODULE, editor, event])
     timeout = SECONDS.get(EVENTS[editor][event], OTHER_SECONDS)
     if editor == "cursor":
-        limit = {"loop_limit": None} if event == "stop" else {}
-        return {"command": command, "timeout": timeout, **limit}
+        hook: dict[str, Any] = {"command": command, "timeout": timeout}
+        if event == "stop":
+            hook["loop_limit"] = None
+        return hook
     # The file may be committed, and a teammate who lacks this Python should see no errors.
     return {"hooks": [{"type": "command", "command": f"{command} || true", "timeout": timeout}]}
 
 
 def _with_ours(editor: str, text: str) -> str:
-    text = text if text.strip() else "{}\n"
-    for key, value in {**({"version": 1} if editor == "cursor" else {}), "hooks": {}}.items():
-        if key not in json.loads(text):
-            text = json_text.added(text, [], value, key)
+    if not text.strip():
+        text = "{}\n"
+    if editor == "cursor" and "version" not in json.loads(text):
+        text = json_text.added(text, [], 1, "version")
+    if "hooks" not in json.loads(text):
+        text = json_text.added(text, [], {}, "hooks")
     for event in EVENTS[editor]:
         if event not in json.loads(text)["hooks"]:
             text = json_text.added(text, ["hooks"], [], event)
-        text = json_text.added(text, ["hooks", event], _entry(editor, event))
+        text = json_text.added(text, ["hooks", event], _registration(editor, event))
     return text
 
 
 def _without_ours(text: str) -> str:
-    while text.strip() and (path := next(_ours(json.loads(text)), None)):
+    # Each removal shifts the indexes of the rest, so the text is parsed again.
+    while path := next(_our_hooks(_parse(text)), None):
         text = json_text.removed(text, path)
     return text
 
 
-def _ours(settings: dict[str, Any]) -> Iterator[json_text.Path]:
+def _our_hooks(settings: dict[str, Any]) -> Iterator[json_text.KeyPath]:
     """The path of each of our hooks, or of the outermost thing that holds nothing else."""
     events = settings.get("hooks", {})
-    for event, entries in events.items():
-        for index, entry in enumerate(entries if isinstance(entries, list) else ()):
-            inner = entry.get("hooks") if isinstance(entry, dict) else None
-            inner = inner if isinstance(inner, list) else [entry]
-            for place, hook in enumerate(inner):
-                if isinstance(hook, dict) and f" -m {MODULE} " in str(hook.get("command")):
-                    if len(inner) > 1:
-                        yield ["hooks", event, index, "hooks", place]
-                    elif len(entries) > 1:
-                        yield ["hooks", event, index]
-                    else:
-                        yield ["hooks", event] if len(events) > 1 else ["hooks"]
+    for event, registrations in events.items():
+        if not isinstance(registrations, list):
+            continue
+        for index, registration in enumerate(registrations):
+            hooks = _hooks_in(registration)
+            for place, hook in enumerate(hooks):
+                if not _is_ours(hook):
+                    continue
+                if len(hooks) > 1:
+                    yield ["hooks", event, index, "hooks", place]
+                elif len(registrations) > 1:
+                    yield ["hooks", event, index]
+                elif len(events) > 1:
+                    yield ["hooks", event]
+                else:
+                    yield ["hooks"]
+
+
+def _hooks_in(registration: object) -> list[object]:
+    """Claude Code registers a list of hooks at a time, and Cursor a single one."""
+    if isinstance(registration, dict) and isinstance(registration.get("hooks"), list):
+        return list(registration["hooks"])
+    return [registration]
+
+
+def _is_ours(hook: object) -> bool:
+    return isinstance(hook, dict) and f" -m {MODULE} " in str(hook.get("command"))
 
 
 def _original(repo: Repository, editor: str) -> Path:
+    """Where a copy of the settings from before our hooks is kept."""
     return repo.git_dir / f"tilldone-{editor}-before.json"
 
 
-def _load(path: Path) -> source.Source:
+def _parse(text: str) -> Any:
+    if not text.strip():
+        return {}
+    return json.loads(text)
+
+
+def _load(path: Path) -> source.TextFile:
+    """Load a settings file. Raises BadInput unless hooks can be added to it safely."""
     file = source.load_or_empty(path)
     try:
-        settings = json.loads(file.raw) if file.raw.strip() else {}
+        settings = _parse(file.raw)
     except (ValueError, RecursionError) as error:
         raise BadInput(
             f"{path} is not valid JSON ({error}). Correct it; it is unchanged."
         ) from None
-    hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
-    events = [event for editor in EVENTS.values() for event in editor]
-    if not isinstance(hooks, dict) or any(type(hooks.get(e, [])) is not list for e in events):
+    if not _has_room_for_hooks(settings):
         raise BadInput(
             f'{path} must be an object whose "hooks" maps each event to a list. '
             "Correct it; it is unchanged."
@@ -126,7 +165,17 @@ def _load(path: Path) -> source.Source:
     return file
 
 
-def _save(path: Path, file: source.Source, text: str) -> None:
+def _has_room_for_hooks(settings: object) -> bool:
+    if not isinstance(settings, dict):
+        return False
+    hooks = settings.get("hooks", {})
+    if not isinstance(hooks, dict):
+        return False
+    events = itertools.chain.from_iterable(EVENTS.values())
+    return all(isinstance(hooks.get(event, []), list) for event in events)
+
+
+def _save(path: Path, file: source.TextFile, text: str) -> None:
     with source.writing(path):
         path.parent.mkdir(exist_ok=True)
-        write_atomic(path, file.bom + text.encode(file.encoding, "surrogateescape"))
+        write_atomic(path, file.bom + text.encode(file.encoding))

@@ -1,37 +1,34 @@
-"""The YAML at the top of a task file. Values stay text: `true` is a command, not a boolean."""
+"""The YAML at the top of a task file, as people write it."""
 
 import json
 import re
 import textwrap
-from typing import Any
 
-import yaml
 from msgspec import Struct
 
 from tilldone.errors import BadInput
-from tilldone.formats import fields
+from tilldone.formats import fields, verify_commands, yaml_nodes
 from tilldone.rules.commands import is_blank
 
-MAX_CHARACTERS = 500_000
-MAX_VALUES = 100_000  # once aliases are expanded
-MAX_DEPTH = 30
-
-_KEYS = {
+# The setting that each key stands for, by the key as `fields.key` spells it.
+_SETTINGS = {
     "task": "task",
     "testcommand": "test_command",
     "verify": "test_command",
     "completioncriteria": "criteria",
     "maxiterations": "max_iterations",
 }
-_FENCE = re.compile(r"\s*+(?:-{3,}+|\.\.\.)\s*+")
-_PAIR = re.compile(r"""(\s*+["']?([\w -]{1,40}+)["']?:\s*+)(.*)""")
-_ITEM = re.compile(r"(\s*+-\s++)()(.*)")  # with the groups of _PAIR: head, no key, value
-_LIKE_A_KEY = re.compile("test|verif|command|criteri|iter")
+_MAX_LINES_ABOVE = 12  # a title may stand above the front matter
+
+_DELIMITER = re.compile(r"\s*+(?:-{3,}+|\.\.\.)\s*+")
+_PAIR = re.compile(r"""(?P<head>\s*+["']?(?P<key>[\w -]{1,40}+)["']?:\s*+)(?P<value>.*)""")
+_LIST_ITEM = re.compile(r"(?P<head>\s*+-\s++)(?P<value>.*)")
+_LIKE_A_SETTING = re.compile("test|verif|command|criteri|iter")
 # Starts that YAML reserves, but that here begin Markdown or shell: **a**, [x] a, [ -f a ], { a; }
-_SPECIAL_START = re.compile(r"[`@%!]|\*\*|\[[ xX]\] |\[\[? [-!$]|\{ .*; *+\}")
-_MAPPING = re.compile(r":\s|:$")
-_MAPPING_OR_COMMENT = re.compile(r":\s|:$|\s#\S")  # in a criterion, #12 is a reference
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_RESERVED_START = re.compile(r"[`@%!]|\*\*|\[[ xX]\] |\[\[? [-!$]|\{ .*; *+\}")
+# What YAML would take for a nested mapping, and for a comment. In a criterion, #12 is a reference.
+_COLON = re.compile(r":\s|:$")
+_REFERENCE = re.compile(r"\s#\S")
 
 
 class FrontMatter(Struct, kw_only=True):
@@ -42,45 +39,52 @@ class FrontMatter(Struct, kw_only=True):
     verify_line: int = 0
     max_iterations: int | None = None
     criteria: list[str] = []
-    rest: list[str] = []  # what else it says, for the worker
+    for_worker: list[str] = []  # the criteria and any unknown keys, as they were written
 
 
 def read(text: str, warnings: list[str]) -> FrontMatter:
     lines = text.split("\n")
-    if not (span := _locate(lines)):
+    span = _locate(lines)
+    if span is None:
         return FrontMatter(body=text)
     start, end = span
-    body = "\n".join([*lines[:start], *[""] * (end + 1 - start), *lines[end + 1 :]])
-    matter = FrontMatter(body=body, found=True)
-    block = _quoted(textwrap.dedent("\n".join(lines[start + 1 : end])))
+    block = _quote_plain_values(textwrap.dedent("\n".join(lines[start + 1 : end])))
+    lines[start : end + 1] = [""] * (end + 1 - start)  # so that the body keeps its line numbers
+    matter = FrontMatter(body="\n".join(lines), found=True)
+    first_line = start + 2
     seen: dict[str, str] = {}
-    for name, node in _pairs(block, start + 2):
-        line, known = start + 2 + name.start_mark.line, _KEYS.get(fields.key(str(name.value)))
-        written = block[name.start_mark.index : node.end_mark.index].strip()
-        if known in (None, "criteria"):
-            matter.rest.append(written)
-        if known is None:
-            if _LIKE_A_KEY.search(fields.key(str(name.value))):
-                warnings.append(
-                    f"line {line}: the key {name.value} is not used. The keys are task, "
-                    "test_command, completion_criteria and max_iterations."
-                )
-        elif known != "criteria" and seen.setdefault(known, written) != written:
-            raise BadInput(f"line {line}: {known} is given twice. Keep one of them.")
+    for key, value in yaml_nodes.pairs(block, first_line):
+        line = first_line + key.start_mark.line
+        setting = _SETTINGS.get(fields.key(str(key.value)))
+        written = block[key.start_mark.index : value.end_mark.index].strip()
+        if setting is None:
+            matter.for_worker.append(written)
+            _warn_if_misspelled(str(key.value), line, warnings)
+        elif setting == "criteria":
+            matter.for_worker.append(written)
+            matter.criteria += filter(None, yaml_nodes.texts(value, block))
+        elif seen.setdefault(setting, written) != written:
+            raise BadInput(f"line {line}: {setting} is given twice. Keep one of them.")
         else:
-            _take(matter, known, _texts(node, block), line)
+            _set(matter, setting, yaml_nodes.texts(value, block), line)
     return matter
 
 
-def _take(matter: FrontMatter, name: str, values: list[str], line: int) -> None:
-    if name == "task":
+def _warn_if_misspelled(key: str, line: int, warnings: list[str]) -> None:
+    if _LIKE_A_SETTING.search(fields.key(key)):
+        warnings.append(
+            f"line {line}: the key {key} is not used. The keys are task, "
+            "test_command, completion_criteria and max_iterations."
+        )
+
+
+def _set(matter: FrontMatter, setting: str, values: list[str], line: int) -> None:
+    if setting == "task":
         matter.task = "\n".join(values)
-    elif name == "criteria":
-        matter.criteria += filter(None, values)
-    elif name == "max_iterations":
-        matter.max_iterations = fields.iterations(" ".join(values), line) if any(values) else None
-    elif values:
-        matter.verify = fields.all_of([fields.without_backticks(value) for value in values])
+    elif setting == "max_iterations" and any(values):
+        matter.max_iterations = fields.iterations(" ".join(values), line)
+    elif setting == "test_command" and values:
+        matter.verify = verify_commands.all_of(list(map(fields.without_backticks, values)))
         matter.verify_line = line
         if is_blank(matter.verify or ""):
             raise BadInput(
@@ -90,103 +94,92 @@ def _take(matter: FrontMatter, name: str, values: list[str], line: int) -> None:
 
 
 def _locate(lines: list[str]) -> tuple[int, int] | None:
-    """The fences of front matter that has a task key. A few lines of title may stand above."""
+    """The indexes of the two --- lines around front matter that has one of our keys.
+
+    Below the top of the file, --- may be an ordinary rule, so more is asked of what follows it.
+    """
     filled = [index for index, line in enumerate(lines) if line.strip()]
-    for rank, start in enumerate(filled[:12]):
+    for start in filled[:_MAX_LINES_ABOVE]:
         if lines[start].lstrip().startswith(("```", "~~~")):
             break
-        if not _FENCE.fullmatch(lines[start]):
+        if not _DELIMITER.fullmatch(lines[start]):
             continue
-        below = filled[rank + 1 :]
-        end = next((index for index in below if _closes(lines[index], lines[start])), len(lines))
-        pairs = [_PAIR.match(lines[i]) for i in below if i < end and lines[i].lstrip()[0] != "#"]
-        names = [pair[2] for pair in pairs if pair and fields.key(pair[2]) in _KEYS]
-        if not names or (rank and not pairs[0]):
+        end = _closing_index(lines, start)
+        at_top = start == filled[0]
+        content = _without_comments(lines[start + 1 : end])
+        keys = _known_keys(content)
+        if not keys or not (at_top or _PAIR.match(content[0])):
             continue
-        if end < len(lines):
+        if end is not None:
             return start, end
-        if not rank or any("_" in name for name in names):
+        if at_top or "_" in "".join(keys):  # "Task:" may be prose, but "test_command:" is not
             raise BadInput(f"line {start + 1}: the front matter never ends. Close it with ---.")
     return None
 
 
-def _closes(line: str, opener: str) -> bool:
-    """A rule indented further than the opener is part of a value."""
-    indents = [len(text) - len(text.lstrip()) for text in (line, opener)]
-    return bool(_FENCE.fullmatch(line)) and indents[0] <= indents[1] + 1
+def _closing_index(lines: list[str], start: int) -> int | None:
+    deepest = _indent(lines[start]) + 1  # a rule that is indented further is part of a value
+    for index in range(start + 1, len(lines)):
+        if _DELIMITER.fullmatch(lines[index]) and _indent(lines[index]) <= deepest:
+            return index
+    return None
 
 
-def _quoted(block: str) -> str:
-    """Quote one-line values that people mean as text and YAML would reject or change."""
-    lines = (block.expandtabs(2) if "\n\t" in block else block).split("\n")
-    name = None  # of the key that the line belongs to
+def _without_comments(lines: list[str]) -> list[str]:
+    return [line for line in lines if line.lstrip()[:1] not in ("", "#")]
+
+
+def _known_keys(lines: list[str]) -> list[str]:
+    keys = []
+    for line in lines:
+        pair = _PAIR.match(line)
+        if pair and fields.key(pair["key"]) in _SETTINGS:
+            keys.append(pair["key"])
+    return keys
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _quote_plain_values(block: str) -> str:
+    """Quote the one-line values that people mean as text, and YAML would reject or change.
+
+    Only the values of top-level keys and the items of the criteria are looked at.
+    """
+    if "\n\t" in block:
+        block = block.expandtabs(2)
+    lines = block.split("\n")
+    setting = None  # the one that the line belongs to
     for index, line in enumerate(lines):
-        if (found := _PAIR.match(line)) and line[0] not in " -":
-            name = _KEYS.get(fields.key(found[2]), "other")
-        elif not (name == "criteria" and (found := _ITEM.match(line))):
-            name = name if name == "criteria" and not line.rstrip().endswith("|") else None
-            continue
-        head, value = found[1], found[3].rstrip()
-        below = lines[index + 1] if index + 1 < len(lines) else ""
-        continued = len(below) - len(below.lstrip()) > len(line) - len(line.lstrip())
-        plain = value[:1] not in "\"'[{|>&*#"
-        trap = _MAPPING_OR_COMMENT if name == "criteria" else _MAPPING
-        odd = _SPECIAL_START.match(value) or (plain and trap.search(value))
-        if odd and not value.startswith("!!") and not (continued and below.strip()):
-            value = json.dumps(value, ensure_ascii=False)
-        lines[index] = f"{head.rstrip()} {value}"
+        below = "".join(lines[index + 1 : index + 2])
+        pair = _PAIR.match(line)
+        item = _LIST_ITEM.match(line)
+        if pair and line[0] not in " -":
+            setting = _SETTINGS.get(fields.key(pair["key"]))
+            lines[index] = _quote_line(pair, below, setting)
+        elif item and setting == "criteria":
+            lines[index] = _quote_line(item, below, setting)
+        elif line.rstrip().endswith("|"):
+            setting = None  # a block of text follows, whose dashes are not list items
     return "\n".join(lines)
 
 
-def _pairs(block: str, first_line: int) -> list[tuple[Any, Any]]:
-    try:
-        _refuse_growth(block, first_line)
-        root = yaml.compose(block, _LOADER)
-    except yaml.YAMLError as error:
-        place = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
-        if "mapping" in str(getattr(error, "context", "")):
-            place = getattr(error, "problem_mark", place)
-        raise BadInput(
-            f"line {first_line + (place.line if place else 0)}: the front matter is not valid "
-            f"YAML ({getattr(error, 'problem', 'a control character')}). "
-            "Write each line as key: value, with the value in single quotes."
-        ) from None
-    if not isinstance(root, yaml.MappingNode):
-        raise BadInput(f"line {first_line}: write the front matter as key: value lines.")
-    return list(root.value)
+def _quote_line(found: re.Match[str], below: str, setting: str | None) -> str:
+    value = found["value"].rstrip()
+    goes_on_below = below.strip() and _indent(below) > _indent(found.string)
+    if _needs_quotes(value, setting) and not goes_on_below:
+        value = json.dumps(value, ensure_ascii=False)
+    return f"{found['head'].rstrip()} {value}"
 
 
-def _refuse_growth(block: str, line: int) -> None:
-    """Count what the aliases would expand to, without expanding them."""
-    fault = BadInput(
-        f"line {line}: the front matter's YAML is too large, too deep, or expands without bound. "
-        "Remove its aliases, and move long text below it."
-    )
-    if len(block) > MAX_CHARACTERS:
-        raise fault
-    total, sizes, open_nodes = 0, dict[str | None, int](), []
-    for event in yaml.parse(block, _LOADER):
-        if isinstance(event, yaml.AliasEvent):
-            total += sizes.get(event.anchor, 0)
-        elif isinstance(event, yaml.ScalarEvent):
-            sizes[event.anchor] = 1 + len(event.value) // 50
-            total += sizes[event.anchor]
-        elif isinstance(event, yaml.CollectionStartEvent):
-            open_nodes.append((event.anchor, total))
-            sizes[event.anchor] = MAX_VALUES  # an alias inside its own anchor never ends
-            total += 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = open_nodes.pop()
-            sizes[anchor] = total - before
-        if total > MAX_VALUES or len(open_nodes) > MAX_DEPTH:
-            raise fault
-
-
-def _texts(node: Any, block: str) -> list[str]:
-    if isinstance(node, yaml.SequenceNode):
-        return [text for item in node.value for text in _texts(item, block)]
-    if isinstance(node, yaml.MappingNode):
-        if all(isinstance(value, yaml.SequenceNode) for _, value in node.value):  # named lists
-            return [text for _, value in node.value for text in _texts(value, block)]
-        return [block[node.start_mark.index : node.end_mark.index].strip()]
-    return [] if not node.style and node.value in ("null", "~") else [node.value.strip()]
+def _needs_quotes(value: str, setting: str | None) -> bool:
+    if value.startswith("!!"):  # a real YAML tag
+        return False
+    if _RESERVED_START.match(value):
+        return True
+    if value[:1] in "\"'[{|>&*#":  # empty, or YAML's own syntax on purpose
+        return False
+    if setting == "criteria" and _REFERENCE.search(value):
+        return True
+    return bool(_COLON.search(value))

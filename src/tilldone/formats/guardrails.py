@@ -1,10 +1,12 @@
-"""guardrails.md: people's text, passed on whole, and the signs in it."""
+"""The format of guardrails.md: people's text, which is passed on whole, and the signs in it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tilldone.formats import markdown, source
+from tilldone.formats import markdown, scanner, source
+from tilldone.formats.format import Document, Reading, StatusChange
+from tilldone.formats.markdown import Line
 from tilldone.rules.signs import unknown
 from tilldone.rules.task import Sign
 from tilldone.rules.text import one_line
@@ -13,88 +15,158 @@ GUARDRAILS = ".ralph/guardrails.md"
 HEADER = "# Guardrails\nLessons that every worker reads. Edit them freely.\n"
 MAX_FIELD = 2000
 
+# What shows a file to be guardrails: its name, or else its title and a sign below it.
+_FILE_NAME = re.compile(r"(?:ralph.)?guardrails\.", re.I)
+_FILE_TITLE = re.compile(r"\s*+#++ (?:(?:ralph )?guardrails|signs?\b)", re.I)
+_ANY_SIGN = re.compile(r"# sign:", re.I)
+
 # "Sign: name", perhaps numbered or after an emoji.
-_NAME = re.compile(r"[\W_]{0,8}sign(?:[ -]#?\d{1,6})?[*_ ]{0,3}[:：](.*)", re.I)
+_SIGN_HEADING = re.compile(r"[\W_]{0,8}sign(?:[ -]#?\d{1,6})?[*_ ]{0,3}[:：](?P<name>.*)", re.I)
 # "- **Trigger**: text", with or without the bullet and the emphasis.
-_FIELD = re.compile(
+_LABELLED_LINE = re.compile(
     rf"\s*+(?:{markdown.BULLET}\s++)?"
-    r"[*_]{0,2}(\w[\w ]{0,30}?)[*_]{0,2} ?[:：](?:\*\*|__)?(.*)"
+    r"[*_]{0,2}(?P<label>\w[\w ]{0,30}?)[*_]{0,2} ?[:：](?:\*\*|__)?(?P<text>.*)"
 )
-_FIELDS = {"trigger": "trigger", "instruction": "instruction", "added after": "added_after"}
-_FIELDS |= {"when": "trigger", "do": "instruction", "added": "added_after"}
+_FIELD_OF_LABEL = {
+    "trigger": "trigger",
+    "when": "trigger",
+    "instruction": "instruction",
+    "do": "instruction",
+    "added after": "added_after",
+    "added": "added_after",
+}
 # What a template has where text is wanted: [Name], <when>, {what}, (why), dots, or nothing.
 _PLACEHOLDER = re.compile(r"\[[^\[\]]*+\]|<[^<>]*+>|\{[^{}]*+\}|\([^()]*+\)|\.\.\.|…|")
 
 
+def matches(document: Document) -> bool:
+    if _FILE_NAME.match(document.name):
+        return True
+    if document.is_named_as_task:
+        return False
+    return bool(_FILE_TITLE.match(document.text) and _ANY_SIGN.search(document.text))
+
+
+def read(document: Document) -> Reading:
+    return Reading(format="guardrails", description="guardrails", signs=parse_signs(document.text))
+
+
+def edit(document: Document, change: StatusChange) -> None:
+    """Guardrails hold no task to mark."""
+
+
 def read_people_text(path: Path) -> str:
+    """The text of a file that people write, or "" if there is no such file."""
     return source.load_or_empty(path).text
 
 
 def parse_signs(text: str) -> tuple[Sign, ...]:
-    """The signs outside fences and comments. An unfilled template is none."""
+    """The signs outside fences and comments. An unfilled template is not a sign."""
     if "sign" not in text.lower():
         return ()
-    found: list[dict[str, list[str]]] = []
-    parts: dict[str, list[str]] | None = None
-    field, previous = "", 0
-    for line in markdown.scan(re.sub(r"\r\n?", "\n", text), []):
-        if heading := markdown.heading(line):
-            name = _NAME.match(heading[1])
-            parts, field = {"name": [name[1].strip("*_ ")]} if name else None, ""
-            found += [parts] if parts else []
-        elif parts is not None:
-            label = _FIELD.match(line.shown)
-            if label and label[1].lower() in _FIELDS:
-                field = _FIELDS[label[1].lower()]
-                parts.setdefault(field, []).append(label[2])
-            elif field and (line.indent >= 2 or (not label and markdown.wraps(line, previous))):
-                parts[field].append(line.shown)
-            else:
-                field = ""
-                if not label and any(map(str.isalnum, line.shown)):
-                    parts.setdefault("prose", []).append(line.shown)
-        previous = line.number
-    return tuple(filter(_is_filled, map(_sign, found)))
+    lines = scanner.scan(text.replace("\r\n", "\n").replace("\r", "\n"), [])
+    signs = [_sign(name, body) for name, body in _sign_sections(lines)]
+    return tuple(filter(_is_filled_in, signs))
 
 
-def _sign(parts: dict[str, list[str]]) -> Sign:
-    prose = parts.pop("prose", [])
-    parts.setdefault("instruction", prose)
-    return Sign(**{field: " ".join(" ".join(lines).split()) for field, lines in parts.items()})
+def _sign_sections(lines: list[Line]) -> Iterator[tuple[str, list[Line]]]:
+    """The name of each sign, and the lines from its heading to the next heading."""
+    name = None
+    body: list[Line] = []
+    for line in lines:
+        heading = markdown.heading(line)
+        if heading is None:
+            body.append(line)
+            continue
+        if name is not None:
+            yield name, body
+        name = None
+        body = []
+        if found := _SIGN_HEADING.match(heading.text):
+            name = found["name"].strip("*_ ")
+    if name is not None:
+        yield name, body
 
 
-def _is_filled(sign: Sign) -> bool:
-    name, trigger, instruction = (
-        not _PLACEHOLDER.fullmatch(text) for text in (sign.name, sign.trigger, sign.instruction)
-    )
-    return name and (trigger or instruction or not sign.trigger + sign.instruction)
+def _sign(name: str, body: list[Line]) -> Sign:
+    """Read a sign's labelled fields. Where it has no instruction, its prose serves as one."""
+    words = {"name": name.split()}
+    prose = []
+    field = ""  # the one that the line above belongs to
+    above = 0
+    for line in body:
+        labelled = _LABELLED_LINE.match(line.shown)
+        if labelled and labelled["label"].lower() in _FIELD_OF_LABEL:
+            field = _FIELD_OF_LABEL[labelled["label"].lower()]
+            words.setdefault(field, []).extend(labelled["text"].split())
+        elif field and _continues_field(line, above):
+            words[field] += line.shown.split()
+        else:
+            field = ""
+            if not labelled and any(map(str.isalnum, line.shown)):
+                prose += line.shown.split()
+        above = line.number
+    words.setdefault("instruction", prose)
+    return Sign(**{field: " ".join(found) for field, found in words.items()})
+
+
+def _continues_field(line: Line, above: int) -> bool:
+    if line.indent >= 2:
+        return True
+    return markdown.continues_sentence(line, above) and not _LABELLED_LINE.match(line.shown)
+
+
+def _is_filled_in(sign: Sign) -> bool:
+    if _PLACEHOLDER.fullmatch(sign.name):
+        return False
+    if not sign.trigger and not sign.instruction:
+        return True  # its name says it all
+    return not (_PLACEHOLDER.fullmatch(sign.trigger) and _PLACEHOLDER.fullmatch(sign.instruction))
 
 
 def render_sign(sign: Sign) -> str:
-    name, trigger, instruction, added_after = (
-        one_line(text, MAX_FIELD).replace("<!--", "<! --")
-        for text in (sign.name, sign.trigger, sign.instruction, sign.added_after)
-    )
-    labelled = {"Trigger": trigger, "Instruction": instruction, "Added after": added_after}
-    lines = [f"- **{label}**: {text}\n" for label, text in labelled.items() if text]
-    return "".join([f"## Sign: {name}\n", *lines])
+    rendered = f"## Sign: {_safe_field(sign.name)}\n"
+    for label, value in (
+        ("Trigger", sign.trigger),
+        ("Instruction", sign.instruction),
+        ("Added after", sign.added_after),
+    ):
+        if text := _safe_field(value):
+            rendered += f"- **{label}**: {text}\n"
+    return rendered
+
+
+def _safe_field(text: str) -> str:
+    """The text as one line that cannot open a comment, which would hide the signs below it."""
+    return one_line(text, MAX_FIELD).replace("<!--", "<! --")
 
 
 def append_signs(path: Path, signs: Iterable[Sign]) -> tuple[Sign, ...]:
     """Add the signs that the file lacks, and return them."""
     file = source.load_or_empty(path)
-    known, added = list(parse_signs(file.text)), []
-    for sign in signs:
-        for stored in parse_signs(render_sign(sign)):  # compare it as it would be read back
-            if unknown([stored], known):
-                known.append(stored)
-                added.append(sign)
+    added = _new_signs(signs, list(parse_signs(file.text)))
     if not added:
         return ()
-    lead = HEADER if not file.raw else "" if file.text.endswith("\n") else "\n"
-    text = lead + markdown.closer(file.text) + "".join(f"\n{render_sign(sign)}" for sign in added)
+    text = ""
+    if not file.raw:
+        text = HEADER
+    elif not file.text.endswith("\n"):
+        text = "\n"
+    text += scanner.closing_line(file.text)
+    for sign in added:
+        text += f"\n{render_sign(sign)}"
     with source.writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab") as out:
             out.write(file.encode(text))
-    return tuple(added)
+    return added
+
+
+def _new_signs(signs: Iterable[Sign], known: list[Sign]) -> tuple[Sign, ...]:
+    new = []
+    for sign in signs:
+        for stored in parse_signs(render_sign(sign)):  # compare it as it would be read back
+            if unknown([stored], known):
+                known.append(stored)
+                new.append(sign)
+    return tuple(new)

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-Path = Sequence[str | int]
-_GAP = re.compile(r"[\s,:]*+")
+KeyPath = Sequence[str | int]  # the keys and indexes that lead to a value
+
+_GAP = re.compile(r"[\s,:]*+")  # between a key and its value, or two members
+_FIRST_INDENT = re.compile(r'\n([ \t]+)"')
 # It only has to find where a value ends, so it keeps no object that it has read.
 _SCANNER = json.JSONDecoder(object_hook=len, parse_int=str, strict=False)
-_scan = _SCANNER.raw_decode
 
 
 class Member(Struct, frozen=True, gc=False):
@@ -26,51 +27,71 @@ def validate(text: str) -> None:
 
 
 def members(text: str) -> Iterator[Member]:
-    """Those of the outermost object or list."""
-    return members_at(text, _skip(text, 0))
+    """The members of the outermost object or list."""
+    return members_at(text, _skip_gap(text, 0))
 
 
 def members_at(text: str, opening: int) -> Iterator[Member]:
-    position, index = _skip(text, opening + 1), 0
+    """The members of the object or list whose bracket is at `opening`."""
+    position = _skip_gap(text, opening + 1)
+    index = 0
     while text[position] not in "]}":
-        name, after = _scan(text, position) if text[opening] == "{" else (str(index), position)
-        start = _skip(text, after)
-        end = _scan(text, start)[1]
+        name = str(index)
+        start = position
+        if text[opening] == "{":
+            name, name_end = _SCANNER.raw_decode(text, position)
+            start = _skip_gap(text, name_end)
+        _, end = _SCANNER.raw_decode(text, start)
         yield Member(name, position, start, end)
-        position, index = _skip(text, end), index + 1
+        position = _skip_gap(text, end)
+        index += 1
 
 
-def added(text: str, path: Path, value: object, key: str | None = None) -> str:
-    """With `value` last in the list at `path`, or under `key` in the object there."""
+def added(text: str, path: KeyPath, value: object, key: str | None = None) -> str:
+    """The text with `value` last in the list at `path`, or under `key` in the object there."""
     opening = _find(text, path)
     newline = "\r\n" if "\r\n" in text else "\n"
-    step = indent[1] if (indent := re.search(r'\n([ \t]+)"', text)) else "  "
+    step = "  "
+    if indent := _FIRST_INDENT.search(text):
+        step = indent[1]
     margin = newline + step * len(path)
-    piece = (f"{json.dumps(key)}: " if key else "") + json.dumps(value, indent=step)
+    piece = json.dumps(value, indent=step)
+    if key:
+        piece = f"{json.dumps(key)}: {piece}"
     piece = f"\n{piece}".replace("\n", margin + step)
     if others := list(members_at(text, opening)):
-        return f"{text[: others[-1].end]},{piece}{text[others[-1].end :]}"
+        end = others[-1].end
+        return f"{text[:end]},{piece}{text[end:]}"
     return text[: opening + 1] + piece + margin + text[opening + 1 :].lstrip()
 
 
-def removed(text: str, path: Path) -> str:
+def removed(text: str, path: KeyPath) -> str:
+    """The text without the member at `path`, and without the comma that went with it."""
     opening = _find(text, path[:-1])
-    found = list(members_at(text, opening))
-    index = max(i for i, member in enumerate(found) if member.name == str(path[-1]))
-    if index:
-        return text[: found[index - 1].end] + text[found[index].end :]
-    if len(found) > 1:
-        return text[: found[0].name_start] + text[found[1].name_start :]
-    return text[: opening + 1] + text[found[0].end :].lstrip()
+    siblings = list(members_at(text, opening))
+    index = _index_of(path[-1], siblings)
+    if index > 0:
+        return text[: siblings[index - 1].end] + text[siblings[index].end :]
+    if len(siblings) > 1:
+        return text[: siblings[0].name_start] + text[siblings[1].name_start :]
+    return text[: opening + 1] + text[siblings[0].end :].lstrip()
 
 
-def _find(text: str, path: Path) -> int:
-    position = _skip(text, 0)
-    for key in path:  # of two equal keys the last counts, as for the editors
-        position = [m.start for m in members_at(text, position) if m.name == str(key)][-1]
+def _find(text: str, path: KeyPath) -> int:
+    """Where the value at `path` starts."""
+    position = _skip_gap(text, 0)
+    for key in path:
+        siblings = list(members_at(text, position))
+        position = siblings[_index_of(key, siblings)].start
     return position
 
 
-def _skip(text: str, position: int) -> int:
+def _index_of(key: str | int, siblings: list[Member]) -> int:
+    """Of two equal keys the last counts, as it does for the editors."""
+    return max(index for index, member in enumerate(siblings) if member.name == str(key))
+
+
+def _skip_gap(text: str, position: int) -> int:
     gap = _GAP.match(text, position)
-    return gap.end() if gap else position
+    assert gap is not None  # it matches nothing too
+    return gap.end()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tilldone.errors import BadInput
+from tilldone.formats import decoding
 from tilldone.rules import quantities
 from tilldone.rules.commands import is_blank
 from tilldone.rules.text import encodable, one_line
@@ -17,17 +18,29 @@ FILE_NAME = "tilldone.toml"
 SIZE_LIMIT = 2**20
 
 
+# Each reader returns the value for `Settings`, or raises ValueError with what it wants instead.
+Reader = Callable[[object], object]
+
+_PROMISE_TAG = re.compile(r"</?promise>", re.I)
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+_PATHS_FROM_FILE = ("worker_persona", "judge_persona", "learnings", "progress_doc", "prompts")
+
+
 def _text(value: object) -> str:
-    text = str(value) if isinstance(value, Path) else value
-    if isinstance(text, str) and encodable(text) != text:
+    if isinstance(value, Path):
+        value = str(value)
+    if not isinstance(value, str):
+        raise ValueError("some text")
+    if encodable(value) != value:
         raise ValueError("text in your locale's encoding, or set LC_ALL=C.UTF-8")
-    if isinstance(text, str) and text.strip() and "\0" not in text:
-        return text
-    raise ValueError("some text")
+    if not value.strip() or "\0" in value:
+        raise ValueError("some text")
+    return value
 
 
 def _path(value: object) -> str:
-    if os.path.expanduser(text := _text(value)).startswith("~"):
+    text = _text(value)
+    if os.path.expanduser(text).startswith("~"):
         raise ValueError("a path; this one begins with the home of an unknown user")
     return text
 
@@ -39,10 +52,14 @@ def _command(value: object) -> str:
 
 
 def _texts(value: object) -> tuple[str, ...]:
-    items = [value] if isinstance(value, str) else value
-    if isinstance(items, list | tuple) and all(isinstance(i, str) and "\0" not in i for i in items):
-        return tuple(items)
-    raise ValueError("a list of texts")
+    if isinstance(value, str):
+        value = [value]
+    if not isinstance(value, list | tuple):
+        raise ValueError("a list of texts")
+    for item in value:
+        if not isinstance(item, str) or "\0" in item:
+            raise ValueError("a list of texts")
+    return tuple(value)
 
 
 def _switch(value: object) -> bool:
@@ -52,8 +69,8 @@ def _switch(value: object) -> bool:
 
 
 def _promise(value: object) -> str:
-    text = re.sub(r"</?promise>", "", _text(value), flags=re.I).strip()
-    if re.search(r"[^\W_]", text) and len(text) <= 4000:
+    text = _PROMISE_TAG.sub("", _text(value)).strip()
+    if _LETTER_OR_DIGIT.search(text) and len(text) <= 4000:
         return text
     raise ValueError("a word or a sentence")
 
@@ -64,7 +81,7 @@ def _on_mismatch(value: object) -> object:
     raise ValueError('"stop" or "continue"')
 
 
-def _each(read: Callable[[object], object], names: str) -> dict[str, Callable[[object], object]]:
+def _each(read: Reader, names: str) -> dict[str, Reader]:
     return dict.fromkeys(names.split(), read)
 
 
@@ -83,58 +100,77 @@ READERS = {
     "on_mismatch": _on_mismatch,
 }
 _FLAG_NAMES = {"max_iterations": "max_iter", "agent_args": "agent_arg"}
+_SETTING_OF_FLAG = {short: name for name, short in _FLAG_NAMES.items()}
 
 
 def flag(name: str) -> str:
+    """The command-line flag of a setting."""
     return "--" + _FLAG_NAMES.get(name, name).replace("_", "-")
 
 
 def checked(values: Mapping[str, object], label: Callable[[str], str] = flag) -> dict[str, Any]:
-    """The values that were given, by their names in `Settings`. A flag's spelling is fine too."""
-    spellings = {short: name for name, short in _FLAG_NAMES.items()}
+    """Validate the values that were given, and return them by their names in `Settings`.
+
+    A key may be spelled like its flag. `label` says how an error message names a key.
+    """
     settings = {}
     for key, value in values.items():
-        name = key.replace("-", "_").lower()
-        name = spellings.get(name, name)
-        if name not in READERS:
-            close = difflib.get_close_matches(name, [*READERS, *spellings], 1)
-            fix = f"Did you mean {close[0]}?" if close else "`tilldone run --help` lists them."
-            raise BadInput(f"{label(key)} is not a setting. {fix}")
-        if value is not None:
-            try:
-                settings[name] = READERS[name](value)
-            except ValueError as wanted:
-                given = one_line(repr(value), 60)
-                raise BadInput(f"{label(key)} cannot be {given}. Give {wanted}.") from None
+        name = _setting_name(key, label)
+        if value is None:
+            continue
+        try:
+            settings[name] = READERS[name](value)
+        except ValueError as wanted:
+            given = one_line(repr(value), 60)
+            raise BadInput(f"{label(key)} cannot be {given}. Give {wanted}.") from None
     if "agent" in settings and "agent_cmd" in settings:
         raise BadInput(f"Give {label('agent')} or {label('agent_cmd')}, not both.")
     return settings
 
 
+def _setting_name(key: str, label: Callable[[str], str]) -> str:
+    name = key.replace("-", "_").lower()
+    name = _SETTING_OF_FLAG.get(name, name)
+    if name in READERS:
+        return name
+    fix = "`tilldone run --help` lists them."
+    if close := difflib.get_close_matches(name, [*READERS, *_SETTING_OF_FLAG], 1):
+        fix = f"Did you mean {close[0]}?"
+    raise BadInput(f"{label(key)} is not a setting. {fix}")
+
+
 def find_file(folder: Path, root: Path) -> Path | None:
     """The nearest settings file, from a folder up to the repository's root."""
-    places = (
-        place / FILE_NAME for place in (folder, *folder.parents) if place.is_relative_to(root)
-    )
-    return next((path for path in places if path.exists()), None)
+    for place in (folder, *folder.parents):
+        if place.is_relative_to(root) and (place / FILE_NAME).exists():
+            return place / FILE_NAME
+    return None
 
 
 def read_file(path: Path) -> dict[str, Any]:
+    """The settings in a file. The paths that it gives are taken from its own folder."""
     try:
-        if not path.is_file():  # opening a pipe would wait for ever
-            raise ValueError("it is not a file")
-        with open(path, "rb") as file:
-            data = file.read(SIZE_LIMIT + 1)
-        if len(data) > SIZE_LIMIT:
-            raise ValueError("it is over 1 MB")
-        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        values = tomllib.loads(data.decode(encoding))
+        values = tomllib.loads(_file_text(path))
     except (OSError, ValueError, RecursionError) as error:
         raise BadInput(
             f'{path} cannot be read: {error}. Correct it; a line looks like: verify = "pytest -q"'
         ) from None
     settings = checked(values, lambda key: f"`{key}` in {path}")
-    for name in ("worker_persona", "judge_persona", "learnings", "progress_doc", "prompts"):
+    for name in _PATHS_FROM_FILE:
         if name in settings:
             settings[name] = str(path.parent / os.path.expanduser(settings[name]))
     return settings
+
+
+def _file_text(path: Path) -> str:
+    if not path.is_file():  # opening a pipe would wait for ever
+        raise ValueError("it is not a file")
+    with open(path, "rb") as file:
+        data = file.read(SIZE_LIMIT + 1)
+    if len(data) > SIZE_LIMIT:
+        raise ValueError("it is over 1 MB")
+    decoded = decoding.decode(data)
+    # The file holds commands and paths, which must not rest on a guess at a code page.
+    if decoded is None or not decoded.encoding.startswith("utf"):
+        raise ValueError("it is not UTF-8 text")
+    return decoded.text

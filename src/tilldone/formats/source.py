@@ -1,6 +1,5 @@
 """A user's file as lines of text, and edits to it that leave every other byte alone."""
 
-import codecs
 import contextlib
 import re
 import stat
@@ -10,110 +9,116 @@ from pathlib import Path
 from msgspec import Struct
 
 from tilldone.errors import BadInput
+from tilldone.formats import decoding
 
 MAX_BYTES = 5_000_000
 MAX_LINES = 500_000  # a line costs far more memory than its bytes
 
-_BOMS = (  # UTF-32 first: its mark starts like that of UTF-16
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 _LINE_END = re.compile(r"\r\n|\r|\n")
-_KANA = re.compile("[ぁ-ヶ]{2}")  # Western text that is read as Shift JIS seldom gives these
-_CONTROL = re.compile("[\1-\6\16-\31]")
-# Bytes that are not UTF-8 decode to these surrogates. Most come from a Windows editor.
-_STRAY_BYTES = {0xDC00 + b: bytes([b]).decode("cp1252", "replace") for b in range(128, 256)}
 
 
 class Edit(Struct, frozen=True, order=True):
+    """Replace a part of one line with `text`."""
+
     line: int  # from 1
     start: int  # columns, from 0
     end: int
     text: str
 
 
-class Source(Struct, frozen=True):
+class TextFile(Struct, frozen=True):
+    data: bytes  # the whole file
     bom: bytes
     encoding: str
-    raw: str  # encodes back to the very bytes that were read
-    guessed: str = ""  # the name of the encoding, where it is only a guess
+    raw: str  # the text with its own line ends
 
     @property
     def text(self) -> str:
-        """The content with plain newlines. Lines and columns are those of `raw`."""
-        return _LINE_END.sub("\n", self.raw.translate(_STRAY_BYTES) if self.guessed else self.raw)
+        """The text with plain newlines. Lines and columns are those of `raw`."""
+        return _LINE_END.sub("\n", self.raw)
 
     @property
     def newline(self) -> str:
         found = _LINE_END.search(self.raw)
-        return found[0] if found else "\n"
+        if found is None:
+            return "\n"
+        return found[0]
+
+    @property
+    def is_unicode(self) -> bool:
+        return self.encoding.startswith("utf")
 
     def encode(self, text: str) -> bytes:
-        """New text, in this file's encoding and with its line ends."""
-        return text.replace("\n", self.newline).encode(self.guessed or self.encoding, "replace")
+        """Encode new text as this file is encoded, and with its line ends."""
+        return self.as_stored(text).replace("\n", self.newline).encode(self.encoding)
+
+    def as_stored(self, text: str) -> str:
+        """The text as it would be read back: a character that the encoding lacks becomes "?"."""
+        return text.encode(self.encoding, "replace").decode(self.encoding)
 
     def edited(self, edits: Iterable[Edit]) -> bytes:
-        starts = [0, *(found.end() for found in _LINE_END.finditer(self.raw))]
-        parts, position = [self.bom], 0
+        """The file's bytes with these edits made.
+
+        What is kept is copied and not encoded again, since Shift JIS has two spellings for
+        some characters.
+        """
+        line_starts = [0, *(found.end() for found in _LINE_END.finditer(self.raw))]
+        parts = [self.bom]
+        position = 0  # in `raw`
+        offset = len(self.bom)  # the same place in `data`
         for edit in sorted(edits):
-            kept = self.raw[position : starts[edit.line - 1] + edit.start]
-            parts += [kept.encode(self.encoding, "surrogateescape"), self.encode(edit.text)]
-            position = starts[edit.line - 1] + edit.end
-        return b"".join([*parts, self.raw[position:].encode(self.encoding, "surrogateescape")])
+            start = line_starts[edit.line - 1] + edit.start
+            end = line_starts[edit.line - 1] + edit.end
+            kept = self._size(position, start)
+            parts.append(self.data[offset : offset + kept])
+            parts.append(self.encode(edit.text))
+            offset += kept + self._size(start, end)
+            position = end
+        parts.append(self.data[offset:])
+        return b"".join(parts)
+
+    def _size(self, start: int, end: int) -> int:
+        return len(self.raw[start:end].encode(self.encoding))
 
 
-def load(path: Path) -> Source:
+def load(path: Path) -> TextFile:
     try:
         if not stat.S_ISREG(path.stat().st_mode):  # a pipe would block for ever
             raise BadInput(f"{path} is not a regular file. Name the file itself.")
         with path.open("rb") as file:
-            return decode(file.read(MAX_BYTES + 1), str(path))
+            data = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
         raise BadInput(f"{path} does not exist. Check its name and folder.") from None
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}. Check its path and mode.") from None
+    return decode(data, str(path))
 
 
-def load_or_empty(path: Path) -> Source:
-    return load(path) if path.exists() else decode(b"", str(path))
+def load_or_empty(path: Path) -> TextFile:
+    if path.exists():
+        return load(path)
+    return TextFile(data=b"", bom=b"", encoding="utf_8", raw="")
+
+
+def decode(data: bytes, name: str) -> TextFile:
+    """Decode a file's bytes. Raises BadInput if it is too large, or is not text."""
+    if len(data) > MAX_BYTES:
+        raise BadInput(f"{name} is over 5 MB. Split it, or move the bulk to another file.")
+    decoded = decoding.decode(data)
+    if decoded is None:
+        raise BadInput(
+            f"{name} is a binary file, or text in an unknown encoding. "
+            "Name a Markdown or JSON file, saved as UTF-8."
+        )
+    if max(decoded.text.count("\n"), decoded.text.count("\r")) > MAX_LINES:
+        raise BadInput(f"{name} has over {MAX_LINES:,} lines. Split it.")
+    return TextFile(data=data, bom=decoded.bom, encoding=decoded.encoding, raw=decoded.text)
 
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write this file into BadInput."""
     try:
         yield
     except OSError as error:
         raise BadInput(f"Cannot write {path}: {error.strerror}. Make it writable.") from None
-
-
-def decode(data: bytes, name: str) -> Source:
-    if len(data) > MAX_BYTES:
-        raise BadInput(f"{name} is over 5 MB. Split it, or move the bulk to another file.")
-    bom, encoding = next((pair for pair in _BOMS if data.startswith(pair[0])), (b"", ""))
-    encoding, data, guessed = encoding or _unmarked_encoding(data), data[len(bom) :], ""
-    try:
-        raw = data.decode(encoding)
-    except UnicodeDecodeError:
-        if encoding != "utf-8":
-            raise BadInput(f"{name} is not valid {encoding} text. Save it as UTF-8.") from None
-        raw, guessed = data.decode("cp932", "replace"), "cp932"
-        if _KANA.search(raw) and raw.encode("cp932", "replace") == data and not bom:
-            encoding = "cp932"
-        else:
-            raw, guessed = data.decode("utf-8", "surrogateescape"), "cp1252"
-    if "\0" in raw or len(_CONTROL.findall(raw[:4096])) > len(raw[:4096]) / 20 + 2:
-        raise BadInput(f"{name} is a binary file, not text. Name a Markdown or JSON file.")
-    if max(raw.count("\n"), raw.count("\r")) > MAX_LINES:
-        raise BadInput(f"{name} has over {MAX_LINES:,} lines. Split it.")
-    return Source(bom, encoding, raw, guessed)
-
-
-def _unmarked_encoding(data: bytes) -> str:
-    """UTF-16 with no mark shows itself by zero bytes, nearly all on one side of each pair."""
-    even, odd = data[0:4096:2].count(0), data[1:4096:2].count(0)
-    if max(even, odd) <= max(4 * min(even, odd), len(data[:4096]) / 20, 1):
-        return "utf-8"
-    return "utf-16-le" if odd > even else "utf-16-be"

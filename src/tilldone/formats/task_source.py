@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
-from tilldone.formats import reader
-from tilldone.formats.markdown import Mark
-from tilldone.formats.reader import Reading
-from tilldone.rules.task import Task
+from tilldone.formats import markers, reader, source
+from tilldone.formats.format import Reading
+from tilldone.rules.task import Mark, Task
+from tilldone.rules.text import one_line
 
 
 class TaskSource(Protocol):
@@ -63,7 +63,11 @@ class FileSource:
         return reader.mark(self.path, task, status, note, only_if)
 
     def shows(self, task: Task, status: Mark, note: str = "") -> bool:
-        return reader.shows(task, status, note)
+        read_back_as = "skip" if status == "blocked" else status
+        if task.status != read_back_as:
+            return False
+        marker = markers.written(status, one_line(note, reader.MAX_NOTE))
+        return markers.is_spelled(task, source.load(self.path).as_stored(marker))
 
 
 def open_source(location: str) -> TaskSource:

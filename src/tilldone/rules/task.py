@@ -4,6 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+# A task's status as its plan has it, and the statuses that tilldone writes there. What is
+# written as "blocked" is read back as "skip", like every other task that is not to be run.
+Status = Literal["open", "wip", "done", "skip"]
+Mark = Literal["open", "wip", "done", "blocked"]
+
 
 class Criterion(Struct, frozen=True):
     text: str
@@ -29,7 +34,7 @@ class Task(Struct, frozen=True, kw_only=True):
     promise: str | None = None  # a plan task's definition of done
     ralph: bool = False  # marked [ralph] in its plan
     depends: tuple[str, ...] = ()
-    status: Literal["open", "wip", "done", "skip"] = "open"
+    status: Status = "open"
     line: int = 0  # where its file states it, from 1
     # How a Markdown plan spells that status, in each place that it has for one.
     marker: str | None = None

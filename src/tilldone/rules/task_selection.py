@@ -1,6 +1,6 @@
 """Which of a plan's tasks a run takes, and which it leaves alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,32 +18,48 @@ class TaskSelection(NamedTuple):
 
 
 def select_tasks(plan: Plan, picked: Sequence[str], everything: bool, jobs: int) -> TaskSelection:
+    """Choose the tasks to run. `picked` holds the ids of --task, and `everything` is --all."""
+    only_marked = not everything and any(task.ralph for task in plan.tasks)
     unfinished = [task for task in plan.tasks if task.status != "done"]
-    marked = not everything and any(task.ralph for task in plan.tasks)
-
-    def is_taken(task: Task) -> bool:
-        return task.id in picked if picked else task.status != "skip" and task.ralph >= marked
-
-    waiting_for = {task.id for task in unfinished}
-    taken = [task for task in unfinished if is_taken(task)]
+    unfinished_ids = {task.id for task in unfinished}
+    taken = []
+    left_alone = []
+    for task in unfinished:
+        if picked:
+            is_taken = task.id in picked
+        else:
+            is_taken = task.status != "skip" and (task.ralph or not only_marked)
+        if is_taken:
+            taken.append(_waiting_only_for(unfinished_ids, task))
+        else:
+            left_alone.append(task)
     found = problems(plan, [task.id for task in taken])
-    tasks = tuple(
-        replace(task, depends=tuple(name for name in task.depends if name in waiting_for))
-        for task in taken
-    )
+    if picked:
+        found += _problems_of_picking(plan, picked, taken)
+    return TaskSelection(tuple(taken), tuple(left_alone), _groups(plan, jobs), found)
+
+
+def _waiting_only_for(unfinished_ids: set[str], task: Task) -> Task:
+    """The task without its dependencies on tasks that are done already."""
+    return replace(task, depends=tuple(name for name in task.depends if name in unfinished_ids))
+
+
+def _problems_of_picking(plan: Plan, picked: Sequence[str], taken: list[Task]) -> Iterator[str]:
     known = [task.id for task in plan.tasks]
-    found += [
-        f"there is no task {name}. Choose from: {listed(known, 20)}."
-        for name in picked
-        if name not in known
-    ]
-    found += [
-        f"line {task.line}: task {task.id} needs {name}, which is not done. Add --task {name}."
-        for task in (tasks if picked else ())
-        for name in task.depends
-        if name not in picked
-    ]
-    # A checklist runs in order. --jobs lifts that, unless the list itself says what may overlap.
-    keeps_order = jobs == 1 or any(len(group) > 1 for group in plan.order)
-    left_alone = tuple(task for task in unfinished if not is_taken(task))
-    return TaskSelection(tasks, left_alone, plan.order if keeps_order else (), found)
+    for name in picked:
+        if name not in known:
+            yield f"there is no task {name}. Choose from: {listed(known, 20)}."
+    for task in taken:
+        for name in task.depends:
+            if name not in picked:
+                yield (
+                    f"line {task.line}: task {task.id} needs {name}, which is not done. "
+                    f"Add --task {name}."
+                )
+
+
+def _groups(plan: Plan, jobs: int) -> tuple[tuple[str, ...], ...]:
+    """A checklist runs in order. --jobs lifts that, unless the list says what may overlap."""
+    if jobs == 1 or any(len(group) > 1 for group in plan.order):
+        return plan.order
+    return ()

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping
 
 from tilldone.errors import BadInput
 from tilldone.formats import identity
-from tilldone.formats.markdown import Mark
 from tilldone.formats.task_source import open_source
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
-from tilldone.rules.task import Task
+from tilldone.rules.task import Mark, Task
 from tilldone.rules.text import one_line
 
 
@@ -56,15 +55,13 @@ class Marks:
 
     def held(self, tasks: Iterable[str]) -> list[ev.TaskStopped]:
         """A stop for each of these tasks that someone else has since marked done or blocked."""
-        try:
-            current = self._current_tasks()
-        except BadInput:
-            return []
         originals = [self.plan.tasks[task_id] for task_id in tasks]
         stops = []
-        for task_id, now in identity.closed(originals, current).items():
-            if self._closed_by_someone_else(task_id, now):
-                stops.append(ev.TaskStopped(task_id, "blocked", _why_held(now, self.source.name)))
+        with contextlib.suppress(BadInput):
+            for task_id, now in identity.closed(originals, self._current_tasks()).items():
+                if self._closed_by_someone_else(task_id, now):
+                    why = _why_held(now, self.source.name)
+                    stops.append(ev.TaskStopped(task_id, "blocked", why))
         return stops
 
     def _current_tasks(self) -> tuple[Task, ...]:
