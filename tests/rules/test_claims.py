@@ -77,6 +77,12 @@ PROMISES = [
     f"The prompt builder is fixed and all tests pass:\n{P}",
     f"The crash when the list is empty is fixed, and nothing else should change:\n\n{P}",
     f"Done. {P}",
+    f"Done {P}",
+    f"All tests pass {P}",
+    f"All done, {P}",
+    f"Fixed the parser. All tests pass {P}",
+    f"{P} all tests pass",
+    f"{P} (12 tests pass)",
     f"[agent] step 3: done {P}",
     f"Passing 12/12: {P}",
     f"All tests pass ✅ {P}",
@@ -109,7 +115,10 @@ NO_PROMISES = [
     f"tests failed so i declined to send {P}",
     f"not done {P}",
     f"Two tests still fail: {P}",
-    f"{P} all tests pass",  # by place, the same as "... once the tests pass"
+    f"{P} once the tests pass",
+    f"{P} is what the prompt wants",
+    f"Tests failed so I declined to send {P}",
+    f"I still need the {P}",
     f"I can't honestly say {P}",
     f"I won’t write {P}.",
     f"I'll output {P} once the tests pass.",
@@ -226,9 +235,9 @@ def test_a_definition_of_done_is_compared_without_its_markdown(promise, said, co
     [
         (B, True),
         (f"I cannot go on: {B}", True),
-        (f"I can't do this without credentials {B}", False),  # part of a sentence
+        (f"I can't do this without credentials {B}", True),
         (f"I can't do this without credentials. {B}", True),
-        (f"The service won't answer, so I write {B}", False),  # likewise
+        (f"The service won't answer, so I write {B}", True),
         (f"I don't know which service to use:\n{B}", True),
         (f"I tried twice.\n\n{B}\n\nSorry.", True),
         (f"If I were stuck I would write: {B}", False),

@@ -8,13 +8,15 @@ a tag counts in three places, none of which depends on the language of the messa
 
     Done. <promise>COMPLETE</promise>         as a sentence of its own, or after a colon or a dash
 
-    fixed it <promise>COMPLETE</promise>      closing the message, after a script's lower-case note
+    Fixed it <promise>COMPLETE</promise>      first or last in the message, beside a few bare words
 
-A tag that is part of a sentence is being talked about, and so is one in a quotation, a block of
-code, a thought or a tool's output. In doubt a tag is no claim: that costs one iteration.
+A tag that is part of any other sentence is being talked about, and so is one in a quotation, a
+block of code, a thought or a tool's output. In doubt a tag is no claim, which costs a model one
+iteration. A script cannot learn from that, and would never finish: the third place is for scripts.
 
-Place cannot tell "All tests pass:" from "When all tests pass, output:". For that alone there is
-a short list of English words, which can only take back a tag that stands in a right place.
+Place cannot tell "All tests pass:" from "When all tests pass, output:", nor "Fixed it" from "I
+need the". For that there are short lists of English words, which can only take back a tag that
+stands in a right place.
 """
 
 import bisect
@@ -44,11 +46,18 @@ _ONLY_DECORATION = re.compile(r"(?:[^\w<(\[|=]|_)*")
 _INTRODUCTION = re.compile(r"\w.*(?:[:：—–]|\s--?)$")  # some words, then a colon or a dash
 _SEARCH_RESULT = re.compile(r":\d+:\s*$")  # as in "docs/loop.md:12:"
 # What a script prints, unlike a model's prose: words with no comma, perhaps after a "[label]".
-_BARE_WORDS = re.compile(r"(?:\[[^\]]*\] *)?(?P<first>\w)[\w ./:-]*")
+_BARE_WORDS = re.compile(r"(?:\[[^\]]*\] *)?\(?\w[\w ./:-]*[,)]?")
 
 _RESERVATION = re.compile(
-    r"n['’]t\b|\b(?:not|never|cannot|yet|still|if|when|once|until|unless|would)\b", re.I
+    r"n['’]t\b|\b(?:not|never|cannot|yet|still|if|when|once|until|unless|would|will|remember"
+    r"|example|(?:is|are) (?:failing|red|broken))\b",
+    re.I,
 )
+# Next to the tag, these words make it a noun of their sentence.
+_NAMES_WHAT_FOLLOWS = re.compile(
+    r"\b(?:no|the|an?|for|of|is|was|to|use|tag|marker|contains|mentions|expects|requires)$", re.I
+)
+_SPEAKS_OF_IT = re.compile(r"(?:is|was|will|does|means|must|should|only|after|but)\b", re.I)
 _ENDS_WITH_SAYING = re.compile(
     r"\b(?:write|output|say|emit|print|send|(?:reply|respond|end|finish) with)"
     r"(?: this| the (?:following|promise|tag))?\W{0,9}$",
@@ -80,10 +89,7 @@ def tags_in(text: str) -> list[Tag]:
         gives_up = name == "blocked" or found[2].strip().lower() == "gutter"
         in_quotation = bisect.bisect(boundaries, found.start()) % 2 == 1
         place = _place_of(text, found)
-        is_claim = not in_quotation and _stands_apart(place) and not _is_taken_back(place)
-        if is_claim and not gives_up:
-            # A reason to give up is full of such words: "I cannot go on: <blocked>".
-            is_claim = not _RESERVATION.search(_last_sentence(place.before))
+        is_claim = not in_quotation and _is_claim(place, gives_up=gives_up)
         tags.append(Tag(name, found[2], is_claim))
     return tags
 
@@ -106,31 +112,50 @@ def _last_sentence(line: str) -> str:
     return _SENTENCE_END.split(line)[-1].strip(_EMPHASIS)
 
 
+def _is_claim(place: _Place, *, gives_up: bool) -> bool:
+    if _is_quoted(place.before) or _is_taken_back(place):
+        return False
+    if gives_up:
+        # A reason to give up is full of reservations: "I cannot go on: <blocked>".
+        return _stands_apart(place) or _ends_a_reason(place)
+    if _RESERVATION.search(_last_sentence(place.before)):
+        return False
+    return _stands_apart(place) or _is_in_a_scripts_note(place)
+
+
 def _stands_apart(place: _Place) -> bool:
-    """Whether the tag is in one of the three places that the module's docstring shows."""
-    if _is_quoted(place.before) or _sentence_goes_on(place.after):
+    """Whether the tag is a line or a sentence of its own, or follows a colon or a dash."""
+    if _sentence_goes_on(place.after):
         return False
     lead = _last_sentence(place.before)
     if _ONLY_DECORATION.fullmatch(lead) or _INTRODUCTION.search(lead):
         return True
-    if unicodedata.category(lead[-1]) == "So":  # an emoji ends a sentence as a full stop does
-        return True
+    return unicodedata.category(lead[-1]) == "So"  # an emoji ends a sentence as a full stop does
+
+
+def _is_in_a_scripts_note(place: _Place) -> bool:
+    """Whether the tag ends or begins the message's last line, beside a few bare words."""
+    before = _last_sentence(place.before)
+    after = place.after.strip()
+    if place.below or (before and after.strip(".!")):
+        return False
+    if before:
+        is_named = _NAMES_WHAT_FOLLOWS.search(before) or _ENDS_WITH_SAYING.search(before)
+        return bool(_BARE_WORDS.fullmatch(before)) and not is_named
+    is_named = _SPEAKS_OF_IT.match(after) or _RESERVATION.search(after)
+    return bool(_BARE_WORDS.fullmatch(after)) and not is_named
+
+
+def _ends_a_reason(place: _Place) -> bool:
+    """Whether the tag closes the message, after words that say why the worker gives up."""
     closes_message = not place.after.strip() and not place.below
-    return closes_message and _is_a_scripts_note(place.before.strip())
+    return closes_message and not _NAMES_WHAT_FOLLOWS.search(_last_sentence(place.before))
 
 
 def _is_quoted(before: str) -> bool:
     if before.lstrip().startswith(">") or _SEARCH_RESULT.search(before):
         return True
     return before.rstrip("`*").endswith(_OPENING_QUOTES)
-
-
-def _is_a_scripts_note(text: str) -> bool:
-    """Such as "fixed it". A script cannot learn from a near miss, so it would never finish."""
-    note = _BARE_WORDS.fullmatch(text)
-    if note is None or _ENDS_WITH_SAYING.search(text):
-        return False
-    return note["first"].islower()
 
 
 def _sentence_goes_on(after: str) -> bool:
@@ -146,6 +171,7 @@ def _is_taken_back(place: _Place) -> bool:
     lead = _last_sentence(place.before)
     if not place.before.strip(_EMPHASIS):
         lead = _last_sentence(place.above)
+    lead = lead.rpartition(", so ")[2]  # what comes before is a reason, and no condition
     if _RESERVATION.search(lead) and _ENDS_WITH_SAYING.search(lead):
         return True
     following = place.after.lstrip(_EMPHASIS + ".!-–—")
