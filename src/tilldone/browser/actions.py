@@ -62,7 +62,3 @@ def _accept(run: Run) -> str:
     if state.accepted and state.accepted.commit:
         said = f"Accepted {run.id} as {state.accepted.commit[:7]}."
     return " ".join([said, *notes])
-
-
-Wish = Action
-grant = perform

@@ -7,7 +7,7 @@ from tilldone.cli.narrator import briefing
 from tilldone.engine.lifecycle.new_run import new_run
 from tilldone.engine.preflight import require_installed, require_sound
 from tilldone.engine.request import RunRequest
-from tilldone.engine.steps.prompts import read_texts
+from tilldone.engine.steps.templating import read_texts
 from tilldone.errors import BrokenEnvironment
 from tilldone.views.ralph_files import records_folder
 

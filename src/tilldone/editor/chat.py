@@ -8,7 +8,7 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tilldone.agents.meter import UNPRICED
 from tilldone.editor import chat_prompt, chat_runs
@@ -17,7 +17,7 @@ from tilldone.editor.chat_commands import OURS, ChatCommand
 from tilldone.editor.chat_prompt import CLAUDE_TEXT_LIMIT, GO_ON
 from tilldone.editor.chat_request import new_chat_run, require_fit_for_chat
 from tilldone.editor.chat_runs import OpenChat, bound_state, fresh_chat_advised
-from tilldone.editor.chat_runs import stop as stop
+from tilldone.editor.reply import HookReply
 from tilldone.editor.turn import ChatTurn
 from tilldone.engine.lifecycle import resuming, starting, steering
 from tilldone.engine.lifecycle.new_run import NewTask
@@ -36,12 +36,6 @@ from tilldone.views.briefing import task_briefing
 from tilldone.views.run_view import narration, view_of
 
 RIGHTS = "The chat does the work, with the permissions that you gave it; the agent only judges."
-
-
-class HookReply(NamedTuple):
-    to_user: str
-    to_agent: str = ""
-    refused: bool = False  # the user asked for a loop and gets none, so the message is held back
 
 
 @dataclass

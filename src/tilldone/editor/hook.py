@@ -80,12 +80,8 @@ def handle(editor: str, event: str, payload: dict[str, Any]) -> HookReply | None
     if not binding and not command:
         return None
     from tilldone.editor.chat import Chat
-    from tilldone.editor.reply import HookReply
 
-    reply = Chat(editor, conversation, folder, payload).answer(kind, command)
-    if reply is None:
-        return None
-    return HookReply(*reply)
+    return Chat(editor, conversation, folder, payload).answer(kind, command)
 
 
 def _is_from_a_users_chat(editor: str, payload: dict[str, Any]) -> bool:

@@ -10,9 +10,6 @@ from typing import Any
 from msgspec.structs import asdict
 
 from tilldone.agents import registry
-from tilldone.engine.preflight import Adapters as Adapters
-from tilldone.engine.preflight import require_installed as require_installed
-from tilldone.engine.preflight import require_sound as require_sound
 from tilldone.errors import BadInput
 from tilldone.formats import settings as settings_format
 from tilldone.formats import source

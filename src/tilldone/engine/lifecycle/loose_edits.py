@@ -24,7 +24,7 @@ def keep_loose_edits(loop: Loop) -> None:
     if not workspace.work.stage(state.head.tree).changed:
         return
     as_left = workspace.repo.resolve(f"refs/heads/{state.place.branch}") or state.head.commit
-    version, _, _ = workspace.checkpoint(state.head, f"{state.id}: edits between iterations")
+    version = workspace.checkpoint(state.head, f"{state.id}: edits between iterations").version
     base = None
     if workspace.work.is_users and state.stop:  # after a kill, the edits may be the worker's
         base = _base_with_users_edits(workspace.repo, state, as_left, version.tree)

@@ -111,8 +111,8 @@ class OpenTask(OpenRun):
         """Return the tree of all that was done, also by a worker killed before its checkpoint."""
         state = self.state
         if state.undecided and not state.undecided.checkpoint and self.workspace.work.exists:
-            version, _, _ = self.workspace.checkpoint(state.head, f"{state.id}: unfinished work")
-            return version.tree
+            saved = self.workspace.checkpoint(state.head, f"{state.id}: unfinished work")
+            return saved.version.tree
         if not state.settings.in_place:
             keep_loose_edits(self.loop)
         return state.head.tree
@@ -130,7 +130,7 @@ class OpenTask(OpenRun):
     def _keep_later_edits(self) -> str:
         """Commit edits made after the proof to the run's branch, and say where they are."""
         state = self.state
-        later, _, _ = self.workspace.checkpoint(state.head, f"{state.id}: edits after the proof")
+        later = self.workspace.checkpoint(state.head, f"{state.id}: edits after the proof").version
         return (
             f"Later edits in the worktree are left out; they are commit {later.commit[:10]} "
             f"on {state.place.branch}."

@@ -10,7 +10,7 @@ from tilldone.engine.lifecycle.opening import Kind, kind_of, working_in_place
 from tilldone.engine.places import place_for
 from tilldone.engine.preflight import Adapters, require_installed, require_sound
 from tilldone.engine.request import RunRequest
-from tilldone.engine.steps.prompts import read_texts
+from tilldone.engine.steps.templating import read_texts
 from tilldone.errors import BadInput, SetupFailed
 from tilldone.journal.follow import AnyState, Observer
 from tilldone.journal.store import Run, Store

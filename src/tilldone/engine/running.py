@@ -1,1 +1,0 @@
-from tilldone.engine.places import place_for as place_for
