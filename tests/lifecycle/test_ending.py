@@ -45,6 +45,12 @@ def test_accept_onto_a_moved_head_waits_until_the_merged_result_passes(driver, r
     assert repo.git("show", "HEAD:notes.txt") == "The user's own."
 
 
+def test_accept_onto_a_moved_head_holds_the_merged_result_to_the_original_check(driver, repo):
+    assert driver.start(f"echo 'exit 0' > check.sh; {SOLVE}")["completed"]
+    commit_only(repo, {BREAKS_THE_CHECK: ""})
+    assert_accept_is_refused(driver, "not the tree that was proven")
+
+
 def test_unfinished_work_is_not_accepted(driver):
     assert not driver.start(TRY, max_iter=1)["completed"]
     assert_accept_is_refused(driver, "did not complete|has landed no task")
