@@ -1,6 +1,6 @@
 """An iteration's prompts, transcripts and verify output, a piece at a time from the end."""
 
-import re
+import math
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from tilldone.views.transcript import moments
 
 TEXT_BYTES = 64 * 1024
 STREAM_BYTES = 2**20  # most of an agent's stream is never shown
-_CALLS = re.compile(r"(worker|verifier|gate)(?:\.(\d+))?")
 _OF_A_CALL = {"transcript.log": "transcript", "transcript.err": "stderr", "prompt.md": "prompt"}
 _OF_VERIFY = {"verify.log": "Verify output", "verify-again.log": "Verify output, second run"}
 
@@ -50,15 +49,26 @@ def logs_in(folder: Path) -> list[Log]:
 
 
 def _candidates(folder: Path) -> Iterator[tuple[str, str]]:
-    calls = [call for path in folder.glob("*") if (call := _CALLS.fullmatch(path.name))]
-    for role in ("worker", "verifier", "gate"):
-        tries = sorted((c for c in calls if c[1] == role), key=lambda c: -float(c[2] or "inf"))
-        for call in tries[:5]:
-            earlier = f", earlier try {call[2]}" if call[2] else ""
-            for name, label in _OF_A_CALL.items():
-                yield f"{call[0]}/{name}", f"{role.title()}’s {label}{earlier}"
-        if role == "worker":
-            yield from _OF_VERIFY.items()
+    """Yield each log that an iteration may have, with its label, in the order of the work."""
+    yield from _of_calls(folder, "worker")
+    yield from _OF_VERIFY.items()
+    yield from _of_calls(folder, "verifier")
+    yield from _of_calls(folder, "gate")
+
+
+def _of_calls(folder: Path, role: str) -> Iterator[tuple[str, str]]:
+    """The call that counted is in `worker`, say, and earlier tries in `worker.1` and so on."""
+    tries = {}
+    for path in folder.glob(f"{role}*"):
+        number = path.name.removeprefix(f"{role}.")
+        if path.name == role:
+            tries[math.inf] = (role, "")
+        elif number.isdecimal():
+            tries[float(number)] = (path.name, f", earlier try {number}")
+    for latest in sorted(tries, reverse=True)[:5]:
+        call, which = tries[latest]
+        for name, label in _OF_A_CALL.items():
+            yield f"{call}/{name}", f"{role.title()}’s {label}{which}"
 
 
 def piece(path: Path, end: int) -> Piece:

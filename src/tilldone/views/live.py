@@ -50,7 +50,8 @@ class Dashboard:
         if contents.activity:
             rows.append(Text.assemble(_mark(view.status), " ", _activity(contents.activity)))
         room = options.size.height - len(contents.gauges) - 6
-        rows += _tasks(contents.tasks, width, max(3, min(room, 16)))
+        if contents.tasks:
+            rows += _tasks(contents.tasks, width, max(3, min(room, 16)))
         rows += ["", _grid(contents.gauges, width)]
         if contents.history is not None:
             rows.append(_history(contents.history[14 - width :]))
@@ -125,8 +126,6 @@ def _history(checks: list[VerifyResult]) -> Text:
 
 def _tasks(tasks: list[TaskLine], width: int, most: int) -> Iterator[RenderableType]:
     """Draw the `most` tasks that are most urgent, in the plan's order, and count the others."""
-    if not tasks:
-        return
     by_urgency = sorted(tasks, key=lambda line: _URGENCY.index(line.row.status))
     shown = {line.row.task.id for line in by_urgency[:most]}
     rows = [_cells(line) for line in tasks if line.row.task.id in shown]

@@ -17,7 +17,8 @@ from tilldone.views.task_facts import TaskFacts
 
 def task_narration(facts: TaskFacts, event: ev.Event) -> Iterator[str]:
     yield from _of_the_work(facts, event)
-    yield from _of_the_evidence(event)
+    yield from _of_the_checks(event)
+    yield from _of_the_judges(event)
     yield from _of_the_course(event)
     yield from _warnings(event)
 
@@ -59,15 +60,12 @@ def _of_the_work(facts: TaskFacts, event: ev.Event) -> Iterator[str]:
                 yield highlighted("  ", "new sign:", f" {sign.name}", "notice")
 
 
-def _of_the_evidence(event: ev.Event) -> Iterator[str]:
+def _of_the_checks(event: ev.Event) -> Iterator[str]:
     match event:
         case ev.Baselined(check):
             yield _verify_line("Baseline: ", check)
         case ev.Verified(check):
             yield _verify_line("  ", check)
-        case ev.Reviewed(review):
-            said = one_line(review.next or review.evidence)
-            yield f"  verifier: {wording.review_word(review)}. {said}"
         case ev.Proved(proof):
             if proof.holds:
                 yield highlighted("  ", "proof holds", "", "good")
@@ -75,6 +73,13 @@ def _of_the_evidence(event: ev.Event) -> Iterator[str]:
                 yield highlighted("  ", "proof fails", "", "bad")
             for text in proof.objections:
                 yield f"    {wording.first_line(text)}"
+
+
+def _of_the_judges(event: ev.Event) -> Iterator[str]:
+    match event:
+        case ev.Reviewed(review):
+            said = one_line(review.next or review.evidence)
+            yield f"  verifier: {wording.review_word(review)}. {said}"
         case ev.Gated(verdict):
             words = f"gate: {wording.verdict_word(verdict)}"
             yield highlighted("  ", words, "", "good" if verdict.approves else "bad")
