@@ -52,6 +52,7 @@ def rewind(words: tuple[str, ...]) -> None:
     """Go on from the checkpoint of iteration N; 0 is the start. Later ones are kept."""
     from tilldone.engine.lifecycle import rewinding
     from tilldone.journal import follow
+    from tilldone.views.lines import verbatim
     from tilldone.views.run_view import view_of
 
     number, name = options.number_and_name(words)
@@ -67,7 +68,7 @@ def rewind(words: tuple[str, ...]) -> None:
     Console().say(
         f"Rewound {run.id} to {point}.",
         f"The later work is kept on {state.place.branch}, as commit {later_work[:10]}.",
-        f"  {go_on}  # go on",
+        verbatim(f"  {go_on}  # go on"),
     )
 
 

@@ -22,7 +22,7 @@ from tilldone.rules import events as ev
 from tilldone.rules.lifecycle import Lifecycle
 from tilldone.system.files import write_atomic
 from tilldone.system.repository import Repository
-from tilldone.views.plans import PlanFiles
+from tilldone.views.plan_files import PlanFiles
 
 ASK_SECONDS = 4  # between two looks at the workflow
 IDLE_LOOKS = 2  # in a row, after which no worker is taken to be there

@@ -28,7 +28,7 @@ from tilldone.rules.plan_state import PlanState
 from tilldone.rules.state import State
 from tilldone.system.files import remove
 from tilldone.system.process import TICK_SECONDS
-from tilldone.views.plans import PlanFiles
+from tilldone.views.plan_files import PlanFiles
 
 TaskResult = State | ev.TaskStopped | BaseException
 PARTING_SECONDS = 2.5  # that the tasks get to record an interruption

@@ -9,7 +9,6 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tilldone.engine.steps.templating import read_texts as read_texts
 from tilldone.engine.steps.templating import render, text_named
 from tilldone.formats.guardrails import HEADER, parse_signs, render_sign
 from tilldone.rules.claims import REPORT_SCHEMA, defused
