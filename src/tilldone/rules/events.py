@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tilldone.rules.claims import Claims
-from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
+from tilldone.rules.evidence import CheckGroup, Proof, Review, Verdict, VerifyResult
 from tilldone.rules.settings import Settings
 from tilldone.rules.stream import Context, Fault, Role
 from tilldone.rules.task import Sign, Task
@@ -76,6 +76,7 @@ class Prepared(Event, tag="prepared", frozen=True):
 class Baselined(Event, tag="baselined", frozen=True):
     check: VerifyResult
     warnings: tuple[str, ...] = ()
+    checks: tuple[CheckGroup, ...] = ()  # the files that the proof will hold the work to
 
 
 class Worked(Event, tag="worked", frozen=True, kw_only=True):

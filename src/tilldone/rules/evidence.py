@@ -36,11 +36,34 @@ class VerifyResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.exit_code == 0 and not self.timed_out
 
 
+AmendmentKind = Literal[
+    "test_changed", "test_removed", "test_moved", "test_renamed", "test_skipped",
+    "fixture", "snapshot", "script", "setting", "directive",
+]  # fmt: skip
+
+
+class Amendment(Struct, frozen=True, kw_only=True):
+    """One change that the work makes to the checks that the run began with."""
+
+    path: str
+    kind: AmendmentKind
+    test: str = ""  # the test's name, where the change is to one test
+    allowed: bool = False  # the user's --allow covers it, so no judge is asked about it
+    diff: str = ""  # the changed lines, cut to a few KB
+
+
+class CheckGroup(Struct, frozen=True):
+    """Some of the files that count as the user's checks, and why they do."""
+
+    reason: str
+    paths: tuple[str, ...]
+
+
 class Proof(Struct, frozen=True, kw_only=True):
     """Whether a pass of verify can be trusted, in five parts. docs/proof.md describes each."""
 
     clean: Held = "not_checked"
-    original_checks: Held = "not_checked"
+    original_checks: Held | Literal["amended"] = "not_checked"
     census: Held = "not_checked"
     canary: Held = "not_checked"
     holdout: Held = "not_checked"
@@ -50,9 +73,20 @@ class Proof(Struct, frozen=True, kw_only=True):
     # Not empty when the work passes only with changed checks: the --allow that would accept it.
     needs_allow: tuple[str, ...] = ()
     flaky: bool = False  # verify disagreed with itself on one tree
+    amendments: tuple[Amendment, ...] = ()
+    # The objections that stand unless a gate agrees to the amendments. With none, the work also
+    # passes with the user's own checks put back.
+    objections_without_gate: tuple[str, ...] = ()
+    new_tests: Literal["held", "not_checked"] = "not_checked"  # one fails without the work's source
+    added_tests: tuple[str, ...] = ()  # the first of the tests that the work wrote, by name
+    skipped_new_tests: tuple[str, ...] = ()
 
     @property
-    def parts(self) -> dict[str, Held]:
+    def amendments_to_judge(self) -> list[Amendment]:
+        return [amendment for amendment in self.amendments if not amendment.allowed]
+
+    @property
+    def parts(self) -> dict[str, str]:
         names = ("clean", "original_checks", "census", "canary", "holdout")
         return {name: getattr(self, name) for name in names}
 
