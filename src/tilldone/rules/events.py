@@ -94,6 +94,7 @@ class Checkpointed(Event, tag="checkpointed", frozen=True):
     files_changed: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     left_out: str = ""  # says so, while the task file holds an edit that cannot be work
+    claimed: tuple[str, ...] = ()  # the open criteria that workers have ticked, by their text
 
 
 class Verified(Event, tag="verified", frozen=True):
