@@ -116,3 +116,10 @@ def test_with_json_nothing_is_asked_even_at_a_terminal(agent, repo):
     status, screen = at_a_terminal(repo, agent.words("--json"))
     assert status == 0
     assert "[d]iscard" not in screen
+
+
+@pytest.mark.parametrize(("flags", "cap"), [((), 17), (("--max-iter", "4"), 4)])
+def test_with_no_cap_given_there_is_room_for_each_open_criterion(repo, flags, cap):
+    boxes = "".join(f"- [ ] Part {number}\n" for number in range(12))
+    repo.commit({"RALPH_TASK.md": f"# Port it\n\n## Success Criteria\n\n- [x] Begin\n{boxes}"})
+    assert repo.record("run", "--dry-run", *flags)["max_iterations"] == cap

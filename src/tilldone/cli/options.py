@@ -37,6 +37,7 @@ CHANGEABLE = (
     Flag("--max-time", "TIME", "The most time in all, such as 8h."),
     Flag("--timeout", "TIME", "The most time for one agent process. Default: 30m."),
     Flag("--verify-timeout", "TIME", "The most time for one run of verify. Default: 10m."),
+    Flag("--idle-timeout", "TIME", "End an agent that is silent for this long. Default: 15m."),
     Flag("--max-wait", "TIME", "The longest wait for a rate limit or an outage. Default: 6h."),
     Flag(
         "--fierce/--no-fierce", None, "Have a verifier review each iteration, and a gate the end."

@@ -5,7 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tilldone.rules.task import Task
+
 DEFAULT_ITERATIONS = 10
+SPARE_ITERATIONS = 5  # beyond one for each open criterion
 FIERCE_ITERATIONS = 20  # also the most in one stretch
 COMMAND_AGENT = "command"
 
@@ -36,6 +39,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_time: float | None = None
     timeout: float = 30 * 60
     verify_timeout: float = 10 * 60
+    idle_timeout: float = 15 * 60  # of an agent's event stream, while no command of its runs
     max_wait: float = 6 * 3600  # outlasts a five-hour usage window
     rotate_at: float = 0.8  # a share of the context window, or above 1 a number of tokens
     # Where the work happens.
@@ -62,6 +66,17 @@ class Settings(Struct, frozen=True, kw_only=True):
         if self.fierce:
             return FIERCE_ITERATIONS
         return DEFAULT_ITERATIONS
+
+
+def cap_for_criteria(task: Task, settings: Settings) -> int | None:
+    """Return a cap with room for a task's open criteria, if the one in force has too little.
+
+    It is for a task on which the user has put no cap.
+    """
+    needed = SPARE_ITERATIONS + sum(not criterion.done for criterion in task.criteria)
+    if needed > settings.iteration_limit:
+        return needed
+    return None
 
 
 def notify_urls(settings: Settings, environment: Mapping[str, str]) -> list[str]:

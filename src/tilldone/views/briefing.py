@@ -87,7 +87,9 @@ def _judges(task: Task, settings: Settings) -> str:
     elif task.criteria:
         judges = "the gate"
     else:
-        judges = "the gate, if verify passes already or finds no tests"
+        judges = (
+            "the gate, if the work amends your checks, or verify passes already or finds no tests"
+        )
     played_by = [name for name in (settings.judge, settings.judge_model) if name]
     if played_by:
         return f"{judges} ({', '.join(played_by)})"

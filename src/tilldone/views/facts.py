@@ -11,6 +11,7 @@ from tilldone.rules.events import StopReason
 from tilldone.rules.state import State
 from tilldone.views import wording
 from tilldone.views.advice import Command
+from tilldone.views.amendments import amendment_lines
 
 
 class RunFacts(ABC):
@@ -88,6 +89,17 @@ class RunFacts(ABC):
         for task in self.task_states:
             heard.update(task.steering[: task.heard])
         return [text for text in self.steering if text not in heard]
+
+    @property
+    def amendments(self) -> list[str]:
+        """What the work as it stands does to the user's checks. Every view shows this first."""
+        lines = []
+        for task in self.task_states:
+            if task.moved or not (task.last and task.last.proof):
+                continue
+            label = "" if task is self.state else f"[{task.task.id}] "
+            lines += [label + line for line in amendment_lines(task.last.proof.amendments)]
+        return lines
 
     @property
     @abstractmethod

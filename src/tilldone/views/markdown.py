@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from tilldone.rules.text import head, one_line, printable
 from tilldone.system.secrets import mask
-from tilldone.views import tables, wording
+from tilldone.views import amendments, tables, wording
 from tilldone.views.facts import RunFacts
 from tilldone.views.plan_facts import PlanFacts
 from tilldone.views.task_facts import TaskFacts
@@ -22,8 +22,9 @@ def document(facts: RunFacts, sections: Iterable[str]) -> str:
     pieces = [f"## {facts.verdict}"]
     if facts.detail:
         pieces.append(_block([facts.detail]))
+    pieces += _section(amendments.HEADING, facts.amendments)
     pieces.append(f"Spent: {facts.spending}")
-    room = SIZE_LIMIT - 2 * BLOCK_LIMIT
+    room = SIZE_LIMIT - 3 * BLOCK_LIMIT
     for section in sections:
         room -= len(section) + 2
         if room < 0:
@@ -53,8 +54,8 @@ def task_sections(facts: TaskFacts) -> Iterator[str]:
     if facts.state.settings.verify:
         yield from _section("Verify", [facts.state.settings.verify])
     yield from _section("Not proven", facts.caveats)
-    if facts.proof:
-        yield from _section("Checks that the work changed", facts.proof.changed_checks)
+    yield from _section("Checks that the work changed", facts.other_changed_checks)
+    yield from _section("New tests", facts.new_tests)
     if facts.gate:
         yield from _section("Gate", [f"{wording.verdict_word(facts.gate)}: {facts.gate.evidence}"])
     yield from _section("Blockers", facts.blockers)

@@ -10,6 +10,7 @@ from tilldone.rules.state import State
 from tilldone.rules.steps import casting
 from tilldone.rules.text import listed, one_line
 from tilldone.views import wording
+from tilldone.views.amendments import amendment_lines
 from tilldone.views.lines import highlighted, labelled, note
 from tilldone.views.plan_facts import PlanFacts
 from tilldone.views.task_facts import TaskFacts
@@ -71,6 +72,8 @@ def _of_the_checks(event: ev.Event) -> Iterator[str]:
                 yield highlighted("  ", "proof holds", "", "good")
             else:
                 yield highlighted("  ", "proof fails", "", "bad")
+            for line in amendment_lines(proof.amendments)[:5]:
+                yield f"    amended {line}"
             for text in proof.objections:
                 yield f"    {wording.first_line(text)}"
 

@@ -6,15 +6,21 @@ from pathlib import Path
 from tilldone.rules.evidence import Proof
 from tilldone.rules.text import listed, one_line
 from tilldone.system.git import Git
-from tilldone.views import tables, wording
+from tilldone.views import amendments, tables, wording
 from tilldone.views.facts import RunFacts
-from tilldone.views.lines import verbatim
+from tilldone.views.lines import highlighted, verbatim
 from tilldone.views.plan_facts import PlanFacts
 from tilldone.views.task_facts import TaskFacts
 
 DIFF_LINES = 120
+MOST_AMENDMENTS = 20
 ALIGNED_WIDTH = 54  # a longer command does not push the others' comments to the right
-_PROOF_LABELS = {"held": "Proven", "failed": "Failed", "not checked": "Not checked"}
+_PROOF_LABELS = {
+    "held": "Proven",
+    "amended": "Amended",
+    "failed": "Failed",
+    "not checked": "Not checked",
+}
 
 
 def task_summary(facts: TaskFacts) -> Iterator[str]:
@@ -26,6 +32,9 @@ def task_summary(facts: TaskFacts) -> Iterator[str]:
     yield ""
     if facts.proof:
         yield from _proof_lines(facts.proof)
+    if facts.other_changed_checks:
+        yield f"Checks that the work changed: {listed(facts.other_changed_checks, 20)}"
+    yield from facts.new_tests
     yield from facts.unproven
     if facts.gate:
         yield f"Gate: {wording.verdict_word(facts.gate)}. {one_line(facts.gate.evidence, 300)}"
@@ -60,6 +69,16 @@ def _opening(facts: RunFacts) -> Iterator[str]:
         yield f'No worker has been told: "{one_line(text)}"'
     if facts.detail:
         yield facts.detail
+    yield from _amendments(facts.amendments)
+
+
+def _amendments(lines: list[str]) -> Iterator[str]:
+    if lines:
+        yield highlighted("", f"{amendments.HEADING}:", "", "notice")
+    for line in lines[:MOST_AMENDMENTS]:
+        yield f"  - {line}"
+    if len(lines) > MOST_AMENDMENTS:
+        yield f"  and {len(lines) - MOST_AMENDMENTS} more, which --json lists"
 
 
 def _last_words(facts: TaskFacts) -> Iterator[str]:
@@ -80,8 +99,6 @@ def _proof_lines(proof: Proof) -> Iterator[str]:
             yield f"{label}: {', '.join(names)}"
     for note in proof.notes:
         yield f"  {note}"
-    if proof.changed_checks:
-        yield f"Checks that the work changed: {listed(proof.changed_checks, 20)}"
 
 
 def _diff_to_review(facts: TaskFacts) -> str:

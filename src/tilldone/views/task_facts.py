@@ -12,6 +12,7 @@ from tilldone.rules.text import counted, one_line
 from tilldone.system.secrets import mask
 from tilldone.views import advice
 from tilldone.views.advice import Command
+from tilldone.views.amendments import new_test_lines
 from tilldone.views.blockers import blockers_of, failed_check, gate_objections
 from tilldone.views.facts import RunFacts
 
@@ -64,9 +65,19 @@ class TaskFacts(RunFacts):
 
     @property
     def changed_checks(self) -> Sequence[str]:
-        if self.last_proof:
-            return self.last_proof.changed_checks
-        return ()
+        proof = self.last_proof
+        if not proof:
+            return ()
+        amended = [amendment.path for amendment in proof.amendments]
+        return list(dict.fromkeys([*amended, *proof.changed_checks]))
+
+    @property
+    def other_changed_checks(self) -> list[str]:
+        """The changed checks in which no amendment was found, or none was looked for."""
+        if not self.proof:
+            return []
+        amended = {amendment.path for amendment in self.proof.amendments}
+        return [path for path in self.proof.changed_checks if path not in amended]
 
     @property
     def check(self) -> VerifyResult | None:
@@ -95,6 +106,13 @@ class TaskFacts(RunFacts):
         if state.task.criteria:
             what = "the criteria are met"
         return [f"The gate was off (--no-gate), so only the worker vouched that {what}."]
+
+    @property
+    def new_tests(self) -> list[str]:
+        """What the tests that the work added show."""
+        if self.proof:
+            return list(new_test_lines(self.proof))
+        return []
 
     @property
     def caveats(self) -> list[str]:

@@ -56,12 +56,20 @@ def proof_rows(proofs: Sequence[Proof | None]) -> Iterator[ProofRow]:
         held = results.count("held")
         if "failed" in results:
             yield ProofRow(part, "failed", "bad")
+        elif "amended" in results:
+            yield ProofRow(part, _amended_in(results.count("amended"), len(proofs)), "warn")
         elif held == 0:
             yield ProofRow(part, "not checked", "idle")
         elif held == len(proofs):
             yield ProofRow(part, "held", "good")
         else:
             yield ProofRow(part, f"held in {held} of {len(proofs)}", "warn")
+
+
+def _amended_in(amended: int, proofs: int) -> str:
+    if amended == proofs:
+        return "amended"
+    return f"amended in {amended} of {proofs}"
 
 
 def check_word(check: VerifyResult) -> str:

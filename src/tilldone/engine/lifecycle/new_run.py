@@ -12,7 +12,7 @@ from tilldone.journal.follow import AnyState
 from tilldone.journal.store import Store
 from tilldone.rules import events as ev
 from tilldone.rules.commands import is_blank
-from tilldone.rules.settings import Settings
+from tilldone.rules.settings import Settings, cap_for_criteria
 from tilldone.rules.task import Plan, Task
 from tilldone.rules.task_selection import TaskSelection, select_tasks
 
@@ -58,6 +58,9 @@ class NewTask(NewRun):
         }
         stated = {name: value for name, value in own.items() if value is not None}
         self.settings = Settings(**request.values(stated))
+        if self.settings.max_iterations is None:
+            cap = cap_for_criteria(task, self.settings)
+            self.settings = replace(self.settings, max_iterations=cap)
         if self.settings.verify is not None and is_blank(self.settings.verify):
             raise BadInput("The verify command is empty or only a comment. Give a real one.")
 
@@ -147,9 +150,10 @@ class NewPlan(NewRun):
         return selection._replace(tasks=tuple(map(self._with_settings, selection.tasks)))
 
     def _with_settings(self, task: Task) -> Task:
+        cap = task.max_iterations or self.request.saved.get("max_iterations")
         return replace(
             task,
-            max_iterations=task.max_iterations or self.request.saved.get("max_iterations"),
+            max_iterations=cap or cap_for_criteria(task, self.settings),
             promise=self.request.given.get("promise") or task.promise,
         )
 
