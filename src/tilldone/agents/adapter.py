@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from tilldone.agents.tail import Tail
 from tilldone.rules.stream import AgentEvent, Role
@@ -32,6 +32,9 @@ class Request:
     schema: Mapping[str, Any] | None = None  # the JSON Schema of a judge's answer
     max_cost: float | None = None  # what is left of the run's money
     sandboxed: bool = False  # tilldone confines it already
+    checkout: Path | None = None  # the user's own, if `root` is a copy of it
+    command_timeout: float | None = None  # the seconds that verify gets, and so its commands too
+    budgeted: bool = False  # the run has a limit on tokens or on money
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,12 @@ class Adapter:
     rights: ClassVar[str] = ""  # what a worker may do, in a sentence for the user
     state: tuple[str, ...] = ()  # what it writes under the home folder
     grace: ClassVar[float] = 3  # seconds that it may live on after its final result
+    # What it reads from a project, as patterns of a .gitignore. They come along even if ignored.
+    project_files: ClassVar[tuple[str, ...]] = ()
+    files_above: ClassVar[tuple[str, ...]] = ()  # instructions that it reads from parent folders
+    # What its silence says. "events": that it hangs, unless a tool call is open. "late_calls": the
+    # same, but it reports a command only once that has ended. "text": nothing.
+    stream: ClassVar[Literal["events", "late_calls", "text"]] = "text"
 
     def __init__(self, request: Request) -> None:
         self.request = request

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from tilldone.agents.adapter import MESSAGE_LIMIT, Adapter, Request
 from tilldone.agents.faults import classify
@@ -47,6 +47,8 @@ class Said:
 
 class JsonAdapter(Adapter):
     """A subclass translates events. One that it cannot read is skipped."""
+
+    stream: ClassVar[Literal["events", "late_calls", "text"]] = "events"
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)

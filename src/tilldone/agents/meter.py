@@ -12,6 +12,7 @@ from tilldone.rules.stream import (
     Fault,
     Final,
     Spent,
+    SubagentSpent,
     Text,
     ToolCall,
     ToolResult,
@@ -23,23 +24,25 @@ UNPRICED = "No price is known for {}, so --max-cost cannot be kept. Use --model,
 
 
 class Meter:
-    """Keeps the running total of one agent process."""
+    """Keeps the running total of one agent process, with its subagents."""
 
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
         self.usage = Usage()
+        self._own = Usage()
+        self._subagents: dict[str, SubagentSpent] = {}
         self._read = len(adapter.request.prompt.encode(errors="replace"))
         self._written = 0  # like `_read`, in bytes
         self._reports_usage = False
         self._reports_context = False
 
     def measure(self, events: Sequence[AgentEvent]) -> Iterator[AgentEvent]:
-        """The same events, with the figures that the agent left out."""
+        """The same events, with the figures that the agent left out. Each `Spent` is the total."""
         read_before = self._read
         written_before = self._written
         for event in events:
-            if isinstance(event, Spent):
-                yield from self._reported(event.usage)
+            if isinstance(event, Spent | SubagentSpent):
+                yield from self._reported(event)
             else:
                 self._count(event)
                 yield event
@@ -48,23 +51,33 @@ class Meter:
         if not self._reports_usage and (read_more or wrote_more):
             given = estimate_tokens(self._read)
             made = estimate_tokens(self._written)
-            yield self._spend(Usage(input=given, output=made, estimated=True))
+            self._own = Usage(input=given, output=made, estimated=True)
+            yield self._add_up()
         if not self._reports_context and read_more:
             tokens = estimate_tokens(self._read + self._written)
             yield Context(tokens, self.adapter.window, estimated=True)
 
     def close(self) -> Iterator[Spent]:
         """The total with its price, if it had none so far."""
-        priced = self._priced(self.usage)
+        priced = sum((self._priced(usage, model) for usage, model in self._parts()), Usage())
         if priced != self.usage:
             self.usage = priced
             yield Spent(priced)
 
-    def _reported(self, usage: Usage) -> Iterator[AgentEvent]:
-        self._reports_usage = True
-        yield self._spend(usage)
-        if self._cannot_be_priced():
-            yield Fault("fatal", UNPRICED.format(self.adapter.model or "this agent's model"))
+    def _reported(self, spent: Spent | SubagentSpent) -> Iterator[AgentEvent]:
+        usage = spent.usage
+        if usage.tokens and usage.cost == 0:  # what an agent says of a model that it cannot price
+            usage = replace(usage, cost=None)
+        if isinstance(spent, SubagentSpent):
+            self._subagents[spent.id] = replace(spent, usage=usage)
+            model = spent.model or self.adapter.model
+        else:
+            self._reports_usage = True
+            self._own = usage
+            model = self.adapter.model
+        yield self._add_up()
+        if self._cannot_be_priced(spent.usage, model):
+            yield Fault("fatal", UNPRICED.format(model or "this agent's model"))
 
     def _count(self, event: AgentEvent) -> None:
         match event:
@@ -77,21 +90,31 @@ class Meter:
             case Final(text):
                 self._written = max(self._written, len(text))
 
-    def _spend(self, usage: Usage) -> Spent:
+    def _parts(self) -> Iterator[tuple[Usage, str | None]]:
+        """What the agent and each subagent have used, and with which model."""
+        yield self._own, self.adapter.model
+        for subagent in self._subagents.values():
+            yield subagent.usage, subagent.model or self.adapter.model
+
+    def _add_up(self) -> Spent:
         """Set the total. Prices are slow to load, so with no limit on money they come last."""
-        if self.adapter.request.max_cost is not None:
-            usage = self._priced(usage)
-        self.usage = usage
-        return Spent(usage)
+        self.usage = Usage()
+        for usage, model in self._parts():
+            if self.adapter.request.max_cost is not None:
+                usage = self._priced(usage, model)
+            self.usage += usage
+        return Spent(self.usage)
 
-    def _cannot_be_priced(self) -> bool:
+    def _cannot_be_priced(self, reported: Usage, model: str | None) -> bool:
         """Whether there is a limit on money, and tokens were used whose price will stay unknown."""
-        adapter = self.adapter
-        if adapter.request.max_cost is None or not self.usage.tokens:
+        if self.adapter.request.max_cost is None or not reported.tokens or reported.cost:
             return False
-        return self.usage.cost is None and not adapter.measures_cost(adapter.model or "unknown")
+        if self._priced(replace(reported, cost=None), model).cost is not None:
+            return False
+        may_come_later = reported.cost is None and self.adapter.measures_cost(model or "unknown")
+        return not may_come_later
 
-    def _priced(self, usage: Usage) -> Usage:
+    def _priced(self, usage: Usage, model: str | None) -> Usage:
         if usage.cost is not None or not self.adapter.programs:  # any command may ignore --model
             return usage
-        return replace(usage, cost=price(usage, self.adapter.model))
+        return replace(usage, cost=price(usage, model))

@@ -48,6 +48,10 @@ def call_agent(
     watch: Watch = never_end,
 ) -> AgentResult:
     """Run the agent until it ends, runs out of time, or `watch` ends it."""
+    settings = workspace.settings
+    checkout = None
+    if job.workdir.root != workspace.repo.root:
+        checkout = workspace.repo.root
     request = Request(
         role=job.role,
         prompt=encodable(job.prompt),
@@ -61,15 +65,18 @@ def call_agent(
         args=cast.args,
         schema=job.schema,
         max_cost=max_cost,
-        sandboxed=workspace.settings.sandbox,
+        sandboxed=settings.sandbox,
+        checkout=checkout,
+        command_timeout=settings.verify_timeout,
+        budgeted=bool(settings.budget or settings.max_cost),
     )
     request.prompt_file.write_text(request.prompt, encoding="utf-8")
     (job.logs / "agent").write_text(cast.agent, encoding="utf-8")  # to read the transcript by
     workdir = job.workdir
-    if workdir.root != workspace.repo.root:  # in the user's own checkout, git is left as it is
+    if checkout:  # in the user's own checkout, git is left as it is
         workdir = replace(workdir, env={**workdir.env, **agent_environment(workdir.root)})
     adapter = adapters(cast.agent)(request)
-    return _run_masked(adapter, workdir, job.logs, workspace.settings.timeout, watch)
+    return _run_masked(adapter, workdir, job.logs, settings.timeout, watch)
 
 
 def _run_masked(

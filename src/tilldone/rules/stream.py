@@ -46,6 +46,27 @@ class Spent(Struct, frozen=True):
     usage: Usage
 
 
+class SubagentSpent(Struct, frozen=True):
+    """All that one subagent has used so far, where the agent's own total leaves that out."""
+
+    id: str
+    usage: Usage
+    model: str | None = None  # if it may differ from the agent's
+
+
+class Denied(Struct, frozen=True):
+    """The agent was not allowed one use of a tool."""
+
+    tool: str
+    remedy: str  # a full sentence that tells the user how to allow it
+
+
+class Note(Struct, frozen=True):
+    """Something that the user should know. A run shows each text once."""
+
+    text: str
+
+
 class Context(Struct, frozen=True):
     """How full the model's context is now."""
 
@@ -58,10 +79,11 @@ class Fault(Struct, frozen=True, omit_defaults=True):
     """The agent could not do its job. Read from its error events, never from prose.
 
     limit: a rate or usage limit; outage: an overloaded service or a broken stream;
-    overflow: the context is full; fatal: trying again cannot help, and `message` has the remedy.
+    overflow: the context is full; capped: the account has no credit or allowance left, so only
+    another agent can go on; fatal: trying again cannot help. The last two give their remedy.
     """
 
-    kind: Literal["limit", "outage", "overflow", "fatal"]
+    kind: Literal["limit", "outage", "overflow", "capped", "fatal"]
     message: str
     until: float | None = None  # when a limit resets, in seconds since the epoch
 
@@ -72,4 +94,6 @@ class Final(Struct, frozen=True):
     text: str
 
 
-AgentEvent = Text | ToolCall | ToolResult | Spent | Context | Fault | Final
+AgentEvent = (
+    Text | ToolCall | ToolResult | Spent | SubagentSpent | Context | Denied | Note | Fault | Final
+)
