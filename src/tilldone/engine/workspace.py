@@ -52,6 +52,7 @@ class Workspace:
         self.place = place
         self.repo = Repository.around(Path(place.root))
         self.guardian = Guardian(run.folder)
+        self.extra_env: dict[str, str] = {}  # for every command, such as the number of a plan's job
         self._settings = settings
         self._tick = tick
         self._branch = RunBranch(self.repo, place)
@@ -199,7 +200,7 @@ class Workspace:
                 source=source,
                 holdout=self._holdout(),
             )
-        env = environment(source, root, self.place.subdir)
+        env = {**environment(source, root, self.place.subdir), **self.extra_env}
         return Workdir(root, root / self.place.subdir, env, self.guardian, confine, self._tick)
 
     def _holdout(self) -> sandbox.Holdout:
