@@ -30,6 +30,7 @@ class VerifyResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tests: Tally | None = None  # None for an unknown runner
     failing: tuple[str, ...] = ()  # the first few failing tests, by name
     no_tests: bool = False  # the runner said that it found nothing to run
+    plain: bool = False  # the verdict is from a run without our probes: it fails only under them
 
     @property
     def passed(self) -> bool:
@@ -56,7 +57,8 @@ class CheckGroup(Struct, frozen=True):
     """Some of the files that count as the user's checks, and why they do."""
 
     reason: str
-    paths: tuple[str, ...]
+    paths: tuple[str, ...]  # a folder, with a closing slash, stands for every file in it
+    more: int = 0  # how many further paths were left out of a long list
 
 
 class Proof(Struct, frozen=True, kw_only=True):
