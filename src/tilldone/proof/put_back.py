@@ -1,0 +1,40 @@
+"""Find the checks of a command that some work has amended, without running anything."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tilldone.proof.checks import Checks, Keep, glob_for, matcher
+from tilldone.proof.reach import Reach
+from tilldone.proof.report import Report
+from tilldone.proof.trees import Tree
+from tilldone.system.git import Git
+
+
+class PutBack(NamedTuple):
+    paths: tuple[str, ...]  # that hold an amendment
+    tree: str  # the work, with those as the base has them
+
+
+def put_back(
+    git: Git, base: str, work: str, *, subdir: str, command: str, allow: Iterable[str]
+) -> PutBack:
+    """Undo the amendments to a command's checks, but for those that `allow` matches.
+
+    Whole new tests are no amendments, so they stay.
+    """
+    before = Tree(git, base)
+    after = Tree(git, work)
+    checks = Checks(before, subdir, Reach(before, command, subdir), matcher(()), Report(), "")
+    is_allowed = matcher(allow)
+
+    def stays(path: str) -> bool:
+        has_grown = path in before and checks.is_test(path) and checks.only_grew(path, after)
+        return has_grown or is_allowed(path)
+
+    original = checks.original(after, stays, Keep.TESTS)
+    return PutBack((*original.changed, *original.added), original.tree.id)
+
+
+def globs_for(paths: Iterable[str]) -> tuple[str, ...]:
+    """Return the values of `allow` that match just these paths."""
+    return tuple(glob_for(path) for path in sorted(set(paths)))
