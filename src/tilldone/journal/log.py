@@ -14,6 +14,7 @@ from tilldone.journal.masking import learn_secrets, masked
 from tilldone.rules import events as ev
 from tilldone.rules.events import FORMAT, Event, RunEvent
 from tilldone.rules.text import encodable
+from tilldone.system.files import sync_to_disk
 
 LINE_LIMIT = 64 * 2**20
 
@@ -80,7 +81,7 @@ class Writer:
         event = msgspec.structs.replace(masked(event), at=round(time.time(), 3))
         self._write_whole(encode(event) + b"\n")
         if not isinstance(event, _REDONE_IF_LOST):
-            os.fsync(self._file)
+            sync_to_disk(self._file)
         return event
 
     def close(self) -> None:

@@ -11,12 +11,15 @@ from pathlib import Path
 
 from tilldone.errors import BadInput, BrokenEnvironment
 from tilldone.journal import log
+from tilldone.journal.homes import checkouts_home, make_private
+from tilldone.journal.homes import state_home as state_home
 from tilldone.rules.events import Event, PlanStarted, RunStarted
 from tilldone.rules.state import State, fold
 from tilldone.system import locks
 from tilldone.system.files import write_atomic
 from tilldone.system.repository import Repository
 
+CHECKOUTS_LINK = "checkouts"  # in a run's folder, if its checkouts are not in the state folder
 CHAT_FILE = "chat.jsonl"
 _TYPED_RUN = re.compile(r"(?:ralph-?)?(\d{1,9})", re.IGNORECASE)
 _TYPED_TASK = re.compile(r"([^.]+)\.\d{1,9}")
@@ -177,7 +180,9 @@ class Store:
     def claim(self, records: Path) -> Run:
         """Make the folder of a new run, numbered after every earlier run, record and branch."""
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for part in (self.folder, self._checkouts):
+        checkouts = checkouts_home() / self.folder.name
+        make_private(checkouts.parent)
+        for part in (self.folder, checkouts):
             part.mkdir(parents=True, exist_ok=True)
             write_atomic(part.parent / ".gitignore", b"*\n", sync=False)  # home may be a repository
         refs = ("refs/heads/tilldone/", "refs/heads/tilldone-RALPH-*")
@@ -191,7 +196,10 @@ class Store:
             run = self._numbered(number)
             with contextlib.suppress(FileExistsError):  # another run took it in this instant
                 run.folder.mkdir()
-                return run
+                break
+        if checkouts != self._checkouts:
+            (run.folder / CHECKOUTS_LINK).symlink_to(checkouts / run.id)
+        return self._numbered(number)
 
     def checkout_lock(self) -> contextlib.AbstractContextManager[None]:
         """Return the lock that is held by whatever changes the user's files."""
@@ -208,17 +216,10 @@ class Store:
 
     def _numbered(self, number: int) -> Run:
         name = f"RALPH-{number:03}"
+        link = self.folder / name / CHECKOUTS_LINK
+        if link.is_symlink():
+            return Run(name, self.folder / name, link.readlink())
         return Run(name, self.folder / name, self._checkouts / name)
-
-
-def state_home() -> Path:
-    """Return the folder that holds all of this user's runs."""
-    named = os.environ.get("TILLDONE_STATE_DIR")
-    if named:
-        return Path(named).resolve()
-    from platformdirs import user_state_path
-
-    return user_state_path("tilldone").resolve()
 
 
 def _numbers(names: Iterable[str]) -> set[int]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import fcntl
 import glob
 import os
 import re
@@ -32,11 +33,24 @@ def write_atomic(path: Path, data: bytes, *, sync: bool = True) -> None:
             file.write(data)
             if sync:
                 file.flush()
-                os.fsync(file.fileno())
+                sync_to_disk(file.fileno())
         os.replace(aside, path)
     except BaseException:
         aside.unlink(missing_ok=True)
         raise
+
+
+def sync_to_disk(descriptor: int) -> None:
+    """Return once a file's data is on the disk itself.
+
+    On macOS `fsync` only hands it to the drive's cache, which a power cut empties.
+    """
+    full_sync = getattr(fcntl, "F_FULLFSYNC", None)
+    if full_sync is not None:
+        with contextlib.suppress(OSError):  # a network drive does not offer it
+            fcntl.fcntl(descriptor, full_sync)
+            return
+    os.fsync(descriptor)
 
 
 def _remove_orphans(folder: Path, prefix: str) -> None:

@@ -5,6 +5,9 @@ all. On Linux this process is a subreaper: a process whose parent ends becomes t
 child, so all that a command ever started stays below the guardian. It runs one command at a time,
 and when its pipe from the runner closes, as it does on SIGKILL, it ends everything.
 
+Elsewhere there is no subreaper, so the guardian looks at the list of processes twice a second and
+remembers the command's offspring: see `WatchedFamily`.
+
 It runs as a script, with the standard library only. `process.Guardian` is the runner's side of
 this exchange, in which each message is one line:
 
@@ -27,7 +30,7 @@ import signal
 import subprocess
 import sys
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 GRACE_SECONDS = 1.0  # between SIGTERM and SIGKILL
 # A process that is stuck in the kernel, or run by another user, must not hang the run.
@@ -36,6 +39,8 @@ PR_SET_CHILD_SUBREAPER = 36
 # Linux ignores this limit, and every descendant inherits it, so it serves as a mark.
 RLIMIT_LOCKS = 10
 LINUX = sys.platform == "linux"
+NO_SUBREAPER = 0  # in place of the mark
+LOOK_SECONDS = 0.5
 FROM_RUNNER = 0
 TO_RUNNER = 1
 
@@ -82,37 +87,94 @@ def reap(codes: ExitCodes) -> bool:
         codes[pid] = os.waitstatus_to_exitcode(status)
 
 
-def descendants() -> list[int]:
-    """The ids of all processes below this one. Linux only."""
-    children: dict[int, list[int]] = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
-            # The line is "pid (name) state parent ...", and the name may hold any character.
-            after_name = stat.read().rpartition(b")")[2]
-            parent = int(after_name.split()[1])
-            children.setdefault(parent, []).append(int(name))
-    found = children.pop(os.getpid(), [])
-    for pid in found:  # the list grows as it is read
-        found.extend(children.pop(pid, []))
-    return found
+class AdoptedFamily:
+    """A command's processes under a subreaper: all that are below this one. Linux only."""
+
+    look_every: float | None = None
+
+    def __init__(self, leader: int) -> None:
+        self.codes: ExitCodes = {}
+
+    def living(self) -> list[int]:
+        if not reap(self.codes):
+            return []
+        children: dict[int, list[int]] = {}
+        for name in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
+                # The line is "pid (name) state parent ...", and the name may hold any character.
+                after_name = stat.read().rpartition(b")")[2]
+                parent = int(after_name.split()[1])
+                children.setdefault(parent, []).append(int(name))
+        found = children.pop(os.getpid(), [])
+        for pid in found:  # the list grows as it is read
+            found.extend(children.pop(pid, []))
+        return found
 
 
-def kill_targets(leader: int) -> list[int]:
-    """What to signal. Where there is no subreaper, that is the command's process group."""
-    if LINUX:
-        return descendants()
-    return [-leader]
+class WatchedFamily:
+    """A command's processes where an orphan goes to the system and cannot be traced back.
+
+    A process belongs if its parent does, or if it shares a process group with one that does. Once
+    seen it is remembered with the time at which it started, since ids are used again. So only a
+    process that both leaves its group and loses its parent between two looks is missed.
+    """
+
+    look_every: float | None = LOOK_SECONDS
+
+    def __init__(self, leader: int) -> None:
+        self.codes: ExitCodes = {}
+        self._started: dict[int, str] = {}
+        self._groups = {leader}  # it leads a session, and so a group
+
+    def living(self) -> list[int]:
+        processes = list_processes()
+        # A group's id is not used again while it has members, so forget it when it has none.
+        self._groups &= {process.group for process in processes}
+        members = {p.pid: p.started for p in processes if self._started.get(p.pid) == p.started}
+        size = None
+        while size != (len(members), len(self._groups)):
+            size = (len(members), len(self._groups))
+            for process in processes:
+                is_kin = process.parent in members or process.group in self._groups
+                if is_kin or process.pid in members:
+                    members[process.pid] = process.started
+                    self._groups.add(process.group)
+        self._started = members
+        reap(self.codes)  # after the look, so that whoever it found to have ended is collected
+        return list(members)
 
 
-def end_all(leader: int, codes: ExitCodes) -> None:
+Family = AdoptedFamily | WatchedFamily
+
+
+class Listed(NamedTuple):
+    pid: int
+    parent: int
+    group: int
+    started: str
+
+
+def list_processes() -> list[Listed]:
+    """Ask `ps` for every process that has not ended."""
+    columns = ["-o", "pid=", "-o", "ppid=", "-o", "pgid=", "-o", "state=", "-o", "lstart="]
+    listing = subprocess.run(["/bin/ps", "-A", *columns], capture_output=True, check=True).stdout
+    processes = []
+    for line in listing.decode(errors="replace").splitlines():
+        pid, parent, group, state, started = line.split(maxsplit=4)
+        if not state.startswith("Z"):
+            processes.append(Listed(int(pid), int(parent), int(group), started))
+    return processes
+
+
+def end_all(family: Family) -> None:
     """Send each remaining process SIGTERM once, and SIGKILL after the grace period."""
     start = time.monotonic()
     asked: set[int] = set()
-    while reap(codes):
+    while living := family.living():
         waited = time.monotonic() - start
         if waited >= GIVE_UP_SECONDS:
             return
-        for pid in kill_targets(leader):
+        for pid in living:
             with contextlib.suppress(OSError):
                 if waited > GRACE_SECONDS:
                     os.kill(pid, signal.SIGKILL)
@@ -122,7 +184,20 @@ def end_all(leader: int, codes: ExitCodes) -> None:
         time.sleep(0.01)
 
 
-def run_command(command: dict[str, Any], wakeup: int) -> dict[str, int]:
+def wait_for_end(leader: int, family: Family, wakeup: int) -> None:
+    """Return when the command has ended, or the runner has stopped it or is gone."""
+    while reap(family.codes) and leader not in family.codes:
+        # The runner sends `null` only after "started", so it never lies unseen in stdin's buffer.
+        ready, _, _ = select.select([FROM_RUNNER, wakeup], [], [], family.look_every)
+        if FROM_RUNNER in ready:
+            return
+        if ready:
+            os.read(wakeup, 4096)
+        else:
+            family.living()
+
+
+def run_command(command: dict[str, Any], kind: type[Family], wakeup: int) -> dict[str, int]:
     """Run a command until it ends or the runner stops it, then end all that it started."""
     try:
         leader = spawn(command)
@@ -130,16 +205,11 @@ def run_command(command: dict[str, Any], wakeup: int) -> dict[str, int]:
         return {"errno": error.errno or 0}
     except ValueError:  # a NUL in the command
         return {"errno": errno.EINVAL}
-    codes: ExitCodes = {}
-    while reap(codes) and leader.pid not in codes:
-        # The runner sends `null` only after "started", so it never lies unseen in stdin's buffer.
-        ready, _, _ = select.select([FROM_RUNNER, wakeup], [], [])
-        if FROM_RUNNER in ready:  # either `null`, or the runner is gone
-            break
-        os.read(wakeup, 4096)
-    end_all(leader.pid, codes)
+    family = kind(leader.pid)
+    wait_for_end(leader.pid, family, wakeup)
+    end_all(family)
     # `reap` has collected the process, so Popen must not wait for that id again.
-    leader.returncode = codes.get(leader.pid, -signal.SIGKILL)
+    leader.returncode = family.codes.get(leader.pid, -signal.SIGKILL)
     return {"code": leader.returncode}
 
 
@@ -154,7 +224,7 @@ def adopt_and_mark_descendants(mark: int) -> None:
 def catch_signals() -> int:
     """Make signals harmless, and return a pipe that becomes readable when one arrives.
 
-    SIGCHLD thus wakes `run_command`. The others must not end the guardian, since only the
+    SIGCHLD thus wakes `wait_for_end`. The others must not end the guardian, since only the
     runner's pipe says when to go. They get a handler that does nothing, because commands would
     inherit SIG_IGN.
     """
@@ -170,8 +240,10 @@ def main() -> None:
     """The arguments are the descriptor of the lock that says a guardian is alive, and the mark."""
     lock, mark = map(int, sys.argv[1:])
     os.set_inheritable(lock, False)
-    if LINUX:
+    kind: type[Family] = WatchedFamily
+    if mark != NO_SUBREAPER:
         adopt_and_mark_descendants(mark)
+        kind = AdoptedFamily
     wakeup = catch_signals()
     # A runner that is killed closes its pipes, perhaps in the middle of a line.
     with contextlib.suppress(BrokenPipeError, json.JSONDecodeError):
@@ -180,7 +252,7 @@ def main() -> None:
             if command is None:  # the command that it stopped is over
                 continue
             os.write(TO_RUNNER, b"started\n")
-            answer = run_command(command, wakeup)
+            answer = run_command(command, kind, wakeup)
             os.write(TO_RUNNER, json.dumps(answer).encode() + b"\n")
 
 

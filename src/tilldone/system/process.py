@@ -14,7 +14,6 @@ import select
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -22,7 +21,8 @@ from msgspec import Struct
 
 from tilldone.errors import BrokenEnvironment
 from tilldone.system import locks, strays
-from tilldone.system.guardian import LINUX
+from tilldone.system.clock import Stopwatch
+from tilldone.system.guardian import LINUX, NO_SUBREAPER
 
 MARK = strays.MARK
 GUARDIAN_SCRIPT = Path(__file__).with_name("guardian.py")
@@ -96,11 +96,11 @@ class Guardian:
             command["stderr"] = str(stderr)
             logs.append(stderr)
 
-        start = time.monotonic()
+        stopwatch = Stopwatch()
         try:
             self._send(command)
             self._receive()  # "started"
-            ending = self._wait(start + timeout, logs, watch)
+            ending = self._wait(stopwatch, timeout, logs, watch)
             if ending is not _Ending.FINISHED:
                 self._send(None)
             answer = json.loads(self._receive())
@@ -112,7 +112,7 @@ class Guardian:
         _require_whole(logs)
         return Exit(
             code=_exit_code(answer, argv[0], stderr or stdout),
-            seconds=time.monotonic() - start,
+            seconds=stopwatch.read(),
             timed_out=ending is _Ending.TIMED_OUT,
             stopped=ending is _Ending.STOPPED,
         )
@@ -131,20 +131,22 @@ class Guardian:
             strays.end_marked(self.folder)
         return errors.decode(errors="replace")
 
-    def _wait(self, deadline: float, logs: Sequence[Path], watch: Watch) -> _Ending:
+    def _wait(
+        self, stopwatch: Stopwatch, timeout: float, logs: Sequence[Path], watch: Watch
+    ) -> _Ending:
         """Wait until the command has finished or must be ended."""
         while not self._has_answered():
             if watch():
                 return _Ending.STOPPED
             flooded = any(_size(log) > OUTPUT_LIMIT for log in logs)
-            if flooded or time.monotonic() > deadline:
+            if stopwatch.read() > timeout or flooded:
                 return _Ending.TIMED_OUT
         return _Ending.FINISHED
 
     def _started(self) -> "subprocess.Popen[bytes]":
         """The guardian's process, which is started if there is none."""
         if self._process is None:
-            mark = strays.limit_mark(self.folder)
+            mark = strays.limit_mark(self.folder) if LINUX else NO_SUBREAPER
             # The guardian inherits the lock, so it is held from before its first instant.
             with open(self.folder / GUARDIAN_LOCK, "ab") as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH)

@@ -14,6 +14,7 @@ from tilldone.errors import BrokenEnvironment, Refused
 from tilldone.journal.follow import Observer
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
+from tilldone.system.clock import kept_awake
 from tilldone.views.notifications import Notifier
 
 Kind = TypeVar("Kind", bound=OpenRun)
@@ -57,8 +58,12 @@ def open_to_drive(
     observers: Sequence[Observer] = (),
     adapters: Adapters = adapter_for,
 ) -> Iterator[Kind]:
-    """Open a run in order to advance it, so with its notifications on."""
-    with Notifier() as notifier, open_as(kind, run, [notifier, *observers], adapters) as opened:
+    """Open a run in order to advance it, so with notifications on and the machine awake."""
+    with (
+        kept_awake(),
+        Notifier() as notifier,
+        open_as(kind, run, [notifier, *observers], adapters) as opened,
+    ):
         yield opened
 
 

@@ -14,6 +14,7 @@ from tilldone.engine.steps.templating import read_texts
 from tilldone.errors import BadInput, SetupFailed
 from tilldone.journal.follow import AnyState, Observer
 from tilldone.journal.store import Run, Store
+from tilldone.system.clock import kept_awake
 from tilldone.system.files import remove
 from tilldone.views.notifications import Notifier
 from tilldone.views.ralph_files import records_folder
@@ -69,7 +70,7 @@ def first_opening(
     Its setup or its baseline may yet show that the request cannot work. The run is then removed,
     since no worker has done anything that could be kept.
     """
-    with Notifier() as notifier:
+    with kept_awake(), Notifier() as notifier:
         observers = [notifier, *observers]
         with contextlib.closing(kind(run, observers, adapters)) as opened:
             for observe in observers:
