@@ -48,7 +48,7 @@ CHANGEABLE = (
     Flag("--judge", "NAME", "The judges' agent. Default: the worker's."),
     Flag("--judge-model", "MODEL", "The judges' model."),
     Flag("--escalate", "MODEL", "Move to this model once the same failure keeps coming back."),
-    Flag("--fallback", "AGENT", "Switch to this agent instead of waiting out a usage limit."),
+    Flag("--fallback", "AGENT", "Switch to this agent instead of waiting out a limit or outage."),
     Flag("--rotate-at", "LEVEL", "Start a fresh worker at this much context. Default: 80%."),
     Flag("--on-mismatch", "stop|continue", "When a report says verify passed and it fails."),
     Flag("--jobs", "N", "How many of a plan's tasks run at once. Default: 1."),

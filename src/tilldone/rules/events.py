@@ -121,6 +121,21 @@ class Unanswered(Event, tag="unanswered", frozen=True):
     out_of_budget: bool = False
 
 
+class Denial(Struct, frozen=True):
+    """A tool that an agent was not allowed to use."""
+
+    tool: str
+    count: int
+    remedy: str
+
+
+class Noted(Event, tag="noted", frozen=True, kw_only=True):
+    """What the user should know of one call of an agent."""
+
+    warnings: tuple[str, ...] = ()
+    denials: tuple[Denial, ...] = ()
+
+
 class Faulted(Event, tag="faulted", frozen=True):
     agent: str
     fault: Fault
@@ -156,6 +171,7 @@ class Decided(Event, tag="decided", frozen=True, kw_only=True):
 class Stopped(Event, tag="stopped", frozen=True):
     reason: StopReason
     detail: str = ""
+    cause: Literal["", "max_wait"] = ""  # where the reason alone does not tell the remedy
 
 
 class Resumed(Event, tag="resumed", frozen=True):
@@ -232,6 +248,7 @@ class TaskStopped(Event, tag="task_stopped", frozen=True):
     reason: StopReason
     detail: str = ""
     halts: bool = False
+    outside: bool = False  # the cause may be the machine or the agent, so the task stays open
 
 
 class Merged(Event, tag="merged", frozen=True):
@@ -264,9 +281,26 @@ class RolledBack(Event, tag="rolled_back", frozen=True):
     check: str
 
 
+class Flaked(Event, tag="flaked", frozen=True):
+    """In the merge queue, a check both failed and passed on one tree."""
+
+    task: str
+    check: str
+    runs: tuple[bool, ...] = ()  # whether each run passed
+    tests: tuple[str, ...] = ()
+
+
+class Crowded(Event, tag="crowded", frozen=True):
+    """A check failed beside others and passed alone. From now on they run one at a time."""
+
+    task: str
+    check: str
+
+
 RunEvent = (
     RunStarted | StepStarted | Progress | Prepared | Baselined | Worked | Checkpointed | Verified
     | Reviewed | Proved | Gated | Unanswered | Faulted | FellBack | Waiting | Waited | Decided
     | Stopped | Resumed | Steered | Asked | Moved | SpentElsewhere | Accepting | Accepted
     | Discarded | PlanStarted | TaskStarted | TaskStopped | Merged | Landed | Returned | RolledBack
+    | Noted | Flaked | Crowded
 )  # fmt: skip

@@ -24,7 +24,9 @@ REMEDIES = {
     "agent_error": "Fix the agent's problem or choose another agent, then resume.",
     "interrupted": "Resume to go on from where it stopped.",
 }
+AFTER_MAX_WAIT = "Resume with a longer --max-wait, with --fallback AGENT, or with another --model."
 _FLAGS = {
+    "max_wait": "--max-wait",
     "max_iterations": "--max-iter",
     "budget": "--budget",
     "max_cost": "--max-cost",
@@ -62,12 +64,22 @@ def renewed_budgets(state: State | PlanState) -> dict[str, str]:
     return raised
 
 
+def longer_wait(state: State) -> str:
+    """Return a --max-wait that is twice as long, or as long as the agent's limit is to last."""
+    seconds = 2 * state.settings.max_wait
+    if state.fault and state.fault.fault.until:
+        seconds = max(seconds, state.fault.fault.until - state.now)
+    return f"{math.floor(seconds / 3600) + 1}h"
+
+
 def higher_limits(state: State) -> dict[str, str]:
     """Raise the limits that would stop a task at once if it were resumed."""
     raised = {}
     count = len(state.iterations)
     if count >= state.settings.iteration_limit:
         raised["max_iterations"] = str(count + state.settings.iteration_limit)
+    if state.stop and state.stop.cause == "max_wait":
+        raised["max_wait"] = longer_wait(state)
     left = budget.left(state)
     spent = {
         "budget": left.tokens <= 0,

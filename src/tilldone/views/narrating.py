@@ -41,6 +41,13 @@ def plan_narration(facts: PlanFacts, event: ev.Event) -> Iterator[str]:
             yield labelled(task, "goes back in the merge queue")
         case ev.RolledBack(check):
             yield f"`{one_line(check)}` fails on the last batch, so its tasks are merged again."
+        case ev.Flaked():
+            yield note(f"`{one_line(event.check)}` is flaky: it failed and passed on one tree.")
+        case ev.Crowded():
+            yield note(
+                f"`{one_line(event.check)}` failed beside other checks and passed alone, so checks "
+                "now run one at a time. TILLDONE_JOB can give each job a port of its own."
+            )
         case ev.PlanStarted():
             yield from _warnings(event)
 
@@ -101,7 +108,10 @@ def _of_the_course(event: ev.Event) -> Iterator[str]:
             rest = f" until {until}. This costs no iteration."
             yield highlighted("  ", f"Waiting {length},", rest, "notice")
         case ev.FellBack():
-            yield f"  {event.limited} has hit its limit, so {event.agent} takes over."
+            yield f"  {event.limited} cannot work now, so {event.agent} takes over."
+        case ev.Noted():
+            for line in wording.denial_lines(event.denials):
+                yield f"  {line}"
         case ev.Steered():
             yield highlighted("  ", "steered:", f" {one_line(event.text)}", "notice")
         case ev.Moved():

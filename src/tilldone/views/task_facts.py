@@ -149,6 +149,8 @@ class TaskFacts(RunFacts):
     def _remedy(self) -> str:
         reason = self.stop_reason or "interrupted"
         last = self.state.last
+        if self.state.stop and self.state.stop.cause == "max_wait":
+            return advice.AFTER_MAX_WAIT
         # After a bound the verifier knows best. Any other reason has a remedy of its own.
         if reason in BOUNDS and last and last.review and last.review.next:
             return one_line(last.review.next, 1000)

@@ -1,8 +1,10 @@
 """The words for a check, a proof, a judge's answer and spending, wherever they are shown."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from tilldone.rules.events import Denial
 from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
 from tilldone.rules.quantities import show_duration, show_money, show_tokens
 from tilldone.rules.task import Task
@@ -121,6 +123,19 @@ def spending(usage: Usage, seconds: float) -> str:
         parts.append(show_money(usage.cost))
     parts.append(show_duration(seconds))
     return ", ".join(parts)
+
+
+def added_up(denials: Iterable[Denial]) -> list[Denial]:
+    """Return one denial for each tool and remedy."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for denial in denials:
+        counts[denial.tool, denial.remedy] += denial.count
+    return [Denial(tool, count, remedy) for (tool, remedy), count in counts.items()]
+
+
+def denial_lines(denials: Iterable[Denial]) -> Iterator[str]:
+    for denial in denials:
+        yield f"Denied: {denial.tool}, {counted(denial.count, 'time')}. {denial.remedy}".strip()
 
 
 def left_alone(tasks: Sequence[Task]) -> Iterator[str]:
