@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.support.scripted import SOLVE, TRY, Scripted
-from tilldone.system import clock, files, process, strays
+from tilldone.system import caffeine, files, process, strays
 
 # Neither child keeps the mark in its environment, which macOS hides for its own programs.
 IN_THE_GROUP = "env -i sleep 300 & echo $! > pid"
@@ -84,7 +84,7 @@ def test_the_machine_is_kept_awake_for_as_long_as_we_live(tmp_path, monkeypatch)
     program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setattr(sys, "platform", "darwin")
-    with clock.kept_awake():
+    with caffeine.kept_awake():
         wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
         assert is_alive(tmp_path / "pid")
     assert (tmp_path / "args").read_text() == f"-i -w {os.getpid()}\n"

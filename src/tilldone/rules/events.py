@@ -45,6 +45,7 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Each kind of event names its tag, which is what the journal stores."""
 
     at: float = 0  # seconds since the epoch, set by the journal
+    slept: float = 0  # how much of the time since the last event the machine slept; likewise
 
 
 class RunStarted(Event, tag="run_started", frozen=True, kw_only=True):
@@ -166,6 +167,7 @@ class Decided(Event, tag="decided", frozen=True, kw_only=True):
     remarks: tuple[str, ...] = ()  # for the next worker
     stop_reason: StopReason | None = None
     detail: str = ""
+    proof: Proof | None = None  # what the proof comes to, with or without a gate for its amendments
 
 
 class Stopped(Event, tag="stopped", frozen=True):

@@ -21,7 +21,7 @@ from msgspec import Struct
 
 from tilldone.errors import BrokenEnvironment
 from tilldone.system import locks, strays
-from tilldone.system.clock import Stopwatch
+from tilldone.system.clock import awake
 from tilldone.system.guardian import LINUX, NO_SUBREAPER
 
 MARK = strays.MARK
@@ -96,11 +96,11 @@ class Guardian:
             command["stderr"] = str(stderr)
             logs.append(stderr)
 
-        stopwatch = Stopwatch()
+        start = awake()
         try:
             self._send(command)
             self._receive()  # "started"
-            ending = self._wait(stopwatch, timeout, logs, watch)
+            ending = self._wait(start + timeout, logs, watch)
             if ending is not _Ending.FINISHED:
                 self._send(None)
             answer = json.loads(self._receive())
@@ -112,7 +112,7 @@ class Guardian:
         _require_whole(logs)
         return Exit(
             code=_exit_code(answer, argv[0], stderr or stdout),
-            seconds=stopwatch.read(),
+            seconds=awake() - start,
             timed_out=ending is _Ending.TIMED_OUT,
             stopped=ending is _Ending.STOPPED,
         )
@@ -131,15 +131,13 @@ class Guardian:
             strays.end_marked(self.folder)
         return errors.decode(errors="replace")
 
-    def _wait(
-        self, stopwatch: Stopwatch, timeout: float, logs: Sequence[Path], watch: Watch
-    ) -> _Ending:
+    def _wait(self, deadline: float, logs: Sequence[Path], watch: Watch) -> _Ending:
         """Wait until the command has finished or must be ended."""
         while not self._has_answered():
             if watch():
                 return _Ending.STOPPED
             flooded = any(_size(log) > OUTPUT_LIMIT for log in logs)
-            if stopwatch.read() > timeout or flooded:
+            if flooded or awake() > deadline:
                 return _Ending.TIMED_OUT
         return _Ending.FINISHED
 

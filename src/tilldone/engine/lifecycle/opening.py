@@ -14,7 +14,7 @@ from tilldone.errors import BrokenEnvironment, Refused
 from tilldone.journal.follow import Observer
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
-from tilldone.system.clock import kept_awake
+from tilldone.system.caffeine import kept_awake
 from tilldone.views.notifications import Notifier
 
 Kind = TypeVar("Kind", bound=OpenRun)

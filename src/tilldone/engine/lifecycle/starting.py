@@ -14,7 +14,7 @@ from tilldone.engine.steps.templating import read_texts
 from tilldone.errors import BadInput, SetupFailed
 from tilldone.journal.follow import AnyState, Observer
 from tilldone.journal.store import Run, Store
-from tilldone.system.clock import kept_awake
+from tilldone.system.caffeine import kept_awake
 from tilldone.system.files import remove
 from tilldone.views.notifications import Notifier
 from tilldone.views.ralph_files import records_folder
