@@ -138,3 +138,16 @@ def test_an_ignored_file_in_the_output_gets_a_hint(baseline):
 def test_the_projects_test_command_is_suggested(repo, files, command):
     repo.write(files)
     assert suggest_verify(repo.root) == command
+
+
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [("npm run lint", {"package.json": JEST}), ("make lint", {"Makefile": "test:\n"})],
+)
+def test_a_script_that_is_yet_to_be_written_must_be_named_in_the_goal(baseline, command, files):
+    need(command.split()[0])
+    result = baseline(command, files)
+    for goal in (f"Get {command} to pass.", "Add a lint script", "Add `lint`", "A target: lint."):
+        assert why_verify_cannot_run(command, *result, goal) is None
+    for goal in ("", "Fix the lint errors", "Add an eslint script", "Add a lint:css script"):
+        assert "name it in the goal" in why_verify_cannot_run(command, *result, goal)

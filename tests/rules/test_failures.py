@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tilldone.rules.failures import EXCERPT_BYTES, excerpt, fingerprint
+from tilldone.rules.failures import EXCERPT_BYTES, error_line, excerpt, fingerprint
 
 
 @pytest.mark.parametrize(
@@ -59,3 +61,42 @@ def test_an_excerpt_keeps_the_error_amid_chatter_and_the_end():
 def test_an_excerpt_is_small_and_printable(lines):
     text = excerpt("\n".join(lines * 5))
     assert len(text.encode()) <= EXCERPT_BYTES and "\x1b" not in text
+
+
+# Each file in `outputs` is what the real tool printed for a small fault, with shorter paths.
+ERRORS = {
+    "pytest": "assert -1 == 5",
+    "pytest-import": "ImportError: cannot import name 'mul' from 'calc' (/project/calc.py)",
+    "unittest": "AssertionError: -1 != 5",
+    "unittest-import": "ImportError: cannot import name 'mul' from 'calc' (/project/calc.py)",
+    "node": "TypeError: no column named date",
+    "node-module": "Error: Cannot find module './parser'",
+    "node-test": "Expected values to be strictly equal: -1 !== 5",
+    "npm": "TypeError: no column named date",
+    "npm-script": 'npm error Missing script: "lint"',
+    "jest": "expect(received).toBe(expected) // Object.is equality Expected: 5 Received: -1",
+    "jest-module": "Cannot find module './parser' from 'k.test.js'",
+    "go": "a_test.go:6: Add(2, 3) = -1, want 5",
+    "go-build": "./a_test.go:6:2: undefined: Add",
+    "go-panic": "panic: assignment to entry in nil map [recovered]",
+    "cargo": "assertion `left == right` failed left: -1 right: 5",
+    "cargo-build": "error[E0308]: mismatched types",
+    "make": "a.c:1:25: error: ‘total’ undeclared (first use in this function)",
+    "make-plain": "the answer is 7",
+    "make-target": "make: *** No rule to make target 'lint'. Stop.",
+    "tsc": "t.ts(1,7): error TS2322: Type 'string' is not assignable to type 'number'.",
+    "tsc-pretty": "t.ts:1:7 - error TS2322: Type 'string' is not assignable to type 'number'.",
+}
+
+
+@pytest.mark.parametrize("tool", ERRORS)
+@pytest.mark.parametrize("before", ["", "building a module\n" * 500], ids=["short", "long"])
+def test_the_error_is_quoted_and_not_what_surrounds_it(tool, before):
+    output = (Path(__file__).with_name("outputs") / f"{tool}.txt").read_text(encoding="utf-8")
+    assert error_line(excerpt(before + output)) == ERRORS[tool]
+
+
+@given(st.text())
+def test_an_error_is_one_short_line(output):
+    line = error_line(output)
+    assert len(line) <= 200 and "\n" not in line and "\x1b" not in line

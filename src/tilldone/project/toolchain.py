@@ -48,6 +48,11 @@ MISTYPED = re.compile(
     r"|(?:pytest|__main__\.py): error: unrecognized arguments"
     r"|No rule to make target [`'][^']{1,99}'\.  Stop).*"
 )
+# How npm, pnpm, yarn and make name a script or a target that the project does not have.
+MISSING_SCRIPT = re.compile(
+    r"(?:Missing script: |error Command |No rule to make target )[\"`']?([^\s\"']{1,99})"
+)
+SPEAKS_OF_SCRIPTS = re.compile(r"(?i)\b(?:scripts?|targets?|makefile|package\.json|p?npm|yarn)\b")
 MISSING_MODULE = re.compile(
     r"(?:ModuleNotFoundError|python[\w.]{0,9}): No module named '?([\w.]{1,99})"
     r"|Cannot find (?:module|package) '((?:@[\w.-]{1,99}/)?\w[\w.-]{0,99})"
@@ -61,9 +66,12 @@ NOT_DEPENDENCIES = re.compile(r"(?m)\b(?:name|packages|py[-_]modules|source|incl
 
 
 def why_verify_cannot_run(
-    command: str, check: VerifyResult, workdir: Workdir, source: Path
+    command: str, check: VerifyResult, workdir: Workdir, source: Path, goal: str = ""
 ) -> str | None:
-    """The cause and the fix; None for a failure that the work could mend."""
+    """The cause and the fix; None for a failure that the work could mend.
+
+    The work could add an npm script or a make target that its `goal` names.
+    """
     if check.timed_out:
         return None
     for name in _programs_not_started(command, check, workdir):
@@ -72,7 +80,7 @@ def why_verify_cannot_run(
             return why
     if check.passed:
         return None
-    return _missing_module(command, check, workdir) or _mistyped(command, check, workdir)
+    return _missing_module(command, check, workdir) or _mistyped(command, check, workdir, goal)
 
 
 # A program that cannot be started
@@ -232,18 +240,31 @@ def _missing_node_module(module: str, workdir: Workdir) -> str | None:
 # A command line that is not understood
 
 
-def _mistyped(command: str, check: VerifyResult, workdir: Workdir) -> str | None:
+def _mistyped(command: str, check: VerifyResult, workdir: Workdir, goal: str) -> str | None:
     """The cause and the fix, if no test ran and a program complains of its command line."""
     if check.tests and check.tests.total:
         return None
     complaint = MISTYPED.search(check.excerpt)
     if not complaint:
         return None
+    script = MISSING_SCRIPT.search(complaint[0])
+    if script and _names_script(goal, script[1]):
+        return None
     why = f"The verify command cannot run: {complaint[0].strip()[:300]}\nCorrect --verify."
+    if script:
+        why += f" If the work is to add `{script[1]}`, name it in the goal, in backticks."
     suggested = suggest_verify(workdir.cwd)
     if suggested and suggested != command:
         why += f" This project's tests seem to run with: {suggested}"
     return why
+
+
+def _names_script(goal: str, name: str) -> bool:
+    """Whether a goal uses the name for a script or a target. "Fix the failing test" does not."""
+    word = rf"(?<![\w:-]){re.escape(name)}(?![\w-]|:\w)"
+    if SPEAKS_OF_SCRIPTS.search(goal):
+        return bool(re.search(word, goal))
+    return bool(re.search(rf"(?:\bmake |[`'\"]){word}", goal))
 
 
 # A file that git ignores

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 
-from tilldone.rules.text import printable
+from tilldone.rules.text import one_line, printable
 
 EXCERPT_BYTES = 2000
 LINE_CHARACTERS = 300
@@ -44,6 +44,30 @@ _UNSTEADY_PARTS = (
 _UNSTEADY = re.compile("|".join(_UNSTEADY_PARTS), re.I)
 # "a.py:12:3" or "a.ts(12,3)". Group 1 is the end of the file's name.
 _POSITION = re.compile(r"(\.[A-Za-z]\w{0,5}|Makefile)(:\d+(:\d+)?|\(\d+,\d+\))")
+
+# The ways in which a line states an error, the surest first. The group `error` is what to quote.
+# Where a line only announces the error, the group is the line after it.
+_STATEMENTS = tuple(
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r"^E {2,}(?P<error>\S.*)",  # pytest
+        r"^Traceback .*\n(?:[ \t].*\n)+(?P<error>[A-Za-z_].*)",  # Python
+        r"^thread .* panicked at .*:\n(?P<error>.*(?:\n +(?:left|right): .*)*)",  # Rust
+        r"^ *● (?!Console$).*\n(?P<error>.*(?:\n +(?:Expected|Received).*)*)",  # Jest
+        r"^ +error: \|-\n(?P<error>.*(?::\n.*)?(?<!:))$",  # node:test
+        r"^(?P<error>panic: .*)",  # Go
+        r"^ *--- FAIL.*\n(?P<error> +\S+\.go:\d+: .*)",  # a Go test
+        r"^(?P<error>\S+\.go:\d+:\d+: .*)",  # Go's compiler
+        r"^(?P<error> *[\w.]*(?:Error|Exception)(?: \[\w+\])?: .*)",  # any other exception
+        r"^(?P<error>(?:\S+ (?:- )?)? *(?:fatal )?error(?:\[\w+\]| TS\d+)?: .*)",  # a compiler
+    )
+)
+# What surrounds an error and never states it: stack frames, and the words of npm, yarn, pnpm and
+# make about a command of theirs that failed.
+_WRAPPING = re.compile(
+    r'^\s+(at |File ")|^Node\.js v\d|^npm (error|ERR!|warn|notice)(?! Missing script)|^> '
+    r"|^make(\[\d+\])?: (\*\*\* \[|Entering|Leaving)|ELIFECYCLE|^error Command failed|^info Visit"
+)
 
 _AROUND_AN_ERROR = (0, 1, -1, 2, 3, 4, 5, -2, 6)  # lines from it, the most useful first
 
@@ -87,6 +111,27 @@ def _as_many_as_fit(lines: list[str], wanted: list[int]) -> set[int]:
             break
         kept.add(index)
     return kept
+
+
+def error_line(output: str) -> str:
+    """The error that a failed command's output states, on one line. Empty if it printed nothing.
+
+    Of several errors it is the first, as the others often follow from it. Output in no known form
+    gives its last line that speaks of an error, or else its last line.
+    """
+    lines = [_shortened(line) for line in _lines(output) if line != GAP]
+    text = "\n".join(lines)
+    for statement in _STATEMENTS:
+        found = statement.search(text)
+        if found:
+            return one_line(found["error"])
+    if not lines:
+        return ""
+    own = [line for line in lines if not (_WRAPPING.search(line) or _CHATTER.search(line))] or lines
+    errors = _matching(_ERROR_LINE, own) or _matching(_ERROR_WORD, own)
+    if errors:
+        return one_line(own[errors[-1]])
+    return one_line(own[-1])
 
 
 def fingerprint(output: str, failing: Mapping[str, str] | None = None) -> str:

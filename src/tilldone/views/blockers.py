@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from tilldone.rules.evidence import Verdict, VerifyResult
+from tilldone.rules.failures import error_line
 from tilldone.rules.state import Iteration, State
-from tilldone.rules.text import listed, one_line
+from tilldone.rules.text import listed
 
 
 def blockers_of(state: State, last: Iteration) -> list[str]:
@@ -45,8 +46,7 @@ def _how_verify_failed(check: VerifyResult) -> str:
     how = f"exits {check.exit_code}"
     if check.timed_out:
         how = "ran out of time"
-    last_line = check.excerpt.strip().rpartition("\n")[2]
-    what = listed(check.failing) or one_line(last_line)
+    what = ": ".join(filter(None, [listed(check.failing), error_line(check.excerpt)]))
     if what:
         return f"Verify {how}: {what}"
     return f"Verify {how}."
