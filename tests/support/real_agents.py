@@ -21,12 +21,33 @@ import sys
 import threading
 import time
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Bundle(NamedTuple):
+    """Programs that are installed together, when a test first needs one of them."""
+
+    pins: Path
+    folder: Path
+    programs: tuple[str, ...]
+    need_their_install_script: tuple[str, ...] = ()
+
 
 PROJECT = Path(__file__).parents[2]
-PINS = PROJECT / "tests/agents/package.json"
-TOOLS = PROJECT / ".tools/agents"
-PROGRAMS = ("claude", "codex", "gemini", "opencode", "cursor-agent")
-NEED_THEIR_INSTALL_SCRIPT = ("@anthropic-ai/claude-code", "opencode-ai")
+BUNDLES = (
+    Bundle(
+        PROJECT / "tests/agents/package.json",
+        PROJECT / ".tools/agents",
+        ("claude", "codex", "gemini", "opencode"),
+        ("@anthropic-ai/claude-code", "opencode-ai"),
+    ),
+    Bundle(
+        PROJECT / "tests/agents/more-programs/package.json",
+        PROJECT / ".tools/more-agents",
+        ("copilot", "qwen"),
+    ),
+)
+PROGRAMS = ("claude", "codex", "gemini", "opencode", "cursor-agent", "copilot", "qwen")
 USERS_ENV = dict(os.environ)  # for npm's settings; each test's own HOME has none
 PORT = 8765
 URL = f"http://127.0.0.1:{PORT}"
@@ -36,7 +57,13 @@ ENV = {
     "ANTHROPIC_API_KEY": "dummy",
     "ANTHROPIC_BASE_URL": URL,
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_MAX_RETRIES": "2",  # its own ten take three minutes
     "CODEX_API_KEY": "dummy",
+    "COPILOT_OFFLINE": "true",
+    "COPILOT_MODEL": "claude-sonnet-4-5",
+    "COPILOT_PROVIDER_API_KEY": "dummy",
+    "COPILOT_PROVIDER_BASE_URL": URL,
+    "COPILOT_PROVIDER_TYPE": "anthropic",
     "GEMINI_API_KEY": "dummy",
     "GOOGLE_GEMINI_BASE_URL": URL,
     "OPENCODE_DISABLE_MODELS_FETCH": "1",
@@ -54,6 +81,14 @@ HOME_FILES = {
         {
             "security": {"auth": {"selectedType": "gemini-api-key"}},
             "model": {"name": "gemini-2.5-pro"},
+            "general": {"maxAttempts": 3},  # its own ten take four minutes
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+    ),
+    ".qwen/settings.json": json.dumps(
+        {
+            "security": {"auth": {"selectedType": "anthropic"}},
+            "model": {"name": "claude-sonnet-4-5"},
             "privacy": {"usageStatisticsEnabled": False},
         }
     ),
@@ -61,32 +96,36 @@ HOME_FILES = {
 
 
 @functools.cache
-def install():
+def install(bundle):
     """Install the pinned programs unless they are there. Returns what went wrong, if anything."""
-    TOOLS.mkdir(parents=True, exist_ok=True)
-    stamp = TOOLS / "installed.json"
-    with open(TOOLS / "lock", "w") as lock:
+    bundle.folder.mkdir(parents=True, exist_ok=True)
+    stamp = bundle.folder / "installed.json"
+    with open(bundle.folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if stamp.exists() and stamp.read_text() == PINS.read_text():
+        if stamp.exists() and stamp.read_text() == bundle.pins.read_text():
             return None
         if not (npm := shutil.which("npm")):
             return "npm is not installed"
-        shutil.copy(PINS, TOOLS)
+        shutil.copy(bundle.pins, bundle.folder)
         commands = [
             ["install", "--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock"],
             *(
                 ["run", "postinstall", "--prefix", f"node_modules/{package}"]
-                for package in NEED_THEIR_INSTALL_SCRIPT
+                for package in bundle.need_their_install_script
             ),
         ]
         for words in commands:
             done = subprocess.run(
-                [npm, *words], cwd=TOOLS, env=USERS_ENV, capture_output=True, text=True
+                [npm, *words], cwd=bundle.folder, env=USERS_ENV, capture_output=True, text=True
             )
             if done.returncode:
                 return f"the agent programs could not be installed: {done.stderr[-500:]}"
-        shutil.copy(PINS, stamp)
+        shutil.copy(bundle.pins, stamp)
     return None
+
+
+def install_all():
+    return next(filter(None, map(install, BUNDLES)), None)
 
 
 @functools.cache
@@ -101,18 +140,21 @@ class Stage:
     def __init__(self, folder, *agents):
         from tests.support.outside import unavailable
 
-        if problem := install() if unshare() else "network namespaces are not available":
-            unavailable(problem)
+        if not unshare():
+            unavailable("network namespaces are not available")
         self.folder, self.home, self.bin = folder, folder / "home", folder / "bin"
         for made in (self.bin, folder / "tmp"):
             made.mkdir(parents=True)
         for name, text in HOME_FILES.items():
             (self.home / name).parent.mkdir(parents=True)
             (self.home / name).write_text(text)
-        for name in PROGRAMS:
-            if name in agents:
-                (self.bin / name).symlink_to(TOOLS / "node_modules/.bin" / name)
-            elif shutil.which(name):  # outside pytest, PATH may still hold the machine's own
+        for bundle in BUNDLES:
+            for name in set(agents) & set(bundle.programs):
+                if problem := install(bundle):
+                    unavailable(problem)
+                (self.bin / name).symlink_to(bundle.folder / "node_modules/.bin" / name)
+        for name in set(PROGRAMS) - set(agents):
+            if shutil.which(name):  # outside pytest, PATH may still hold the machine's own
                 (self.bin / name).write_text("#!/bin/sh\nexit 127\n")
                 (self.bin / name).chmod(0o755)
         self.env = {
@@ -170,4 +212,4 @@ def _become(folder, argv):
 
 
 if __name__ == "__main__":
-    sys.exit(_become(Path(sys.argv[1]), sys.argv[2:]) if sys.argv[1:] else install())
+    sys.exit(_become(Path(sys.argv[1]), sys.argv[2:]) if sys.argv[1:] else install_all())
