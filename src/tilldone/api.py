@@ -12,6 +12,7 @@ from tilldone.engine.handover.destination import ToHead
 from tilldone.engine.lifecycle import resuming, starting
 from tilldone.engine.preflight import Adapters
 from tilldone.engine.request import read_request
+from tilldone.journal.moving import store_for
 from tilldone.journal.store import Store
 from tilldone.system.repository import Repository
 from tilldone.views.record import RunRecord
@@ -50,7 +51,7 @@ def resume(
     **settings: Any,
 ) -> RunRecord:
     """Go on with a run, the latest unless one is named. Give an `Agent` of your own again."""
-    found = Store(Repository.around(Path(cwd).resolve())).find(run_id)
+    found = store_for(Repository.around(Path(cwd).resolve())).find(run_id)
     state = resuming.resume(found, _with_agent(settings, agent), adapters=_adapters_for(agent))
     return cast(RunRecord, view_of(state).record())
 

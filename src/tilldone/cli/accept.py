@@ -65,7 +65,11 @@ def accept_run(
 ) -> "AnyState":
     """Accept a run, and tell the user where its work is now."""
     from tilldone.engine.handover import accept as accepting
+    from tilldone.journal.follow import load
+    from tilldone.views.lines import note
+    from tilldone.views.run_view import view_of
 
+    console.say_all(map(note, view_of(load(run)).big_files))
     state, notes = accepting.accept(run, destination, force=force)
     assert state.accepted
     console.say(f"Accepted {run.id}: the work {_whereabouts(state.accepted)}.", *notes)

@@ -44,10 +44,10 @@ def status(name: str | None, as_json: bool) -> None:
 def store_here() -> "Store":
     from pathlib import Path
 
-    from tilldone.journal.store import Store
+    from tilldone.journal.moving import store_for
     from tilldone.system.repository import Repository
 
-    store = Store(Repository.around(Path.cwd()))
+    store = store_for(Repository.around(Path.cwd()))
     if (store.folder / "fleet").exists():  # some runs go on elsewhere, and are mirrored here
         from tilldone.fleet.client import catch_up
 

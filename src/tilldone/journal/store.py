@@ -19,7 +19,7 @@ from tilldone.system import locks
 from tilldone.system.files import write_atomic
 from tilldone.system.repository import Repository
 
-CHECKOUTS_LINK = "checkouts"  # in a run's folder, if its checkouts are not in the state folder
+CHECKOUTS_LINK = "checkouts"  # in a run's folder, if its checkouts are not in their usual place
 CHAT_FILE = "chat.jsonl"
 _TYPED_RUN = re.compile(r"(?:ralph-?)?(\d{1,9})", re.IGNORECASE)
 _TYPED_TASK = re.compile(r"([^.]+)\.\d{1,9}")
@@ -137,13 +137,11 @@ def _read_message(path: Path) -> Event | None:
 
 
 class Store:
-    def __init__(self, repo: Repository) -> None:
+    def __init__(self, repo: Repository, key: str | None = None) -> None:
+        """`key` is for runs that were filed under another path of the repository."""
         self.repo = repo
         self.home = state_home()
-        # Every linked worktree of a repository shares its runs. The name is only for people.
-        common = repo.common_dir
-        name = re.sub(r"[^\w.-]", "_", common.parent.name[:40], flags=re.ASCII).lstrip(".")
-        key = f"{name}-{hashlib.sha256(os.fsencode(common)).hexdigest()[:10]}"
+        key = key or _key_of(repo)
         self.folder = self.home / "runs" / key
         self._checkouts = self.home / "checkouts" / key
 
@@ -220,6 +218,13 @@ class Store:
         if link.is_symlink():
             return Run(name, self.folder / name, link.readlink())
         return Run(name, self.folder / name, self._checkouts / name)
+
+
+def _key_of(repo: Repository) -> str:
+    """Name a repository's folder of runs. All its linked worktrees share it."""
+    common = repo.common_dir
+    for_people = re.sub(r"[^\w.-]", "_", common.parent.name[:40], flags=re.ASCII).lstrip(".")
+    return f"{for_people}-{hashlib.sha256(os.fsencode(common)).hexdigest()[:10]}"
 
 
 def _numbers(names: Iterable[str]) -> set[int]:

@@ -9,6 +9,7 @@ The work is whatever `git add --all` finds, with these exceptions:
 
 - Pinned paths, such as `.ralph`, keep the content that they had.
 - Leftovers, the files that verify and setup wrote, stay out until a worker rewrites them.
+- A Python environment stays out, whatever it is called.
 - An ignored file is in if the worker added it with `git add --force`.
 - A repository that the worker made inside the checkout counts as plain files.
 
@@ -27,7 +28,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tilldone.system import excludes, private_git
-from tilldone.system.files import is_file_in, read_tail, remove
+from tilldone.system.files import is_file_in, make_folders_writable, read_tail, remove
 from tilldone.system.git import Git, nul_joined
 from tilldone.system.leftovers import Leftovers
 from tilldone.system.repository import RAW, SUBMODULE, Change, Repository, read_changes, set_entries
@@ -44,6 +45,8 @@ _SETTINGS = (
     "core.ignoreStat=false",
     "core.trustctime=true",
     "core.checkStat=default",
+    # Git would write a bigger file straight to a pack, which fails while it syncs in batches.
+    "core.bigFileThreshold=1024g",
     "index.sparse=false",
     "submodule.recurse=false",
     "advice.addEmbeddedRepo=false",
@@ -66,11 +69,13 @@ class Staged(NamedTuple):
 class Checkout:
     """`own` is a folder for our files. `pinned` paths are never part of the work."""
 
+    always_pinned: Sequence[str] = (".ralph",)  # the specs in it are the task, which is fixed
+
     def __init__(self, repo: Repository, root: Path, own: Path, pinned: Sequence[str] = ()) -> None:
         self.repo = repo
         self.root = root
         self.own = own
-        self.pinned = (".ralph", *pinned)
+        self.pinned = [*self.always_pinned, *pinned]
         self.is_users = root == repo.root
         self.index = own / "index"
         own.mkdir(parents=True, exist_ok=True)
@@ -106,8 +111,9 @@ class Checkout:
             remove(self.root)
             self.index.unlink(missing_ok=True)
             self.root.mkdir(parents=True)
-        self.git("read-tree", "--reset", "-u", tree)
-        self.git("clean", "-ffdxq", *(f"--exclude={excludes.pattern_for(path)}" for path in keep))
+        self._write_files("read-tree", "--reset", "-u", tree)
+        kept = [f"--exclude={excludes.pattern_for(path)}" for path in keep]
+        self._write_files("clean", "-ffdxq", *kept)
         self.renew_git(commit)
         warnings = []
         for line in self.git.split("ls-files", "-z", "--stage"):
@@ -127,6 +133,7 @@ class Checkout:
         changes, warnings = self._add_everything(before)
         if not self.is_users:
             self._note_unignored_leftovers(changes)
+        self._pin_new_environments(changes)
 
         changed = []
         unwanted = []
@@ -263,7 +270,15 @@ class Checkout:
     def _restore(self, paths: list[str]) -> None:
         """Write these files again from our index."""
         if paths and not self.is_users:
-            self.git("checkout-index", "-fu", "-z", "--stdin", stdin=nul_joined(paths))
+            self._write_files("checkout-index", "-fu", "-z", "--stdin", stdin=nul_joined(paths))
+
+    def _write_files(self, *args: str, stdin: bytes = b"") -> None:
+        """Run a git command that changes the files, even in folders that were left read-only."""
+        done = self.git.attempt(*args, stdin=stdin)
+        # Git only warns of a file that it could not remove.
+        if done.returncode or b"Permission denied" in done.stderr:
+            make_folders_writable(self.root)
+            self.git(*args, stdin=stdin)
 
     # Repositories inside the checkout
 
@@ -332,6 +347,19 @@ class Checkout:
             return True
         return self._is_pinned(change.path)
 
+    def _pin_new_environments(self, changes: list[Change]) -> None:
+        """Keep out each Python environment that is new. A test's mock of one has no Python."""
+        found = set()
+        for change in changes:
+            folder, marker, _ = change.path.partition("/conda-meta/")
+            if not marker:
+                folder, marker, _ = change.path.partition("/pyvenv.cfg")
+            if change.adds and marker and os.path.lexists(self.root / folder / "bin/python"):
+                found.add(folder)
+        if found:
+            self.pinned += sorted(found)
+            self._write_excludes()
+
     def _note_unignored_leftovers(self, changes: list[Change]) -> None:
         """If a .gitignore changed, note the files of earlier checks that it no longer hides."""
         if any(change.path.endswith(".gitignore") for change in changes):
@@ -359,14 +387,20 @@ class Checkout:
         return list(grouped)
 
     def _write_excludes(self) -> None:
-        paths = [*self.pinned[1:], *self.leftovers.paths]  # .ralph is always excluded
+        paths = [*self.pinned, *self.leftovers.paths]
         (self.own / "excludes").write_bytes(excludes.file_content(self._users_excludes, paths))
+
+
+class _UsersView(Checkout):
+    """The user's checkout as a run's base has it: with all of `.ralph` but our own files."""
+
+    always_pinned = excludes.OUR_FILES
 
 
 def snapshot(repo: Repository, own: Path, pinned: Sequence[str]) -> Staged:
     """What the user sees, uncommitted and untracked files included. Their index is only read."""
     remove(own)
-    files = Checkout(repo, repo.root, own, pinned)
+    files = _UsersView(repo, repo.root, own, pinned)
     files.adopt_users_index()
     return files.stage(repo.tree_of(repo.resolve("HEAD")))
 

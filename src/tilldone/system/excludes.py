@@ -7,7 +7,9 @@ from pathlib import Path
 
 from tilldone.system.repository import Repository
 
-NEVER_WORK = ("/.ralph/", "__pycache__/", ".pytest_cache/", "node_modules/", ".venv/")
+# What we keep in a checkout. Our pages are not listed, since our own .gitignore hides them.
+OUR_FILES = (".ralph/runs", ".ralph/tilldone", ".ralph/notes.md", ".ralph/guardrails.md")
+NEVER_WORK = ("__pycache__/", ".pytest_cache/", "node_modules/", ".venv/")
 
 
 def users_excludes(repo: Repository) -> bytes:
@@ -30,7 +32,7 @@ def file_content(users: bytes, paths: Iterable[str]) -> bytes:
 
 
 def is_never_work(path: str) -> bool:
-    """Whether a path lies in a cache, a dependency folder or `.ralph`."""
+    """Whether a path lies in a cache or a dependency folder."""
     return any(folder in f"/{path}" for folder in NEVER_WORK)
 
 

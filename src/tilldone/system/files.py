@@ -109,13 +109,21 @@ def remove(path: Path) -> None:
     try:
         shutil.rmtree(path)
     except PermissionError:
-        path.chmod(0o700)
-        for folder, names, _ in os.walk(path):
-            for name in names:
-                inner = Path(folder, name)
-                if not inner.is_symlink():
-                    inner.chmod(0o700)
+        make_folders_writable(path)
         shutil.rmtree(path)
+
+
+def make_folders_writable(top: Path) -> None:
+    """Give their owner all rights to a folder and to those in it. No link is followed."""
+    folders = [top]
+    while folders:
+        folder = folders.pop()
+        with contextlib.suppress(OSError):  # another user's, which the next attempt reports
+            mode = stat.S_IMODE(folder.stat().st_mode)
+            if mode & stat.S_IRWXU != stat.S_IRWXU:
+                folder.chmod(mode | stat.S_IRWXU)
+            with os.scandir(folder) as entries:
+                folders += [Path(e.path) for e in entries if e.is_dir(follow_symlinks=False)]
 
 
 def require_space(folder: Path) -> None:

@@ -9,19 +9,17 @@ worker may have left anything at any of these paths, even a link to one of the u
 is why a file is removed before it is written.
 """
 
-import functools
 import os
 import shutil
 from pathlib import Path
 
+from tilldone.system import git_extras
 from tilldone.system.files import remove
 from tilldone.system.repository import OUR_EMAIL, OUR_NAME, Repository
 
 BRANCH = "refs/heads/tilldone-work"
 # The agent's objects and refs stay, since it may have put work on a branch or in the stash.
 _KEPT = {"objects", "refs", "logs", "lfs", "packed-refs", "info", "hooks"}
-# The settings by which git changes a file on its way into or out of the repository.
-_CONVERTING = r"^(filter\.|core\.(autocrlf|eol|ignorecase|precomposeunicode|symlinks)$)"
 
 
 def renew(repo: Repository, root: Path, own: Path, commit: str) -> None:
@@ -34,7 +32,7 @@ def renew(repo: Repository, root: Path, own: Path, commit: str) -> None:
         "HEAD": f"ref: {BRANCH}\n",
         BRANCH: f"{commit}\n",
         "objects/info/alternates": f"{_quoted(str(repo.common_dir / 'objects'))}\n",
-        "config": _config(commit) + _conversions(repo),
+        "config": _config(commit) + _users_settings(repo),
         "global-config": _global_config(),
     }
     if not (folder / "packed-refs").exists():
@@ -46,6 +44,7 @@ def renew(repo: Repository, root: Path, own: Path, commit: str) -> None:
         for lock in list((folder / name).rglob("*.lock")):
             lock.unlink()
     _copy_in(repo, own, folder)
+    git_extras.copy_filter_state(repo, folder)
 
 
 def agent_environment(root: Path) -> dict[str, str]:
@@ -115,20 +114,15 @@ def _config(commit: str) -> str:
     )
 
 
-@functools.cache
-def _conversions(repo: Repository) -> str:
-    """The repository's filter settings, without which an agent's `git restore` spoils files."""
-    found = repo.git.maybe("config", "--local", "--includes", "-z", "--get-regexp", _CONVERTING)
-    if not found:
-        return ""
+def _users_settings(repo: Repository) -> str:
+    """The user's settings without which an agent's `git restore` or `git log -p` would go wrong."""
     text = ""
-    for entry in found.split("\0")[:-1]:
-        key, has_value, value = entry.partition("\n")
+    for key, value in git_extras.settings(repo):
         section, *subsection, name = key.split(".")
         if subsection:
             section += " " + _quoted(".".join(subsection))
         text += f"[{section}]\n{name}"
-        if has_value:
+        if value is not None:
             text += f" = {_quoted(value)}"
         text += "\n"
     return text

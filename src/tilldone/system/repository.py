@@ -120,6 +120,17 @@ class Repository:
         """The paths in which two trees differ. A rename is a deletion and an addition."""
         return read_changes(self.git.split("diff-tree", "-r", *RAW, old, new))
 
+    def big_files(self, old: str, new: str, size: int) -> dict[str, int]:
+        """The files that differ in the tree `new` and have more bytes than `size`, with theirs."""
+        changes = [c for c in self.changes(old, new) if c.new.mode not in (ABSENT, SUBMODULE)]
+        ids = "".join(f"{change.new.id}\n" for change in changes).encode()
+        answers = self.git("cat-file", "--batch-check=%(objectsize)", stdin=ids).splitlines()
+        found = {}
+        for change, answer in zip(changes, answers, strict=True):
+            if answer.isdigit() and int(answer) > size:
+                found[change.path] = int(answer)
+        return found
+
     def commit(self, tree: str, parents: Iterable[str | None], message: str) -> str:
         """A commit of our own: unsigned, and in our name whatever the user's settings."""
         git = self.git.using(**OUR_IDENTITY)

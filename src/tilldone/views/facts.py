@@ -5,13 +5,19 @@ Facts describe one instant. Some are cached, so make new ones after the state ha
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
 
+from tilldone.errors import TilldoneError
 from tilldone.journal.follow import AnyState
 from tilldone.rules.events import StopReason
 from tilldone.rules.state import State
+from tilldone.system.repository import Repository
 from tilldone.views import wording
 from tilldone.views.advice import Command
 from tilldone.views.amendments import amendment_lines
+
+BIG_FILE_MB = 50
 
 
 class RunFacts(ABC):
@@ -100,6 +106,25 @@ class RunFacts(ABC):
             label = "" if task is self.state else f"[{task.task.id}] "
             lines += [label + line for line in amendment_lines(task.last.proof.amendments)]
         return lines
+
+    @cached_property
+    def big_files(self) -> list[str]:
+        """A warning for each file of the finished work that is too big for a git history."""
+        state = self.state
+        if self.going or state.fate or state.head == state.base:
+            return []
+        try:
+            repo = Repository.around(Path(state.place.root))
+            sizes = repo.big_files(state.base.tree, state.head.tree, BIG_FILE_MB * 2**20)
+        except TilldoneError:  # the repository, or the work in it, is gone
+            return []
+        warnings = []
+        for path, size in sizes.items():
+            warnings.append(
+                f"The work holds a file of {size / 2**20:,.0f} MB: {path}. "
+                "Once it is committed, it stays in your history."
+            )
+        return warnings
 
     @property
     @abstractmethod

@@ -80,7 +80,7 @@ def write_pages(root: Path, pages: dict[str, Iterator[str]]) -> None:
     with contextlib.suppress(OSError):
         folder.mkdir(exist_ok=True)
         guardrails = folder / "guardrails.md"
-        if not all(_is_ours(folder / name) for name in (".gitignore", *PAGES)):
+        if not all(is_ours(folder / name) for name in (".gitignore", *PAGES)):
             folder /= "tilldone"
             folder.mkdir(exist_ok=True)
         _hide(folder, *HIDDEN)
@@ -102,7 +102,8 @@ def _hide(folder: Path, *names: str) -> None:
         write_atomic(folder / ".gitignore", "\n".join([*lines, ""]).encode(), sync=False)
 
 
-def _is_ours(path: Path) -> bool:
+def is_ours(path: Path) -> bool:
+    """Tell whether we wrote this file, or may write it since there is none."""
     if not path.is_file():
         return not os.path.lexists(path)
     with open(path, "rb") as file:

@@ -8,7 +8,7 @@ from tilldone.rules.text import listed, one_line
 from tilldone.system.git import Git
 from tilldone.views import amendments, tables, wording
 from tilldone.views.facts import RunFacts
-from tilldone.views.lines import highlighted, verbatim
+from tilldone.views.lines import highlighted, note, verbatim
 from tilldone.views.plan_facts import PlanFacts
 from tilldone.views.task_facts import TaskFacts
 
@@ -70,6 +70,7 @@ def _opening(facts: RunFacts) -> Iterator[str]:
     if facts.detail:
         yield facts.detail
     yield from _amendments(facts.amendments)
+    yield from map(note, facts.big_files)
 
 
 def _amendments(lines: list[str]) -> Iterator[str]:
@@ -97,8 +98,8 @@ def _proof_lines(proof: Proof) -> Iterator[str]:
         names = [row.part.name for row in rows if row.result == result]
         if names:
             yield f"{label}: {', '.join(names)}"
-    for note in proof.notes:
-        yield f"  {note}"
+    for text in proof.notes:
+        yield f"  {text}"
 
 
 def _diff_to_review(facts: TaskFacts) -> str:

@@ -1,10 +1,12 @@
 """A run that is about to be created: its settings, its tasks, and the first line of its journal."""
 
+import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from tilldone.engine.ignored_files import extras_for
 from tilldone.engine.plan.history import carried, unaccepted
 from tilldone.engine.request import RunRequest
 from tilldone.errors import BadInput
@@ -27,12 +29,27 @@ class NewRun(ABC):
     work: Task | TaskSelection
 
     @property
+    @abstractmethod
+    def tasks(self) -> Sequence[Task]:
+        """The tasks that are to be run."""
+
+    @property
     def has_tasks(self) -> bool:
-        return True
+        return bool(self.tasks)
 
     def earlier_run(self) -> AnyState | None:
         """Return an earlier run that stands for this one, so that none needs to be made."""
         return None
+
+    def bring_ignored_files(self) -> None:
+        """Have the run's checkouts get the ignored files that the project or the task asks for."""
+        texts = []
+        for task in self.tasks:
+            texts += [task.goal, *(criterion.text for criterion in task.criteria)]
+        extras = extras_for(self.request.repo, self.settings, texts)
+        self.settings = replace(self.settings, copy=extras.copy)
+        warnings = (*self.request.file_warnings, *extras.notes)
+        self.request = dataclasses.replace(self.request, file_warnings=warnings)
 
     @abstractmethod
     def first_event(
@@ -63,6 +80,10 @@ class NewTask(NewRun):
             self.settings = replace(self.settings, max_iterations=cap)
         if self.settings.verify is not None and is_blank(self.settings.verify):
             raise BadInput("The verify command is empty or only a comment. Give a real one.")
+
+    @property
+    def tasks(self) -> Sequence[Task]:
+        return [self.work]
 
     def first_event(
         self, run_id: str, place: ev.Place, texts: dict[str, str], warnings: tuple[str, ...]
@@ -97,12 +118,12 @@ class NewPlan(NewRun):
         self.work = self._select_tasks()
 
     @property
-    def has_tasks(self) -> bool:
-        return bool(self.work.tasks)
+    def tasks(self) -> Sequence[Task]:
+        return self.work.tasks
 
     def earlier_run(self) -> AnyState | None:
         """With nothing left to do, a new run would only hide the unaccepted one from `accept`."""
-        if self.has_tasks:
+        if self.tasks:
             return None
         landings = unaccepted(self.request.repo, self.request.file, self.plan)
         if not landings:

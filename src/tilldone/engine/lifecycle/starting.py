@@ -13,7 +13,8 @@ from tilldone.engine.request import RunRequest
 from tilldone.engine.steps.templating import read_texts
 from tilldone.errors import BadInput, SetupFailed
 from tilldone.journal.follow import AnyState, Observer
-from tilldone.journal.store import Run, Store
+from tilldone.journal.moving import store_for
+from tilldone.journal.store import Run
 from tilldone.system.caffeine import kept_awake
 from tilldone.system.files import remove
 from tilldone.views.notifications import Notifier
@@ -31,6 +32,8 @@ def start(
     earlier = new.earlier_run()
     if earlier:
         return earlier
+    if not new.settings.in_place:
+        new.bring_ignored_files()
     with create_run(new) as run, first_opening(kind_of(run), run, observers, adapters) as opened:
         return opened.advance()
 
@@ -40,9 +43,9 @@ def create_run(new: NewRun) -> Iterator[Run]:
     """Make a run's folders and the first line of its journal, and hold its locks meanwhile."""
     request = new.request
     repo = request.repo
-    store = Store(repo)
     texts = read_texts(new.settings, repo.root / repo.subdir)
     repo.require_recent_git()
+    store = store_for(repo)
     with contextlib.ExitStack() as locks:
         if new.settings.in_place:
             locks.enter_context(working_in_place(store))
