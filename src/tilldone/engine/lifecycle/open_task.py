@@ -12,6 +12,7 @@ from tilldone.formats.task_source import open_source
 from tilldone.journal.follow import Observer
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
+from tilldone.rules.agreement import agreed_amendments, standing_objections
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
 from tilldone.rules.task import Sign
@@ -87,9 +88,7 @@ class OpenTask(OpenRun):
             self.workspace, state.settings, base, commit, logs=logs, flaky=state.flaky
         )
         trim_logs(logs)
-        if proof.holds:
-            return ()
-        return proof.objections or ("The proof does not hold.",)
+        return standing_objections(proof, agreed_amendments(state))
 
     def signs(self) -> Sequence[Sign]:
         return self.state.signs
