@@ -24,7 +24,9 @@ class Flag(NamedTuple):
 CHANGEABLE = (
     Flag("--verify", "CMD", "The command that tells whether the work is done."),
     Flag(
-        "--agent", "NAME", "claude, codex, cursor, gemini, opencode or acp. Default: one installed."
+        "--agent",
+        "NAME",
+        "claude, codex, cursor, gemini, opencode, copilot, qwen or acp. Default: one installed.",
     ),
     Flag(
         "--agent-cmd", "CMD", "Any program as the agent: prompt on stdin, final message on stdout."

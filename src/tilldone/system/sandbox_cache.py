@@ -18,6 +18,8 @@ FOLDERS = {
     "YARN_CACHE_FOLDER": "yarn",
     "PIP_CACHE_DIR": "pip",
     "UV_CACHE_DIR": "uv",
+    "BUN_INSTALL_CACHE_DIR": "bun",
+    "GRADLE_USER_HOME": "gradle",
 }
 _CARGO_DOWNLOADS = ("config*", "bin", "registry/cache/*/*", "registry/index/**/*")
 _GO_DOWNLOADS = ("cache/download/**/@v/v*[!k]",)  # all but the .lock files
@@ -44,6 +46,7 @@ def prepare(cache: Path) -> None:
     gopath = os.environ.get("GOPATH", "").split(os.pathsep)[0] or Path.home() / "go"
     modules = Path(os.environ.get("GOMODCACHE") or Path(gopath, "pkg/mod"))
     _link(modules, cache / FOLDERS["GOMODCACHE"], _GO_DOWNLOADS)
+    _link(_gradle_home(), cache / FOLDERS["GRADLE_USER_HOME"], ("gradle.properties", "init.d"))
 
 
 def assignments(cache: Path) -> list[str]:
@@ -51,7 +54,13 @@ def assignments(cache: Path) -> list[str]:
     words = [f"{name}={cache / folder}" for name, folder in FOLDERS.items()]
     # Without this flag Go makes its modules read-only, and so hard to remove.
     words.append(f"GOFLAGS={os.environ.get('GOFLAGS', '')} -modcacherw")
+    if (_gradle_home() / "caches").is_dir():
+        words.append(f"GRADLE_RO_DEP_CACHE={_gradle_home() / 'caches'}")
     return words
+
+
+def _gradle_home() -> Path:
+    return Path(os.environ.get("GRADLE_USER_HOME") or Path.home() / ".gradle")
 
 
 def _link(theirs: Path, ours: Path, patterns: Sequence[str]) -> None:
