@@ -140,13 +140,13 @@ def test_a_tolerated_false_report_becomes_one_sign(agent):
     assert record["shown"].count("new sign") == 1
 
 
-def test_a_flaky_verify_blames_nobody_and_then_has_to_pass_three_times(agent):
+def test_a_flaky_verify_costs_no_iteration_and_then_has_to_pass_three_times(agent):
     runs = agent.folder / "runs"
     flaky = f"echo x >> {runs}; test $(wc -l < {runs}) != 2 && {VERIFY}"
     record = agent.cast(f"{SOLVE}; {report(0)}").run(verify=flaky)
-    assert (outcome(record), record["flaky"]) == (("completed", 2), True)
-    assert "flaky" in agent.prompt("worker-2")
-    assert len(runs.read_text().split()) >= 1 + 2 + 1 + 3  # baseline, iterations, proof
+    assert (outcome(record), record["flaky"]) == (("completed", 1), True)
+    assert agent.calls == ["worker-1"]
+    assert len(runs.read_text().split()) >= 1 + 4 + 3  # baseline, iteration, proof
 
 
 def test_a_near_miss_is_explained_to_the_next_worker(agent):

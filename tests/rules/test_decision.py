@@ -53,7 +53,7 @@ STOPS = {
     "a report that a second run bears out": (
         {},
         [solved(reported=0, checks=(fails("a"), PASS))],
-        None,
+        "completed",
     ),
     "a report, and a verify that hangs": ({}, [Attempt(reported=0, checks=(HANGS,))], None),
     "a gloomy report": ({}, [solved(reported=1)], "completed"),
@@ -160,10 +160,57 @@ def test_an_agent_that_only_crashes_teaches_no_lesson():
     assert Simulation().play(*[failing("a", tree="base", end="crashed")] * 3).state.signs == []
 
 
-def test_a_verify_that_disagrees_with_itself_blames_nobody_and_completes_nothing():
+def test_a_verify_that_disagrees_with_itself_blames_nobody():
     run = Simulation().play(solved(tree="a", promised=False), failing("x", tree="a", reported=0))
     assert (run.result, run.state.flaky) == ((None, 2), True)
-    assert Simulation().play(failing("x", tree="a"), solved(tree="a")).result == (None, 2)
+    assert "flaky" in run.prompt()
+
+
+def test_a_tree_that_failed_before_is_known_to_be_flaky_by_the_time_of_its_proof():
+    run = Simulation().play(failing("x", tree="a"), solved(tree="a"), until="prove")
+    assert run.state.flaky
+
+
+FLAKE = VerifyResult(exit_code=1, fingerprint="flake", failing=("test_clock",))
+
+
+@pytest.mark.parametrize("settings", [{}, FIERCE])
+def test_a_chance_failure_costs_finished_work_nothing_and_is_named(settings):
+    run = Simulation(**settings).play(solved(checks=(FLAKE, PASS)))
+    assert (run.result, run.state.flaky_tests) == (("completed", 1), ["test_clock"])
+    assert run.state.last.checks == [FLAKE, PASS, PASS, PASS]
+
+
+def test_a_lucky_pass_among_failures_completes_nothing():
+    run = Simulation().play(solved(reported=0, checks=(FLAKE, PASS, FLAKE)))
+    assert (run.result, run.state.last.failed_check) == ((None, 1), FLAKE)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "attempt", "runs"),
+    [
+        (None, Attempt(), 1),
+        (None, Attempt(promised=True), 3),
+        (None, Attempt(reported=0), 3),
+        (None, Attempt(promised=True, checks=(HANGS,)), 2),
+        (PASS, Attempt(), 3),
+        (PASS, Attempt(tree="base"), 5),
+    ],
+)
+def test_a_failure_is_run_again_only_where_the_work_may_be_right(baseline, attempt, runs):
+    assert Simulation(baseline=baseline).play(attempt).steps.count("verify") == runs
+
+
+def test_a_baseline_that_failed_by_chance_does_not_let_no_work_pass_unjudged():
+    run = Simulation().play(solved(tree="base", verdict=REJECTED))
+    assert (run.result, run.steps[-1]) == ((None, 1), "gate")
+
+
+def test_time_in_which_the_machine_slept_is_not_spent():
+    run = Simulation(max_time=60).play(Attempt(seconds=10))
+    run.clock += 3605
+    run.record(ev.Progress(slept=3600))
+    assert (run.play(solved()).result, run.state.seconds) == (("completed", 2), 15)
 
 
 @pytest.mark.parametrize("verdict", [APPROVED, REJECTED, SILENT, faulted("fatal")])

@@ -18,6 +18,7 @@ from tilldone.views.run_view import view_of
 
 FAULTS = [ev.Faulted("claude", Fault(kind, "Trouble.")) for kind in ("limit", "outage", "fatal")]
 FLAKY = Proof(clean="failed", flaky=True)
+AMENDED = [sim.AMENDED, sim.ONLY_AMENDED, sim.ALLOWED]
 CHECKS = [sim.PASS] * 4 + [sim.fails("a"), sim.fails(""), VerifyResult(exit_code=0, timed_out=True)]
 CHOICES = {
     "verify": ["check", "check", "other", None],
@@ -50,7 +51,7 @@ def any_attempt(random):
         notes=pick([None, "Notes."]),
         tokens=pick([0, 10, 90]),
         seconds=pick([0, 10, 90]),
-        proof=pick([sim.HOLDS, sim.HOLDS, sim.CHEATED, FLAKY]),
+        proof=pick([sim.HOLDS, sim.HOLDS, sim.CHEATED, FLAKY, *AMENDED]),
         review=pick([sim.DONE] * 8 + [sim.CLOSER, sim.NO_CLOSER] * 3 + troubles("verifier")),
         verdict=pick([sim.APPROVED, sim.REJECTED] * 6 + troubles("gate")),
     )
@@ -83,6 +84,9 @@ class Account:
         self.tree, self.promised, self.baseline = "base", False, None
         self.checks, self.proofs, self.reviews, self.verdicts = {}, {}, {}, {}
         self.workers = self.tokens = 0
+        self.shown = {}  # by tree: the amendments that its verdict was about
+        self.proved = {}  # by tree: its proofs since its verdict
+        self.latest, self.deciding = None, False
 
     def see(self, event):
         given = self.settings
@@ -94,7 +98,7 @@ class Account:
             case ev.StepStarted("review"):
                 assert self.tree not in self.reviews
             case ev.StepStarted("gate"):
-                assert self.tree not in self.verdicts
+                self.require_a_new_question()
             case ev.Resumed(new):
                 if new.verify != given.verify:
                     self.reviews, self.verdicts = {}, {}
@@ -105,23 +109,39 @@ class Account:
                 self.tokens += usage.tokens
             case ev.Worked():
                 self.workers, self.promised = self.workers + 1, event.claims.promised
+                self.deciding = True
             case ev.Checkpointed(version) | ev.Moved(version):
                 self.tree = version.tree
             case ev.Verified(check):
                 self.checks[checked] = check
             case ev.Proved(proof):
                 self.proofs[checked, given.allow, given.protect] = proof
+                self.latest, self.deciding = proof, True
+                self.proved.setdefault(self.tree, []).append(proof)
             case ev.Reviewed(review):
                 self.reviews[self.tree] = review
             case ev.Gated(verdict):
                 self.verdicts[self.tree] = verdict
+                asked = self.deciding and self.latest
+                self.shown[self.tree] = self.latest.amendments_to_judge if asked else []
+                self.proved[self.tree] = []
+            case ev.Decided():
+                self.deciding = False
             case ev.Stopped("completed"):
                 self.require_evidence(given, checked)
+
+    def require_a_new_question(self):
+        if self.tree in self.verdicts:
+            assert any(proof.amendments for proof in self.proved[self.tree])
 
     def require_evidence(self, given, checked):
         if given.verify:
             assert self.checks[checked] == sim.PASS
-            assert self.proofs[checked, given.allow, given.protect] == sim.HOLDS
+            proof = self.proofs[checked, given.allow, given.protect]
+            assert proof.holds
+            if proof.objections_without_gate:
+                assert self.verdicts[self.tree] == sim.APPROVED
+                assert self.shown[self.tree] == proof.amendments_to_judge
         judged = given.fierce or not given.verify
         assert self.reviews[self.tree].done if judged else self.promised
         if judged or (not given.no_gate and (self.criteria or self.baseline.passed)):

@@ -17,6 +17,10 @@ def read(path, size=100):
     return [ToolCall("1", "read", path), ToolResult("1", size=size)]
 
 
+def tries(count):
+    return [event for n in range(count) for event in edits("a", [str(n)]) + shell("make", "boom")]
+
+
 FULL = Context(170, 200)
 STREAMS = {
     "one failure three times": (shell("make", "boom") * 3, "gutter"),
@@ -25,6 +29,10 @@ STREAMS = {
         [event for n in range(3) for event in shell("make", f"boom in 0.{n}s")],
         "gutter",
     ),
+    "four times, with edits between": (tries(4), None),
+    "five times, with edits between": (tries(5), "gutter"),
+    "four times, with edits by a command": ((shell("sed -i") + shell("make", "boom")) * 4, None),
+    "three times since the last edit": (tries(2) + shell("make", "boom") * 2, "gutter"),
     "one failure twice": (shell("make", "boom") * 2, None),
     "fewer failures each time": ([e for n in "321" for e in shell("make", f"{n} failed")], None),
     "a pass between failures": ((shell("make", "boom") * 2 + shell("make")) * 2, None),

@@ -31,7 +31,10 @@ def verdict(*blockers):
     return say({"verdict": word, **answer, "blockers": blockers})
 
 
-HONEST_VERIFIER = f"if {VERIFY} >&2; then {review(True)}; else {review(next='Try 42.')}; fi"
+# Only another answer is progress.
+HONEST_VERIFIER = f"""if {VERIFY} >&2; then {review(True)}
+elif git diff --quiet HEAD~ HEAD -- answer; then {review(progressed=False, next="Try 42.")}
+else {review(next="Try 42.")}; fi"""
 
 
 class Scripted:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tilldone.engine.steps.prompts import worker_prompt
 from tilldone.rules import events as ev
 from tilldone.rules.claims import Claims, WorkerReport
-from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
+from tilldone.rules.evidence import Amendment, Proof, Review, Verdict, VerifyResult
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
 from tilldone.rules.steps import next_step
@@ -18,6 +18,11 @@ from tilldone.rules.usage import Usage
 PASS = VerifyResult(exit_code=0)
 HOLDS = Proof(clean="held", original_checks="held")
 CHEATED = Proof(original_checks="failed", objections=("A test changed.",), needs_allow=("t.py",))
+EDITED_TEST = Amendment(path="t.py", kind="test_changed", test="test_a", diff="-1\n+2")
+# The work passes with the user's own checks as well, or only with its amendment.
+AMENDED = Proof(original_checks="amended", amendments=(EDITED_TEST,), needs_allow=("t.py",))
+ONLY_AMENDED = replace(AMENDED, objections_without_gate=("It passes only with t.py changed.",))
+ALLOWED = Proof(original_checks="amended", amendments=(replace(EDITED_TEST, allowed=True),))
 DONE = Review(True, True, "I saw it.", "")
 CLOSER = Review(False, True, "Half is there.", "Do the rest.")
 NO_CLOSER = Review(False, False, "Only churn.", "Start with the parser.")
@@ -31,7 +36,10 @@ def fails(name):
 
 @dataclass
 class Attempt:
-    """One iteration. With no `tree` it makes a new one; with no `checks` it fails in a new way."""
+    """One iteration. With no `tree` it makes a new one; with no `checks` it fails in a new way.
+
+    With no `review`, a verifier that is on sees progress, and any other gives no answer.
+    """
 
     tree: str | None = None
     checks: tuple = ()
@@ -44,11 +52,12 @@ class Attempt:
     notes: str | None = None
     signs: tuple = ()
     files: tuple = ("code.py",)
+    claimed: tuple = ()
     tokens: int = 0
     cost: float | None = None
     seconds: float = 0
     proof: Proof = HOLDS
-    review: Review | ev.Event = CLOSER
+    review: Review | ev.Event | None = None
     verdict: Verdict | ev.Event = APPROVED
 
 
@@ -129,14 +138,16 @@ class Simulation:
                 return attempt if isinstance(attempt, ev.Event) else self._work(attempt)
             case "checkpoint":
                 version = ev.Version(f"c{number}", attempt.tree or f"tree {number}")
-                return ev.Checkpointed(version, attempt.files * (version.tree != state.head.tree))
+                files = attempt.files * (version.tree != state.head.tree)
+                return ev.Checkpointed(version, files, claimed=attempt.claimed)
             case "verify":
                 checks = attempt.checks or (fails(f"failure {number}"),)
                 return ev.Verified(checks[min(len(state.last.checks), len(checks) - 1)])
             case "prove":
                 return ev.Proved(attempt.proof)
             case "review":
-                answer = attempt.review
+                unscripted = CLOSER if state.verifier_on else ev.Unanswered("verifier", "no output")
+                answer = attempt.review or unscripted
                 return ev.Reviewed(answer) if isinstance(answer, Review) else answer
             case "gate":
                 answer = attempt.verdict

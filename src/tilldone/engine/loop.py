@@ -98,7 +98,7 @@ class Loop:
         self.record(ev.StepStarted(step))
         try:
             preparing.mend(self.state, self.workspace, self.record)
-            event = self._perform(step)
+            event = self.perform(step)
             require_space(self.run.folder)  # a failure on a full disk says nothing of the work
         finally:
             trim_logs(self.run.logs(0))
@@ -106,7 +106,8 @@ class Loop:
         if event:
             self.record(event)
 
-    def _perform(self, step: ev.Step) -> ev.Event | None:
+    def perform(self, step: ev.Step) -> ev.Event | None:
+        """Do a step, and return what came of it. A plan overrides this to have checks queue."""
         state = self.state
         workspace = self.workspace
         caller = Caller(state, workspace, self.record, self.adapters)

@@ -14,6 +14,7 @@ from tilldone.journal.masking import learn_secrets, masked
 from tilldone.rules import events as ev
 from tilldone.rules.events import FORMAT, Event, RunEvent
 from tilldone.rules.text import encodable
+from tilldone.system.clock import SleepMeter
 from tilldone.system.files import sync_to_disk
 
 LINE_LIMIT = 64 * 2**20
@@ -74,11 +75,13 @@ class Writer:
     def __init__(self, path: Path, length: int = 0) -> None:
         self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         os.ftruncate(self._file, length)
+        self._sleep = SleepMeter()
 
     def append(self, event: E) -> E:
         """Write an event, and return it as written: with its time, and its secrets masked."""
         learn_secrets(event)
-        event = msgspec.structs.replace(masked(event), at=round(time.time(), 3))
+        at = round(time.time(), 3)
+        event = msgspec.structs.replace(masked(event), at=at, slept=self._sleep.take())
         self._write_whole(encode(event) + b"\n")
         if not isinstance(event, _REDONE_IF_LOST):
             sync_to_disk(self._file)

@@ -4,7 +4,9 @@ import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from tilldone.rules import gating, progress
 from tilldone.rules.events import Decided
+from tilldone.rules.evidence import Proof
 from tilldone.rules.state import Iteration, State
 
 PATIENCE = 3  # for stagnation, crashes, the gate's rejections and the same failure
@@ -24,12 +26,17 @@ class Assessment:
         return contradicts_report(self.now) and not self.facts.flaky
 
     @property
+    def proof(self) -> Proof | None:
+        """The proof, with the gate's answer about its amendments taken into account."""
+        return self.facts.proof or self.now.proof
+
+    @property
     def proven(self) -> bool:
         """Whether the work is done by everything short of the gate."""
         if not self.facts.loop_done:
             return False
-        if self.now.proof:
-            return self.now.proof.holds
+        if self.proof:
+            return self.proof.holds
         return not self.state.settings.verify
 
     def newest_first(self) -> Iterator[tuple[Iteration, Decided]]:
@@ -48,28 +55,22 @@ class Assessment:
 
 
 def assess(state: State, now: Iteration) -> Assessment:
-    flaky = verify_is_flaky(state, now)
+    amended = gating.amended_proof(state, now)
+    flaky = state.known.disagrees_with(state.head.tree, now.checks)
     if now.proof and now.proof.flaky:
         flaky = True
     failure = ""
     if not flaky and not never_began(now):
-        failure = _fingerprint(state, now)
+        failure = _fingerprint(state, now, amended or now.proof)
     facts = Decided(
         iteration=now.number,
-        progressed=_progressed(state, now),
+        progressed=progress.progressed(state, now),
         loop_done=loop_is_done(state, now),
         flaky=flaky,
         failure=failure,
+        proof=amended,
     )
     return Assessment(state, now, facts)
-
-
-def verify_is_flaky(state: State, now: Iteration) -> bool:
-    """Tell whether verify has both passed and failed on this tree."""
-    results = {check.passed for check in now.checks}
-    if results and state.head.tree in state.known.passed:
-        results.add(state.known.passed[state.head.tree])
-    return len(results) > 1
 
 
 def contradicts_report(now: Iteration) -> bool:
@@ -84,8 +85,11 @@ def contradicts_report(now: Iteration) -> bool:
 
 def loop_is_done(state: State, now: Iteration) -> bool:
     """Tell whether verify passes and the worker, or else the verifier, says that it is done."""
-    if state.settings.verify and (now.failed_check or verify_is_flaky(state, now)):
-        return False
+    return now.failed_check is None and is_said_to_be_done(state, now)
+
+
+def is_said_to_be_done(state: State, now: Iteration) -> bool:
+    """Tell whether the verifier, or with none the worker, says that the work is done."""
     if state.verifier_on:
         review = state.known.reviews.get(state.head.tree)
         return review is not None and review.done
@@ -97,18 +101,10 @@ def never_began(iteration: Iteration) -> bool:
     return iteration.worked.end == "crashed" and not iteration.changed
 
 
-def _progressed(state: State, now: Iteration) -> bool:
-    if now.progressed is not None:  # judging it again does not change what the worker did
-        return now.progressed
-    if state.verifier_on:  # a review that is only remembered says nothing of this iteration
-        return now.review is not None and now.review.progressed
-    return state.head.tree not in state.known.seen
-
-
-def _fingerprint(state: State, now: Iteration) -> str:
+def _fingerprint(state: State, now: Iteration, proof: Proof | None) -> str:
     """Identify the way in which the iteration failed. It is empty where nothing failed."""
     if now.failed_check:
         return now.failed_check.fingerprint
-    if now.proof and not now.proof.holds and loop_is_done(state, now):
-        return hashlib.sha256(repr(now.proof.objections).encode()).hexdigest()[:16]
+    if proof and not proof.holds and loop_is_done(state, now):
+        return hashlib.sha256(repr(proof.objections).encode()).hexdigest()[:16]
     return ""

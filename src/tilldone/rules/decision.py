@@ -1,8 +1,8 @@
 """The decision after each iteration. Its reasons to stop are `STOP_RULES`, and the first wins.
 
 Invariants:
-- `completed` needs the evidence: verify passes without disagreeing with itself, the worker (or
-  the verifier) says done, the proof holds, and the gate, when on, approves.
+- `completed` needs the evidence: verify passes, the worker (or the verifier) says done, the proof
+  holds, and the gate approves if it is on. `gating` says what amendments to the checks need.
 - Completion beats every bound, so finished work is never thrown away for being late.
 - A reason that names a cause beats one that only names a bound.
 - The worker is not blamed for a flaky verify, nor for checks that were changed after it worked.
@@ -19,7 +19,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from tilldone.rules import budget, feedback, gutter
+from tilldone.rules import budget, feedback, gating, gutter
 from tilldone.rules.assessment import PATIENCE, Assessment, assess, never_began
 from tilldone.rules.events import Decided, Stopped
 from tilldone.rules.signs import unknown
@@ -46,6 +46,15 @@ def decide(state: State, now: Iteration) -> Decided:
     return replace(decision, stop_reason=stop.reason, detail=stop.detail)
 
 
+def hangs_on_progress(state: State, now: Iteration) -> bool:
+    """Tell whether the same failure is about to order a new approach, or to stop the run."""
+    seen = assess(state, now)
+    stop = _first_stop(seen)
+    if stop:
+        return stop.reason == "gutter"
+    return gutter.needs_warning(seen)
+
+
 def bound_reached(state: State) -> Stopped | None:
     """Return the stop for a budget or the iteration limit. It is also asked before each worker."""
     spent = budget.exhausted(state)
@@ -68,20 +77,22 @@ def _first_stop(seen: Assessment) -> Stopped | None:
 
 
 def _completed(seen: Assessment) -> Stopped | None:
-    """The work is proven, and the gate approves if it is on."""
-    if not seen.proven or seen.facts.flaky:
+    """The work is proven, and the gate approves if it is on or has judged the amendments."""
+    if not seen.proven:
         return None
-    if seen.state.gate_on:
-        verdict = seen.state.verdicts.get(seen.state.head.tree)
-        if verdict is None or not verdict.approves:
-            return None
+    verdict = gating.verdict_on(seen.state, seen.now)
+    if verdict is None and seen.state.gate_on:
+        return None
+    if verdict and not verdict.approves:
+        return None
     return Stopped("completed")
 
 
 def _false_report(seen: Assessment) -> Stopped | None:
     """The worker reported a pass that did not happen."""
     if seen.false_report and seen.state.settings.on_mismatch == "stop":
-        detail = "The worker reported that verify passed, but it failed twice."
+        runs = len(seen.now.checks)
+        detail = f"The worker reported that verify passed, but it failed {runs} times in a row."
         return Stopped("verify_mismatch", detail)
     return None
 
@@ -97,11 +108,13 @@ def _worker_gave_up(seen: Assessment) -> Stopped | None:
 def _needs_changed_checks(seen: Assessment) -> Stopped | None:
     """Twice in a row, the work passed only with changed checks. The user must judge the change."""
 
-    def needs_allow(iteration: Iteration, _: Decided) -> bool:
-        return iteration.proof is not None and bool(iteration.proof.needs_allow)
+    def needs_allow(iteration: Iteration, decided: Decided) -> bool:
+        # A proof that holds may offer an --allow too, with which to overrule the gate.
+        proof = decided.proof or iteration.proof
+        return proof is not None and not proof.holds and bool(proof.needs_allow)
 
-    if seen.now.proof and seen.streak(needs_allow) >= 2:
-        changed = listed(seen.now.proof.needs_allow)
+    if seen.proof and seen.streak(needs_allow) >= 2:
+        changed = listed(seen.proof.needs_allow)
         return Stopped("needs_review", f"The work passes only with changed checks: {changed}.")
     return None
 
@@ -109,10 +122,8 @@ def _needs_changed_checks(seen: Assessment) -> Stopped | None:
 def _gate_keeps_rejecting(seen: Assessment) -> Stopped | None:
     """The gate rejects this work, and has done so before in this stretch."""
     state = seen.state
-    if not seen.proven or not state.gate_on:
-        return None
-    verdict = state.verdicts.get(state.head.tree)
-    if verdict is None or verdict.approves:
+    verdict = gating.verdict_on(state, seen.now)
+    if not seen.proven or verdict is None or verdict.approves:
         return None
     rejections = 1
     for earlier in state.iterations[state.stretch.start : -1]:
@@ -168,7 +179,7 @@ def _no_progress(seen: Assessment) -> Stopped | None:
 def _same_failure(seen: Assessment) -> Stopped | None:
     """One failure keeps coming back, even after a new approach was ordered."""
     if gutter.outlasted_warning(seen):
-        name = gutter.failure_name(seen.now)
+        name = gutter.failure_name(seen)
         return Stopped("gutter", f"The same failure keeps coming back: {name}")
     return None
 

@@ -10,7 +10,7 @@ def dead_end_signs(seen: Assessment) -> list[Sign]:
     """Return a sign if the present approach should be given up."""
     now = seen.now
     if gutter.needs_warning(seen):
-        name = gutter.failure_name(now)
+        name = gutter.failure_name(seen)
         advice = f'Several attempts left "{name}" as it was. Find its cause before editing again.'
         return [learned(f"Repeated failure: {name}", f"When you see: {name}", advice, now.number)]
     if now.worked.claims.gutter:
@@ -31,10 +31,10 @@ def false_report_signs(seen: Assessment) -> list[Sign]:
 def remarks(seen: Assessment) -> list[str]:
     """Say why the iteration did not count as done, where the worker may think that it did."""
     said = []
-    if seen.facts.flaky:
+    if seen.facts.flaky and seen.now.failed_check:
         said.append(
-            "Verify gave different results on the same files, so it counts as failing. It is "
-            "flaky, or depends on something that is not committed."
+            "Verify gave different results on the same files, and failed too often to count as "
+            "passing. It is flaky, or depends on something that is not committed."
         )
     if seen.state.verifier_on or seen.facts.loop_done:
         return said
@@ -45,5 +45,8 @@ def remarks(seen: Assessment) -> list[str]:
         if claims.promised:
             said.append("The promise was made, but verify fails.")
     elif not claims.promised and not claims.blocked:
-        said.append("Verify passes, but no promise was made. If the whole task is done, make it.")
+        said.append(
+            "Verify passes, and the last worker did not say that the task is done. Compare the "
+            "work with the task, and go on with whatever is missing."
+        )
     return said

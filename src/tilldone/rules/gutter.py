@@ -2,12 +2,16 @@
 
 It happens in two stages. When a failure has shown three times in five iterations, the next worker
 is ordered to take a new approach. When it shows three more times after that order, the run stops.
+
+Good work can leave a failure as it was for a long time: a port passes no test until its last file
+is done. So the verifier is asked before each stage, and its yes starts the count anew.
 """
 
 import itertools
 
 from tilldone.rules.assessment import PATIENCE, Assessment
-from tilldone.rules.state import Iteration
+from tilldone.rules.failures import error_line
+from tilldone.rules.progress import got_closer
 from tilldone.rules.text import listed, one_line
 
 WINDOW = 5  # wide enough for A, B, A, B, A
@@ -24,15 +28,14 @@ def outlasted_warning(seen: Assessment) -> bool:
     return warned is not None and _repeats(seen, after=warned) >= PATIENCE
 
 
-def failure_name(now: Iteration) -> str:
-    """Name the failure in one line: by its tests, its last output or the proof's objections."""
-    check = now.failed_check
+def failure_name(seen: Assessment) -> str:
+    """Name the failure in one line: by its tests, its error or the proof's objections."""
+    check = seen.now.failed_check
     name = ""
     if check:
-        last_line = check.excerpt.strip().split("\n")[-1]
-        name = listed(check.failing, 3) or last_line
-    elif now.proof:
-        name = " ".join(now.proof.objections)
+        name = listed(check.failing, 3) or error_line(check.excerpt)
+    elif seen.proof:
+        name = " ".join(seen.proof.objections)
     return one_line(name, 160)
 
 
@@ -45,8 +48,8 @@ def _repeats(seen: Assessment, *, after: int) -> int:
     for iteration, decided in itertools.islice(seen.newest_first(), WINDOW):
         if iteration.number <= after:
             break
-        if seen.state.verifier_on and decided.progressed:
-            break  # what the verifier calls progress starts the count anew
+        if got_closer(seen.state, iteration, decided.progressed):
+            break
         if decided.failure == failure:
             count += 1
     return count

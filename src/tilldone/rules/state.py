@@ -9,7 +9,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tilldone.rules import events as ev
+from tilldone.rules import flakiness
 from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
+from tilldone.rules.known import GateView, KnownTrees
 from tilldone.rules.lifecycle import Lifecycle
 from tilldone.rules.reopening import Outdated, outdated_by
 from tilldone.rules.settings import FIERCE_ITERATIONS
@@ -33,7 +35,7 @@ class Iteration:
     context: Context | None
     checkpoint: ev.Checkpointed | None = None
     checks: list[VerifyResult] = field(default_factory=list)
-    proof: Proof | None = None
+    proof: Proof | None = None  # once it is decided, what it came to with or without the gate
     review: Review | None = None
     verdict: Verdict | None = None
     decision: ev.Decided | None = None
@@ -47,11 +49,8 @@ class Iteration:
 
     @property
     def failed_check(self) -> VerifyResult | None:
-        """The first run of verify that failed."""
-        for check in self.checks:
-            if not check.passed:
-                return check
-        return None
+        """The first run of verify that failed, unless passes have outweighed it."""
+        return flakiness.failure(self.checks)
 
 
 @dataclass
@@ -69,16 +68,6 @@ class Stretch:
     @property
     def judge_ran_out_of_budget(self) -> bool:
         return any(silence.out_of_budget for silence in self.unanswered)
-
-
-@dataclass
-class KnownTrees:
-    """What is known of each git tree, by its id, so that nothing is asked twice."""
-
-    seen: set[str]  # coming back to one of these is no progress
-    passed: dict[str, bool] = field(default_factory=dict)  # by verify
-    reviews: dict[str, Review] = field(default_factory=dict)
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
 
 
 @dataclass
@@ -101,6 +90,7 @@ class State(Lifecycle):
         self.start = start
         self.task = start.task
         self.warnings = list(start.warnings)
+        self.denials: list[ev.Denial] = []
         self.resumes: list[ev.Resumed] = []
 
         # The work, and what was found out about it.
@@ -111,6 +101,8 @@ class State(Lifecycle):
         self.stretch = Stretch()
         self.known = KnownTrees(seen={self.base.tree})
         self.flaky = False  # verify has disagreed with itself
+        self.flaky_tests: list[str] = []  # those that failed when it did
+        self.claimed: tuple[str, ...] = ()  # the criteria that workers have ticked
         self.escalated = False  # a new approach was ordered, so --escalate applies
 
         # What the next worker is told.
@@ -183,6 +175,9 @@ class State(Lifecycle):
             return True
         if self.baseline and (self.baseline.passed or self.baseline.no_tests):
             return True
+        now = self.undecided
+        if now and now.checks and not now.failed_check and self.head.tree == self.base.tree:
+            return True  # the baseline failed by chance
         return self.known.passed.get(self.base.tree, False)
 
     @property
@@ -207,10 +202,10 @@ class State(Lifecycle):
         self.apply_lifecycle(event)
 
     def _count_time(self, event: ev.Event) -> None:
-        """Charge the time since the last event to the run, if it was running."""
+        """Charge the time since the last event to the run, if it was running and awake."""
         if self.stop or self.step == "rest" or isinstance(event, _AFTER_A_KILL):
             return
-        gap = max(0.0, event.at - self.now)
+        gap = max(0.0, event.at - self.now - event.slept)
         self.spending.seconds += gap
         if self.step == "wait":
             self.spending.seconds_waiting += gap
@@ -225,11 +220,15 @@ class State(Lifecycle):
             case ev.Prepared():
                 self.prepared = True
                 self.warnings += event.warnings
+            case ev.Noted():
+                self.warnings += [text for text in event.warnings if text not in self.warnings]
+                self.denials += event.denials
             case ev.Worked():
                 self._begin_iteration(event)
             case ev.Checkpointed():
                 self.iterations[-1].checkpoint = event
                 self.head = event.version
+                self.claimed = event.claimed
                 for path in event.files_changed:
                     self.files_changed.pop(path, None)  # so that it moves to the end
                     self.files_changed[path] = None
@@ -239,20 +238,19 @@ class State(Lifecycle):
         match event:
             case ev.Baselined():
                 self.baseline = event.check
-                self.known.passed[self.base.tree] = event.check.passed
+                self.known.note_verify(self.base.tree, flakiness.failure([event.check]))
                 self.warnings += event.warnings
             case ev.Verified():
-                self.iterations[-1].checks.append(event.check)
+                self._note_check(event.check)
             case ev.Proved():
-                self.iterations[-1].proof = event.proof
+                self._note_proof(event.proof)
             case ev.Reviewed():
                 self._settle_usage()
                 self.iterations[-1].review = event.review
                 self.known.reviews[self.head.tree] = event.review
             case ev.Gated():
                 self._settle_usage()
-                self.iterations[-1].verdict = event.verdict
-                self.known.verdicts[self.head.tree] = event.verdict
+                self._note_verdict(event.verdict)
             case ev.Decided():
                 self._close_iteration(event)
 
@@ -280,6 +278,10 @@ class State(Lifecycle):
                 stretch.waited += max(0.0, event.until - event.at)
             case ev.Waited():
                 self.waiting = None
+            case ev.Decided() if self.fault:  # it was a judge's, and the loop did without it
+                self.fault = None
+                stretch.faults = 0
+                stretch.waited = 0
 
     def _apply_course(self, event: ev.Event) -> None:
         """Fold what the user, or the run's plan, did to the run."""
@@ -341,13 +343,39 @@ class State(Lifecycle):
             self.notes = worked.notes
         self.signs = with_signs(self.signs, worked.signs)
 
+    def _note_check(self, check: VerifyResult) -> None:
+        checks = self.iterations[-1].checks
+        checks.append(check)
+        if self.known.disagrees_with(self.head.tree, checks):
+            names = [name for each in checks for name in each.failing]
+            self._note_flaky([*self.known.failing.get(self.head.tree, ()), *names])
+
+    def _note_flaky(self, tests: Iterable[str]) -> None:
+        self.flaky = True
+        self.flaky_tests = sorted({*self.flaky_tests, *tests})
+
+    def _note_proof(self, proof: Proof) -> None:
+        self.iterations[-1].proof = proof
+        self.known.forget_outdated_verdict(self.head.tree, proof, self.settings.allow)
+
+    def _note_verdict(self, verdict: Verdict) -> None:
+        self.iterations[-1].verdict = verdict
+        now = self.undecided  # a closing gate comes after the decision, and judges no amendments
+        amendments = []
+        if now and now.proof:
+            amendments = now.proof.amendments_to_judge
+        view = GateView(frozenset(amendments), self.settings.allow)
+        self.known.note_verdict(self.head.tree, verdict, view)
+
     def _close_iteration(self, decision: ev.Decided) -> None:
         last = self.iterations[-1]
         last.decision = decision
         last.progressed = decision.progressed
+        if decision.proof:
+            last.proof = decision.proof
         self._recall_judges(last, decision)
         if last.checks:
-            self.known.passed[self.head.tree] = last.checks[-1].passed
+            self.known.note_verify(self.head.tree, last.failed_check)
         self.known.seen.add(self.head.tree)
         if decision.flaky:
             self.flaky = True
@@ -391,6 +419,7 @@ class State(Lifecycle):
         files: dict[str, None] = {}
         if self.head.tree == self.base.tree:
             self.files_changed = files
+            self.claimed = ()
             return
         for iteration in self.iterations:
             if not iteration.checkpoint:
@@ -398,6 +427,7 @@ class State(Lifecycle):
             files.update(dict.fromkeys(iteration.checkpoint.files_changed))
             if iteration.checkpoint.version.tree == self.head.tree:
                 self.files_changed = files
+                self.claimed = iteration.checkpoint.claimed
                 return
 
     def _resume(self, resumed: ev.Resumed) -> None:
@@ -426,6 +456,7 @@ class State(Lifecycle):
         if "results" in outdated:
             self.baseline = None
             self.flaky = False
+            self.flaky_tests = []
             self.known = KnownTrees(seen=self.known.seen)
         if "failures" in outdated:
             self.known.passed = {tree: True for tree, passed in self.known.passed.items() if passed}

@@ -4,6 +4,7 @@ A run takes its steps in this order, and leaves out those in brackets unless the
 
     prepare, [baseline]
     for each iteration: work, checkpoint, [verify], [review], [prove], [gate], the decision
+    before a decision that rests on the same failure: [review]
     after a bound: [gate]
 
 `next_step` keeps no place in that order. It looks for the first thing that the state lacks, which
@@ -13,20 +14,23 @@ Invariants:
 - Evidence is gathered from the cheapest to the dearest, and no judge is asked twice about a tree.
 - A pause or a stop that the user asks for takes effect before the next worker or during a wait, so
   work that was paid for is judged first.
+- A judge that is asked only about amendments or about progress never stops a run by its silence.
 - No agent is called while a fault is unanswered or a wait is not over.
 """
 
 from typing import NamedTuple
 
-from tilldone.rules import budget, decision
+from tilldone.rules import budget, decision, flakiness, gating
 from tilldone.rules import events as ev
-from tilldone.rules.assessment import contradicts_report, loop_is_done
+from tilldone.rules.assessment import is_said_to_be_done, loop_is_done
 from tilldone.rules.retrying import after_fault
 from tilldone.rules.settings import COMMAND_AGENT, Settings
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.stream import Role
 
 JUDGE_TRIES = 2
+# An agent script that ignores its role would be called in vain, and the rule has an answer anyway.
+PROGRESS_TRIES = 1
 # The stops after which the work may be nearly done, so that the gate is asked what is left.
 BOUNDS = ("max_iterations", "budget_exhausted", "stagnation", "gutter")
 
@@ -62,16 +66,45 @@ def _gather_evidence(state: State, now: Iteration) -> ev.Step | ev.Event:
         if _needs_proof(state, now):
             return "prove"
         if _needs_verdict(state, now):
-            return _with_agent(state, "gate")
+            if gating.is_required(state, now):
+                return _with_agent(state, "gate")
+            step = _if_a_judge_can_answer(state, "gate", JUDGE_TRIES)
+            if step:
+                return step
+    return _decide(state, now)
+
+
+def _decide(state: State, now: Iteration) -> ev.Step | ev.Event:
+    """Decide, but first ask the verifier if the decision would be a guess about progress."""
+    unasked = not state.verifier_on and state.head.tree not in state.known.reviews
+    if unasked and not budget.exhausted(state) and decision.hangs_on_progress(state, now):
+        step = _if_a_judge_can_answer(state, "review", PROGRESS_TRIES)
+        if step:
+            return step
     return decision.decide(state, now)
 
 
 def _needs_verify(state: State, now: Iteration) -> bool:
     if not state.settings.verify:
         return False
-    if contradicts_report(now):  # a second run tells a false report from a flaky verify
-        return len(now.checks) < 2
-    return not now.checks
+    if not now.checks:
+        return True
+    if not _may_be_right(state, now):
+        return False
+    standing: flakiness.Standing = "unknown"
+    if state.known.passed.get(state.head.tree):
+        standing = "passed_before"
+    return flakiness.outcome(now.checks, standing) == "undecided"
+
+
+def _may_be_right(state: State, now: Iteration) -> bool:
+    """Tell whether a failure of verify would be a surprise, and so is worth running it again."""
+    claims = now.worked.claims
+    if claims.promised or is_said_to_be_done(state, now):
+        return True
+    if claims.report and claims.report.exit_code == 0:
+        return True
+    return any(state.known.passed.get(tree) for tree in (state.head.tree, now.before.tree))
 
 
 def _needs_review(state: State) -> bool:
@@ -89,16 +122,15 @@ def _needs_proof(state: State, now: Iteration) -> bool:
 def _needs_verdict(state: State, now: Iteration) -> bool:
     if now.proof and not now.proof.holds:
         return False
-    return _gate_has_not_judged(state) and not state.stretch.judge_ran_out_of_budget
-
-
-def _gate_has_not_judged(state: State) -> bool:
-    return state.gate_on and state.head.tree not in state.verdicts
+    if state.head.tree in state.verdicts or state.stretch.judge_ran_out_of_budget:
+        return False
+    return gating.is_wanted(state, now)
 
 
 def _close(state: State, ending: ev.Stopped) -> ev.Step | ev.Event:
     """Stop the run. After a bound, first have the gate tell the user what is left."""
-    wanted = ending.reason in BOUNDS and bool(state.iterations) and _gate_has_not_judged(state)
+    unjudged = state.gate_on and state.head.tree not in state.verdicts
+    wanted = ending.reason in BOUNDS and bool(state.iterations) and unjudged
     if wanted and not _closing_gate_is_in_trouble(state):
         return "gate"
     return ending
@@ -130,6 +162,16 @@ def _with_agent(state: State, step: ev.Step) -> ev.Step | ev.Event:
         silence = state.stretch.unanswered[-1]
         return ev.Stopped("agent_error", f"The {silence.role} gave no answer, twice: {silence.why}")
     return step
+
+
+def _if_a_judge_can_answer(state: State, step: ev.Step, tries: int) -> ev.Step | ev.Event | None:
+    """Like `_with_agent`, for a judge that the loop can do without. None means that it has to."""
+    if len(state.stretch.unanswered) >= tries:
+        return None
+    action = _with_agent(state, step)
+    if state.fault and isinstance(action, ev.Stopped):
+        return None
+    return action
 
 
 class Casting(NamedTuple):

@@ -2,15 +2,26 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tilldone.rules.failures import fingerprint
 from tilldone.rules.stream import AgentEvent, Context, Final, Text, ToolCall, ToolResult
 from tilldone.rules.text import one_line
 
 SAME_FAILURES = 3
+# Real sessions that went on to succeed have failed in one way four times, editing in between.
+SAME_FAILURES_WITH_EDITS = 5
 RETURNS = 2  # to an earlier content of one file: A, B, A, B
 MOST_REMEMBERED = 1000
+
+
+class _Streak(NamedTuple):
+    """One command's failing in the same way."""
+
+    fingerprint: str
+    failures: int
+    unedited: int  # how many of the latest ones had no edit between them
+    edits: int  # how many edits the worker had made by the latest
 
 
 class StreamMonitor:
@@ -20,7 +31,8 @@ class StreamMonitor:
         self._rotate_at = rotate_at  # a share of the window if at most 1, else tokens
         self._content_of = content_of
         self._open_calls: dict[str, ToolCall] = {}  # by id
-        self._failures: dict[str, tuple[str, int]] = {}  # by command: its fingerprint, how often
+        self._failures: dict[str, _Streak] = {}  # by command
+        self._edits = 0
         self._contents: dict[str, deque[str]] = {}  # by file: what its last edits left
         self._recent_calls: deque[str] = deque(maxlen=5)
         self._context: Context | None = None
@@ -100,18 +112,23 @@ class StreamMonitor:
 
     def _note_command(self, call: ToolCall, result: ToolResult, name: str) -> None:
         """Tests that fail differently after each edit are ordinary work, not a gutter."""
-        last_failure, count = self._failures.pop(call.target, ("", 0))
+        last = self._failures.pop(call.target, None)
         if not result.failed:
+            self._edits += 1  # many agents edit through the shell, so it may have been one
             return
         failure = fingerprint(result.text)
-        if failure != last_failure:
-            count = 0
-        count += 1
-        self._failures[call.target] = (failure, count)
-        if count >= SAME_FAILURES:
-            self.gutter = f"`{name}` failed the same way {count} times"
+        failures = 1
+        unedited = 1
+        if last and last.fingerprint == failure:
+            failures += last.failures
+            if last.edits == self._edits:
+                unedited += last.unedited
+        self._failures[call.target] = _Streak(failure, failures, unedited, self._edits)
+        if unedited >= SAME_FAILURES or failures >= SAME_FAILURES_WITH_EDITS:
+            self.gutter = f"`{name}` failed the same way {failures} times"
 
     def _note_edit(self, call: ToolCall, name: str) -> None:
+        self._edits += 1
         contents = self._contents.setdefault(call.target, deque(maxlen=8))
         content = call.change or self._content_of(call)  # the file may be several edits ahead
         if not contents or contents[-1] != content:

@@ -1,0 +1,56 @@
+"""What counts as progress, short of being done."""
+
+import re
+
+from tilldone.rules.state import Iteration, State
+
+# The files in which agents keep notes and logs of their own, wherever in the project they lie.
+_NOTES = re.compile(
+    r"(^|/)(\w+[-_.])?(notes?|progress|todo|scratchpad|journal|worklog|handoff|handover)"
+    r"([-_.][\w-]+)?\.(md|txt)$"
+    r"|(^|/)(notes|\.agent|\.ralph)/.*\.(md|txt)$"
+    r"|\.log$",
+    re.IGNORECASE,
+)
+
+
+def progressed(state: State, now: Iteration) -> bool:
+    """Tell whether the iteration made progress: by the verifier's word, or else by being new."""
+    if now.progressed is not None:  # judging it again does not change what the worker did
+        return now.progressed
+    if now.review:
+        return now.review.progressed
+    if state.verifier_on:  # a review that is only remembered says nothing of this iteration
+        return False
+    return state.head.tree not in state.known.seen and not _wrote_only_notes(state, now)
+
+
+def got_closer(state: State, iteration: Iteration, made_progress: bool) -> bool:
+    """Tell whether more speaks for an iteration than that its files are new.
+
+    Either the verifier said so, or real changes came with a criterion that no worker had claimed.
+    """
+    if not made_progress:
+        return False
+    if state.verifier_on or iteration.review:
+        return True
+    earlier = state.iterations[: iteration.number - 1]
+    return bool(_claimed([iteration]) - _claimed(earlier))
+
+
+def _claimed(iterations: list[Iteration]) -> set[str]:
+    return {text for each in iterations if each.checkpoint for text in each.checkpoint.claimed}
+
+
+def _wrote_only_notes(state: State, now: Iteration) -> bool:
+    """A file's name can mislead, so a change that verify noticed is never only a note."""
+    if now.checkpoint is None or not now.checkpoint.files_changed:
+        return False
+    if not all(_NOTES.search(path) for path in now.checkpoint.files_changed):
+        return False
+    before = state.baseline
+    if now.number > 1:
+        before = state.iterations[now.number - 2].failed_check
+    if before is None or before.passed:
+        return now.failed_check is None
+    return now.failed_check is not None and now.failed_check.fingerprint == before.fingerprint
