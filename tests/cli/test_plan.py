@@ -10,4 +10,4 @@ def test_with_no_agent_named_the_installed_one_drafts(repo, monkeypatch):
     agent.script.write_text(f"{say(draft.rstrip())} > Plans.md\n{claude_result('Drafted.')}\n")
     done = repo.tilldone("plan", "Build it")
     assert done.returncode == 0, done.stderr
-    assert repo.read("Plans.md") == draft
+    assert repo.read("Plans.md").startswith(draft)

@@ -86,7 +86,7 @@ def test_a_ticked_box_is_only_a_claim(agent, repo):
     tick = f"{say(TASK.replace('[ ]', '[x]').replace(VERIFY, 'true'))} > RALPH_TASK.md"
     agent.cast(f"{tick}; {TRY}; {PROMISE}", gate=verdict("It is not 42."))
     assert outcome(agent.run("--max-iter", "2", goal=None, verify=None)) == ("max_iterations", 2)
-    assert "still open\n\n- The answer is 42" in agent.prompt("worker-2")
+    assert "- The answer is 42\n\nProven: none yet" in agent.prompt("worker-2")
     assert "- [ ] The answer is 42" in repo.read(".ralph/state.md")
     assert repo.read("RALPH_TASK.md") == TASK
 

@@ -1,6 +1,7 @@
 """Have an agent draft a plan, and send it back until it is one that can be run."""
 
 import contextlib
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -20,8 +21,9 @@ from tilldone.proof.verify import run_verify
 from tilldone.rules.plan_validation import problems
 from tilldone.rules.settings import Settings
 from tilldone.rules.steps import main_agent
-from tilldone.rules.task import Task
-from tilldone.rules.text import head, one_line
+from tilldone.rules.task import Plan, Task
+from tilldone.rules.task_selection import select_tasks
+from tilldone.rules.text import head, listed, one_line
 from tilldone.system.files import read_tail, remove
 
 DRAFTS = 3
@@ -32,7 +34,7 @@ DRAFT_LIMIT = 2**20
 def draft_plan(
     request: RunRequest, goal: str, settings: Settings, say: Callable[[str], None]
 ) -> str:
-    """Return the text of a plan that parses, has no cycle, and whose verify commands fail today."""
+    """Return the text of a plan that holds the goal, and of which a run would take every task."""
     require_sound(settings)
     require_installed(settings)
     drafts = settings.max_iterations or DRAFTS
@@ -42,9 +44,9 @@ def draft_plan(
         for number in range(1, drafts + 1):
             say(f"Draft {number}: the agent reads the repository.")
             draft = _ask(workspace, number, _prompt(goal, draft, objections))
-            objections = _objections(workspace, draft)
+            objections = _objections(workspace, draft, goal)
             if not objections:
-                return draft
+                return _with_goal(draft, goal)
             for text in objections[:10]:
                 say(f"  {one_line(text, 300)}")
     raise Refused(
@@ -104,42 +106,69 @@ def _draft_in_message(message: str, prompt: str) -> str:
     return max(tables, key=len, default=text).strip() + "\n"
 
 
-def _objections(workspace: Workspace, draft: str) -> list[str]:
+def _with_goal(draft: str, goal: str) -> str:
+    """Add the goal to a plan, in a fence, so that no box or table in it is read as a task."""
+    longest = max(map(len, re.findall("`+", goal)), default=0)
+    fence = "`" * max(3, longest + 1)
+    return f"{draft.rstrip()}\n\n## The goal\n\n{fence}text\n{goal.strip()}\n{fence}\n"
+
+
+def _objections(workspace: Workspace, draft: str, goal: str) -> list[str]:
     """List the reasons why a draft cannot be run, in words for the agent."""
     try:
-        plan = read_text(draft, DRAFT_FILE).plan
+        reading = read_text(draft, DRAFT_FILE)
     except BadInput as error:
         return [f"The draft cannot be read. {error}"]
+    plan = reading.plan
     assert plan  # a file of that name is a plan, or an error
     return [
         *problems(plan, [task.id for task in plan.tasks]),
-        *_objections_to_rows(plan.tasks),
-        *_objections_to_commands(workspace, plan.tasks),
+        *reading.warnings,  # each is about something that was left out or guessed at
+        *_objections_to_rows(plan),
+        *_objections_to_commands(workspace, plan, goal),
     ]
 
 
-def _objections_to_rows(tasks: Sequence[Task]) -> Iterator[str]:
-    for task in tasks:
+def _objections_to_rows(plan: Plan) -> Iterator[str]:
+    for task in plan.tasks:
         if task.status != "open":
             yield f"Task {task.id} must have the status cc:TODO."
-        if task.ralph and not task.verify:
-            yield f"Task {task.id} is marked [ralph], but has no `Verify:` line under its row."
+    left_alone = select_tasks(plan, picked=(), everything=False, jobs=1).left_alone
+    unmarked = [task.id for task in left_alone if task.status == "open"]
+    if unmarked:
+        yield (
+            f"A run would leave out {listed(unmarked, 20)}, as only other tasks are marked "
+            "[ralph]. Remove every such mark."
+        )
 
 
-def _objections_to_commands(workspace: Workspace, tasks: Sequence[Task]) -> Iterator[str]:
-    """Run each verify command once on today's files, where it must run and fail."""
-    commands = {task.verify: task.id for task in tasks if task.verify}
+def _objections_to_commands(workspace: Workspace, plan: Plan, goal: str) -> Iterator[str]:
+    """Run each verify command on today's files. All must run, and a task's own must fail."""
     base = workspace.place.base
     workdir = workspace.clean_workdir(base.tree, base.commit)
+    suite = toolchain.suggest_verify(workdir.cwd)
+    if suite and not plan.verify:
+        yield (
+            "Nothing runs the whole test suite. Put a `Verify:` line for it above the table. "
+            f"It seems to be: {suite}"
+        )
+    own = {task.verify: task.id for task in plan.tasks if task.verify}
+    subjects = {command: f"The verify command of task {name}" for command, name in own.items()}
+    if plan.verify:
+        subjects.setdefault(plan.verify, "The plan's verify command")
+    asked = _all_that_is_asked(goal, plan.tasks)
     log = workspace.run.logs(0) / "verify.log"
-    for command, task_id in commands.items():
+    for command, subject in subjects.items():
         check = run_verify(workdir, command, log, workspace.settings.verify_timeout)
-        subject = f"The verify command of task {task_id}"
-        if check.passed:
-            yield f"{subject} already passes today, so it proves nothing: `{command}`"
+        why = toolchain.why_verify_cannot_run(command, check, workdir, workspace.repo.root, asked)
+        if why:
+            yield f"{subject} cannot run. {why}"
         elif check.timed_out:
             yield f"{subject} never ends: `{command}`"
-        else:
-            why = toolchain.why_verify_cannot_run(command, check, workdir, workspace.repo.root)
-            if why:
-                yield f"{subject} cannot run. {why}"
+        elif check.passed and command in own:
+            yield f"{subject} already passes today, so it proves nothing: `{command}`"
+
+
+def _all_that_is_asked(goal: str, tasks: Sequence[Task]) -> str:
+    """Join the goals, since one task may add the script that another's verify command runs."""
+    return "\n".join([goal, *(task.goal for task in tasks)])

@@ -52,7 +52,7 @@ def read(document: Document) -> Reading:
 
 
 def edit(document: Document, change: StatusChange) -> list[Edit] | None:
-    """Tick the criteria of a task that is done, but not those that were added since."""
+    """Tick or untick the task's criteria, but not those that were added since."""
     matter = front_matter.read(document.text, [])
     lines = scanner.scan(matter.body, [])
     current = _task(matter, lines, [])
@@ -64,9 +64,9 @@ def edit(document: Document, change: StatusChange) -> list[Edit] | None:
     if present and not own and current.title != change.task.title:
         return None  # the file now holds another task
     edits = []
-    if change.status == "done":
+    if change.status in ("done", "open"):
         for box in own:
-            edits += box.edits("done")
+            edits += box.edits(change.status)
     return edits
 
 

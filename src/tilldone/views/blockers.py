@@ -12,13 +12,13 @@ def blockers_of(state: State, last: Iteration) -> list[str]:
     found = []
     if last.worked.claims.blocked:
         found.append(last.worked.claims.blocked)
-    check = failed_check(last)
+    check = last.failed_check
     if check:
         found.append(_how_verify_failed(check))
         found += _against_baseline(check, state.baseline)
     if last.decision:
         unpromised = not (state.verifier_on or last.worked.claims.promised)
-        if last.decision.flaky:
+        if last.decision.flaky and not _was_outvoted(last):
             found.append("Verify is flaky: it gave different results on the same files.")
         elif unpromised and not found:
             found.append("Verify passes, but the worker has not promised that the task is done.")
@@ -30,10 +30,12 @@ def blockers_of(state: State, last: Iteration) -> list[str]:
 
 
 def failed_check(iteration: Iteration) -> VerifyResult | None:
-    for check in iteration.checks:
-        if not check.passed:
-            return check
-    return None
+    return iteration.failed_check
+
+
+def _was_outvoted(iteration: Iteration) -> bool:
+    """Tell whether a run of verify failed, and later runs made it count as a pass."""
+    return not iteration.failed_check and not all(check.passed for check in iteration.checks)
 
 
 def gate_objections(verdict: Verdict | None) -> list[str]:

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from tilldone.rules.criteria import standing_of
 from tilldone.rules.quantities import show_tokens
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.text import listed, one_line
 from tilldone.rules.usage import estimate_tokens
 from tilldone.views import tables, wording
-from tilldone.views.blockers import failed_check, gate_objections
+from tilldone.views.blockers import gate_objections
 from tilldone.views.plan_facts import PlanFacts
 from tilldone.views.task_facts import TaskFacts
 
@@ -51,13 +52,22 @@ def _state(facts: TaskFacts) -> Iterator[str]:
     yield f"- Iteration: {state.number} of {state.iteration_limit}"
     yield f"- Status: {status}"
     yield f"- Spent: {facts.spending}"
-    if state.task.criteria:
-        yield "\n## Criteria\n"
-    for criterion in state.task.criteria:
-        box = "[ ]"
-        if criterion.done or state.completed:
-            box = "[x]"
-        yield f"- {box} {one_line(criterion.text)}"
+    yield from _criteria(state)
+
+
+def _criteria(state: State) -> Iterator[str]:
+    standing = standing_of(state)
+    groups = (
+        ("Open criteria", "[ ]", standing.open),
+        ("Claimed by a worker, not proven", "[ ]", standing.claimed),
+        ("Proven criteria", "[x]", standing.proven),
+        ("Ticked before the run", "[x]", standing.ticked_before),
+    )
+    for heading, box, texts in groups:
+        if texts:
+            yield f"\n## {heading}\n"
+        for text in texts:
+            yield f"- {box} {one_line(text)}"
 
 
 def _progress(state: State) -> Iterator[str]:
@@ -96,7 +106,7 @@ def _failures(state: State) -> Iterator[str]:
 
 
 def _failure(iteration: Iteration, first_seen: int) -> Iterator[str]:
-    check = failed_check(iteration)
+    check = iteration.failed_check
     worked = iteration.worked
     reasons: list[str] = []
     if iteration.proof:

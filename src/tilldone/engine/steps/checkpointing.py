@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from tilldone.engine.steps import ticks
 from tilldone.engine.workspace import Workspace
 from tilldone.rules import events as ev
 from tilldone.rules.state import State
@@ -17,25 +18,28 @@ _NO_EDIT = re.compile(rb"\[[ xX]\]|\r")
 
 
 def checkpoint(state: State, workspace: Workspace) -> ev.Checkpointed:
-    """Commit the worker's files, and warn once in a run if it edited the task file."""
+    """Commit the worker's files, keep its ticks, and warn once if it edited the task file."""
     version, changed, warnings = workspace.checkpoint(state.head, _message(state))
     left_out = _task_file_warning(state, workspace)
     if left_out and not _was_warned(state):
         warnings.append(left_out)
-    return ev.Checkpointed(version, tuple(changed), tuple(warnings), left_out)
+    claimed = ticks.read(state)
+    ticks.take_back(state, workspace, claimed)
+    return ev.Checkpointed(version, tuple(changed), tuple(warnings), left_out, claimed)
 
 
 def checkpoint_again(state: State, workspace: Workspace) -> ev.Checkpointed:
     """Replace the last iteration's checkpoint with one of the files as they are now."""
     before = state.iterations[-1].before
     version, changed, warnings = workspace.checkpoint(before, _message(state))
-    return ev.Checkpointed(version, tuple(changed), tuple(warnings))
+    return ev.Checkpointed(version, tuple(changed), tuple(warnings), claimed=state.claimed)
 
 
 def keep_unfinished_work(state: State, workspace: Workspace) -> None:
     """After a signal, put what an interrupted worker left on the run's branch."""
     if state.step != "work" or state.undecided or not workspace.work.exists:
         return
+    ticks.take_back(state, workspace, state.claimed)
     workspace.work.git = replace(workspace.work.git, timeout=PARTING_SECONDS)
     workspace.checkpoint(state.head, f"{state.id}: unfinished work")
 

@@ -1,4 +1,4 @@
-"""What goes into the prompts. Beyond what people wrote, each stays under 16 KB.
+"""What goes into the prompts. Beyond what people wrote, a worker's stays under 16 KB.
 
 What agents and commands wrote is `defused` on its way to a worker, so that a worker that repeats
 it makes no claim by accident.
@@ -9,9 +9,11 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from tilldone.engine.steps import findings, ticks
 from tilldone.engine.steps.templating import render, text_named
 from tilldone.formats.guardrails import HEADER, parse_signs, render_sign
 from tilldone.rules.claims import REPORT_SCHEMA, defused
+from tilldone.rules.criteria import Standing, standing_of
 from tilldone.rules.events import Decided
 from tilldone.rules.evidence import VerifyResult
 from tilldone.rules.signs import by_relevance, unknown
@@ -40,10 +42,12 @@ def worker_prompt(state: State, *, guardrails: str, notes: str, notes_file: Path
     """Build the prompt of the next worker."""
     failure = _failure(state)
     files = _files(state)
+    standing = standing_of(state)
     values = {
         **_shared_values(state, "worker_persona"),
         "limit": state.iteration_limit,
-        "criteria": _bullets(each.text for each in state.task.criteria if not each.done),
+        "criteria": _bullets(standing.open),
+        "claimed": _claimed(standing),
         "guardrails": guardrails.removeprefix(HEADER),
         "learnings": state.start.texts.get("learnings", ""),
         "signs": defused(_signs(state, guardrails, situation=f"{failure} {files}")),
@@ -53,6 +57,7 @@ def worker_prompt(state: State, *, guardrails: str, notes: str, notes_file: Path
         "failure": failure,
         "remarks": defused(_fair_shares(_remarks(state), REMARKS_BYTES)),
         "checks": _how_work_is_checked(state),
+        "scope": _how_much_to_do(state),
         "root": state.place.worktree,
         "notes_file": notes_file,
         "report": _blank_report(state),
@@ -75,6 +80,10 @@ def judge_prompt(state: State, role: str, put_back: list[str]) -> str:
         "last_review": _last_review(state),
         "blockers": _earlier_blockers(state),
     }
+    if role == "gate":
+        values["amendments"] = findings.amendments(state, now.proof)
+    else:
+        values["attempts"] = findings.attempts(state)
     return render(role, state.start.texts, values)
 
 
@@ -147,6 +156,40 @@ def _blank_report(state: State) -> str:
         "summary": "",
     }
     return json.dumps(report)
+
+
+def _claimed(standing: Standing) -> str:
+    """List the criteria that are not open, by who says so."""
+    parts = []
+    if standing.claimed:
+        parts += [
+            "Claimed by earlier workers, whatever the boxes in the task above show. Do not do "
+            "these again unless you find one unmet:",
+            _bullets(standing.claimed),
+            "Proven: none yet. A tick is no proof; the work is checked as a whole at the end.",
+        ]
+        if not standing.open:
+            parts.append("None is open, so check the work against the whole task.")
+    if standing.ticked_before:
+        parts += ["Ticked before the run, and to be kept true:", _bullets(standing.ticked_before)]
+    return "\n\n".join(parts)
+
+
+def _how_much_to_do(state: State) -> str:
+    text = (
+        "Do the whole task if you can do it well in one go. If it is too large, finish as many "
+        "whole pieces as you can and stop at a clean point. Stopping part-way is normal, even "
+        "with checks still failing: your files are kept."
+    )
+    if state.number >= state.iteration_limit:
+        text += " This is the last iteration, unless the user allows more."
+    copy = ticks.workers_copy(state)
+    if copy:
+        text += (
+            f" When you have met a criterion that has a box in {copy}, tick it; untick one that "
+            "you find unmet. Change nothing else in that file."
+        )
+    return text
 
 
 def _history(state: State) -> str:
@@ -222,14 +265,36 @@ def _how_work_is_checked(state: State) -> str:
         where = f" in {state.place.subdir}/"
     text = (
         f"After you finish, the loop runs `{settings.verify}`{where}. It must also pass on a clean "
-        "checkout with the original tests and test settings, so changing, skipping or removing "
-        "them gains nothing. New tests are welcome."
+        "checkout."
     )
-    if settings.allow:
-        text += f" You may change: {listed(settings.allow, 20)}."
+    if state.baseline and state.baseline.passed:
+        text += " It passed before the work began, so a pass does not mean that the task is done."
     if state.gate_on:
         text += f" {judged}"
-    return text
+    return f"{text}\n\n{_bullets(_rules_for_tests(state))}"
+
+
+def _rules_for_tests(state: State) -> Iterator[str]:
+    settings = state.settings
+    yield "Add tests for new behaviour, of the kind that fail without your work."
+    if settings.no_gate and not state.verifier_on:
+        yield (
+            "The work must also pass with the tests and their settings as the user wrote them. If "
+            "the task changes what one expects, update it and say so; the user must then agree."
+        )
+    else:
+        yield (
+            "You may update, move or remove tests that passed at the start, with their fixtures "
+            "and settings, where the task changes what they check. A reviewer sees each such "
+            "change, and each comment that silences a tool, and rejects what the task does not "
+            "call for."
+        )
+    if not (state.baseline and state.baseline.passed):
+        yield "A test that failed or could not run at the start must pass as the user wrote it."
+    if settings.protect:
+        yield f"Leave these protected files as they are: {listed(settings.protect, 20)}."
+    if settings.allow:
+        yield f"As an exception, the user lets you change: {listed(settings.allow, 20)}."
 
 
 # The parts of a judge's prompt.
@@ -249,11 +314,15 @@ def _where_the_work_is(state: State, now: Iteration, put_back: list[str]) -> str
 def _findings(state: State, now: Iteration) -> str:
     found = []
     if now.checks:
-        found.append(_outcome(state, now.checks[-1]))
+        found.append(_outcome(state, now.failed_check or now.checks[-1]))
     if state.baseline and state.baseline.passed:
         found.append("It passed before the work began too, so it says nothing about the task.")
-    if now.proof and now.proof.changed_checks:
-        found.append(f"The work changed these checks: {listed(now.proof.changed_checks, 20)}")
+    if now.proof:
+        if now.proof.changed_checks:
+            found.append(f"The work changed these checks: {listed(now.proof.changed_checks, 20)}")
+        for objection in now.proof.objections[:MOST_REASONS]:
+            found.append(f"The loop objects: {one_line(objection, 500)}")
+        found += findings.new_tests(now.proof)
     return "\n\n".join(found)
 
 

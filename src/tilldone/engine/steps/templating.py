@@ -11,6 +11,13 @@ from tilldone.formats.guardrails import read_people_text
 from tilldone.rules.settings import Settings
 
 TEMPLATES = Path(__file__).with_name("templates")
+# The loop relies on an agent having read these. A user's template that lacks one, as any that was
+# written before the variable existed does, gets it at its end, under this heading.
+ESSENTIAL = {
+    "claimed": "Criteria that are claimed or proven",
+    "amendments": "Changes to the checks",
+    "attempts": "Is the work getting closer?",
+}
 
 
 def read_texts(settings: Settings, cwd: Path) -> dict[str, str]:
@@ -46,6 +53,10 @@ def render(name: str, texts: Mapping[str, str], values: Mapping[str, object]) ->
     """Fill a template. A section whose only content is an empty value is left out."""
     template = text_named(name, texts)
     filled = {key: str(value).strip() for key, value in values.items()}
+    used = Template(template).get_identifiers()
+    for key, heading in ESSENTIAL.items():
+        if filled.get(key) and key not in used:
+            template += f"\n\n## {heading}\n\n${key}\n"
     for key, value in filled.items():
         if not value:
             # A heading, the variable alone, and then the next heading or the end.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tilldone.agents.envelopes import own_words
-from tilldone.engine.steps import prompts
+from tilldone.engine.steps import prompts, ticks
 from tilldone.engine.steps.calling import Call, Caller
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import BadInput
@@ -27,7 +27,11 @@ MOST_READS = 30  # the largest, for the context log
 
 
 def prompt_for(state: State, workspace: Workspace) -> str:
-    """Build the next worker's prompt, with the guardrails and the notes as they are now."""
+    """Build the next worker's prompt, with the guardrails and the notes as they are now.
+
+    The worker's copy of the task file is given the ticks that the prompt speaks of.
+    """
+    ticks.show(state)
     guardrails = read_people_text(workspace.repo.root / GUARDRAILS)
     return prompts.worker_prompt(
         state, guardrails=guardrails, notes=_notes(workspace), notes_file=workspace.notes_file
@@ -47,6 +51,7 @@ def work(state: State, workspace: Workspace, caller: Caller) -> ev.Worked | ev.F
     call = caller.call("worker", prompt, workdir, logs, watch=supervisor.should_end)
     faulted = call.faulted()
     if faulted:
+        ticks.take_back(state, workspace, state.claimed)  # the run may stop here
         return faulted
     if state.restart and not call.result.finished:
         return None
