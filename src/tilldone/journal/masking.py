@@ -15,7 +15,7 @@ _MASKED = {
     "activity", "summary", "detail", "notes", "blocked", "near_miss", "reads", "name", "trigger",
     "instruction", "warnings", "excerpt", "failing", "objections", "evidence", "next", "blockers",
     "why", "message", "remarks", "remark", "diff", "test", "objections_without_gate",
-    "tool", "remedy", "added_tests", "skipped_new_tests",
+    "tool", "tests", "flaky_tests", "remedy", "added_tests", "skipped_new_tests",
 }  # fmt: skip
 
 E = TypeVar("E", bound=ev.Event)

@@ -11,6 +11,7 @@ from tilldone.rules.stream import Context
 from tilldone.views.facts import RunFacts
 from tilldone.views.plan_facts import PlanFacts, TaskRow
 from tilldone.views.task_facts import TaskFacts
+from tilldone.views.wording import deciding_check
 
 _STEPS = {
     "prepare": "preparing the worktree",
@@ -66,7 +67,7 @@ def of_task(facts: TaskFacts) -> Contents:
     if state.asked and state.step != "rest":
         contents.status = f"will {state.asked.action} after this iteration"
     if state.iterations:
-        contents.history = [each.checks[0] for each in state.iterations if each.checks]
+        contents.history = [deciding_check(each) for each in state.iterations if each.checks]
     return contents
 
 

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from tilldone.errors import TilldoneError
 from tilldone.journal.follow import AnyState
-from tilldone.rules.events import StopReason
+from tilldone.rules.events import Denial, StopReason
 from tilldone.rules.state import State
+from tilldone.rules.text import listed
 from tilldone.system.repository import Repository
 from tilldone.views import wording
 from tilldone.views.advice import Command
@@ -106,6 +107,22 @@ class RunFacts(ABC):
             label = "" if task is self.state else f"[{task.task.id}] "
             lines += [label + line for line in amendment_lines(task.last.proof.amendments)]
         return lines
+
+    @property
+    def denials(self) -> list[Denial]:
+        """The tools that agents were not allowed to use, added up over the run."""
+        return wording.added_up(each for task in self.task_states for each in task.denials)
+
+    @property
+    def troubles(self) -> list[str]:
+        """What hindered the run without being the work's fault: a flaky verify, denied tools."""
+        lines = []
+        if any(task.flaky for task in self.task_states):
+            lines.append("Verify is flaky: it both passed and failed on the same files.")
+        tests = {name for task in self.task_states for name in task.flaky_tests}
+        if tests:
+            lines.append(f"Flaky tests: {listed(sorted(tests), 20)}")
+        return [*lines, *wording.denial_lines(self.denials)]
 
     @cached_property
     def big_files(self) -> list[str]:

@@ -23,8 +23,9 @@ def document(facts: RunFacts, sections: Iterable[str]) -> str:
     if facts.detail:
         pieces.append(_block([facts.detail]))
     pieces += _section(amendments.HEADING, facts.amendments)
+    pieces += _section("Troubles", facts.troubles)
     pieces.append(f"Spent: {facts.spending}")
-    room = SIZE_LIMIT - 3 * BLOCK_LIMIT
+    room = SIZE_LIMIT - 4 * BLOCK_LIMIT
     for section in sections:
         room -= len(section) + 2
         if room < 0:

@@ -8,6 +8,7 @@ from tilldone.rules.plan_state import PlanState
 from tilldone.rules.quantities import show_money, show_tokens
 from tilldone.rules.state import State
 from tilldone.rules.usage import Usage
+from tilldone.views.wording import deciding_check
 
 MOST_POINTS = 1000
 
@@ -34,7 +35,7 @@ def task_plots(state: State) -> Iterator[Plot]:
         checks.append(("base", state.baseline))
     for iteration in state.iterations:
         if iteration.checks:
-            checks.append((str(iteration.number), iteration.checks[-1]))
+            checks.append((str(iteration.number), deciding_check(iteration)))
     if checks:
         yield _passing(checks[-MOST_POINTS:])
     yield from _spending("iteration", {str(each.number): each.usage for each in state.iterations})

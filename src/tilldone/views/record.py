@@ -16,9 +16,9 @@ from tilldone.rules.settings import Settings
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.task import Task
 from tilldone.rules.usage import Usage
-from tilldone.views.blockers import failed_check
 from tilldone.views.plan_facts import PlanFacts, TaskRow
 from tilldone.views.task_facts import TaskFacts
+from tilldone.views.wording import deciding_check
 
 Record = dict[str, Any]
 _SHOWN_SETTINGS = (
@@ -85,6 +85,8 @@ def task_record(facts: TaskFacts) -> Record:
         ],
         "baseline": state.baseline and _check(state.baseline),
         "flaky": state.flaky,
+        "flaky_tests": state.flaky_tests,
+        "denials": facts.denials,
         "signs": state.signs,
         "warnings": state.warnings,
         "branch": state.place.branch,
@@ -115,6 +117,7 @@ def plan_record(facts: PlanFacts) -> Record:
         "commit": plan.head.commit,
         "accepted_commit": plan.accepted and plan.accepted.commit,
         "warnings": plan.start.warnings,
+        "denials": facts.denials,
         "left_alone": [{"task_id": task.id, "title": task.title} for task in plan.start.left_alone],
         "tasks": [_row_record(facts, row) for row in facts.rows.values()],
     }
@@ -167,7 +170,7 @@ def _plain(record: Record) -> Record:
 
 def _latest_verdict(facts: TaskFacts) -> Verdict | None:
     """Return the gate's verdict on the work as it stands, or else its latest one."""
-    if facts.gate:
+    if facts.gate or facts.state.completed:  # an earlier rejection is of work that is no more
         return facts.gate
     for iteration in reversed(facts.state.iterations):
         if iteration.verdict:
@@ -215,6 +218,7 @@ def _history_entry(iteration: Iteration) -> Record:
         "promised": iteration.worked.claims.promised,
         "report": iteration.worked.claims.report,
         "verify": None,
+        "verify_runs": [_check(check) for check in iteration.checks],
         "verifier": iteration.review,
         "objections": (),
         "gate": iteration.verdict,
@@ -225,7 +229,7 @@ def _history_entry(iteration: Iteration) -> Record:
         entry["files_changed"] = iteration.checkpoint.files_changed
         entry["commit"] = iteration.checkpoint.version.commit
     if iteration.checks:
-        check = failed_check(iteration) or iteration.checks[-1]
+        check = deciding_check(iteration)
         entry["verify_exit_code"] = check.exit_code
         entry["verify"] = _check(check)
     if iteration.proof:
@@ -240,6 +244,6 @@ def _report_notes(iteration: Iteration) -> list[str]:
     report = iteration.worked.claims.report
     if report is None:
         return ["The worker's report is missing or broken."]
-    if report.exit_code and iteration.checks and not failed_check(iteration):
+    if report.exit_code and iteration.checks and not iteration.failed_check:
         return ["The worker reported that verify failed, but it passes."]
     return []

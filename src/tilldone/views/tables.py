@@ -7,7 +7,7 @@ from tilldone.rules.state import Iteration
 from tilldone.rules.text import counted, one_line
 from tilldone.views.plan_facts import PlanFacts, TaskRow
 from tilldone.views.task_facts import TaskFacts
-from tilldone.views.wording import WORKER_ENDS
+from tilldone.views.wording import WORKER_ENDS, deciding_check
 
 MOST_ITERATIONS = 50
 MOST_TASKS = 100
@@ -36,7 +36,7 @@ def _result(iteration: Iteration) -> str:
         return "refused"
     if not iteration.checks:
         return "-"
-    check = iteration.checks[0]
+    check = deciding_check(iteration)
     word = "pass" if check.passed else "fail"
     if check.tests:
         return f"{word} {check.tests.passed}/{check.tests.total}"

@@ -10,10 +10,10 @@ from tilldone.rules.state import State
 from tilldone.rules.steps import BOUNDS
 from tilldone.rules.text import counted, one_line
 from tilldone.system.secrets import mask
-from tilldone.views import advice
+from tilldone.views import advice, wording
 from tilldone.views.advice import Command
 from tilldone.views.amendments import new_test_lines
-from tilldone.views.blockers import blockers_of, failed_check, gate_objections
+from tilldone.views.blockers import blockers_of, gate_objections
 from tilldone.views.facts import RunFacts
 
 
@@ -81,12 +81,12 @@ class TaskFacts(RunFacts):
 
     @property
     def check(self) -> VerifyResult | None:
-        """The latest result of verify. Of two runs on one tree, a failure is the one shown."""
+        """The latest result of verify."""
         if self.state.moved:
             return None
         for iteration in reversed(self.state.iterations):
             if iteration.checks:
-                return failed_check(iteration) or iteration.checks[0]
+                return wording.deciding_check(iteration)
         return self.state.baseline
 
     @property

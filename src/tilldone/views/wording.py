@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tilldone.rules.events import Denial
 from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
 from tilldone.rules.quantities import show_duration, show_money, show_tokens
+from tilldone.rules.state import Iteration
 from tilldone.rules.task import Task
 from tilldone.rules.text import counted, listed, one_line
 from tilldone.rules.usage import Usage
@@ -72,6 +73,11 @@ def _amended_in(amended: int, proofs: int) -> str:
     if amended == proofs:
         return "amended"
     return f"amended in {amended} of {proofs}"
+
+
+def deciding_check(iteration: Iteration) -> VerifyResult:
+    """Of an iteration's runs of verify, return the one that stands for them all."""
+    return iteration.failed_check or iteration.checks[-1]
 
 
 def check_word(check: VerifyResult) -> str:
