@@ -86,8 +86,14 @@ def test_vitest_keeps_the_reporters_of_its_settings(project):
     }
     check = project.verify("npx vitest run", files)
     assert check.tests == Tally(1, 1, 1)
-    assert "mine" in check.excerpt and "Test Files" not in check.excerpt
+    assert "mine" in check.excerpt and "RUN" not in check.excerpt
     assert "bad" in (project.repo.root / "out.xml").read_text()
+
+
+def test_vitest_prints_its_usual_summary_where_no_reporter_is_set(project):
+    project.node_modules = node_modules()
+    project.verify("npx vitest run --globals", {"a.test.js": SCRIPT, "package.json": "{}"})
+    assert "Test Files" in project.log.read_text()
 
 
 def test_tests_are_counted_where_the_command_keeps_the_probe_out(project):

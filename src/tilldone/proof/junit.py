@@ -1,16 +1,18 @@
-"""Tests from the JUnit XML files that a command wrote."""
+"""Find and read the JUnit XML files that a command wrote."""
 
-import contextlib
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from tilldone.proof.report import Event
 
-Stamp = tuple[str, int, int]  # a path, with its modification time and size
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
 
-MOST_ENTRIES = 20_000
+MOST_ENTRIES = 20_000  # of folders, that one search looks at
 MOST_BYTES = 64 * 2**20
 DEPTH = 5
 _LIKELY = re.compile(r"report|result|junit|xunit|artifact|^\.?(build|target|out|tests?|tmp)", re.I)
@@ -19,59 +21,102 @@ _DID_NOT_LOAD = re.compile(
 )
 
 
+class Stamp(NamedTuple):
+    """One version of a file."""
+
+    path: str
+    modified_ns: int
+    size: int
+
+
 def recent(start: float, folder: Path, command: str) -> set[Stamp]:
-    """XML files changed since `start`. Only likely places are searched, as every verify pays."""
+    """Find the XML files that changed since `start`: those the command names, and likely others."""
     words = re.split(r"[\s'\"=;&|<>()]+", command)
     paths = {os.path.join(folder, word) for word in words if word.endswith(".xml")}
+    paths.update(_xml_files(str(folder), start))
     stamps = set()
-    for path in paths.union(_xml_files(str(folder), start)):
-        with contextlib.suppress(OSError):
+    for path in paths:
+        try:
             found = os.stat(path)
-            if found.st_mtime >= start and 0 < found.st_size <= MOST_BYTES:
-                stamps.add((path, found.st_mtime_ns, found.st_size))
+        except OSError:
+            continue
+        if found.st_mtime >= start and 0 < found.st_size <= MOST_BYTES:
+            stamps.add(Stamp(path, found.st_mtime_ns, found.st_size))
     return stamps
 
 
 def read(stamps: set[Stamp]) -> Iterator[list[Event]]:
-    """The tests of each file."""
-    for path, _, _ in sorted(stamps):
-        with contextlib.suppress(OSError, SyntaxError, ValueError, LookupError):  # not JUnit
-            yield _read(path)
+    """Yield the tests of each file. One that is not XML is passed over."""
+    for stamp in sorted(stamps):
+        try:
+            yield _read(stamp.path)
+        except (OSError, SyntaxError, ValueError, LookupError):
+            continue
 
 
 def _xml_files(top: str, start: float) -> Iterator[str]:
-    folders, seen = [(top, 0)], 0
+    """Search only folders that changed or are likely to hold reports, since every verify pays."""
+    folders = deque([(top, 0)])
+    seen = 0
     while folders and seen < MOST_ENTRIES:
-        folder, depth = folders.pop(0)
-        with contextlib.suppress(OSError), os.scandir(folder) as listing:
-            entries = list(listing)
-            seen += len(entries)
-            modules = any(e.name.startswith(("pom.xml", "settings.gradle")) for e in entries)
-            for entry in entries:
-                if entry.name.endswith(".xml"):
-                    yield entry.path
-                elif depth < DEPTH and entry.is_dir(follow_symlinks=False):
-                    likely = modules or _LIKELY.search(entry.name) or "result" in folder[len(top) :]
-                    if entry.name != ".git" and (likely or entry.stat().st_mtime >= start):
-                        folders.append((entry.path, depth + 1))
+        folder, depth = folders.popleft()
+        entries = _entries(folder)
+        seen += len(entries)
+        # Maven and Gradle keep reports in each module, and modules can have any name.
+        has_modules = any(
+            entry.name.startswith(("pom.xml", "settings.gradle")) for entry in entries
+        )
+        search_all = has_modules or "result" in folder.removeprefix(top)
+        for entry in entries:
+            if entry.name.endswith(".xml"):
+                yield entry.path
+            elif depth < DEPTH and _is_worth_searching(entry, start, search_all):
+                folders.append((entry.path, depth + 1))
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as listing:
+            return list(listing)
+    except OSError:
+        return []
+
+
+def _is_worth_searching(entry: os.DirEntry[str], start: float, search_all: bool) -> bool:
+    try:
+        if entry.name == ".git" or not entry.is_dir(follow_symlinks=False):
+            return False
+        if search_all or _LIKELY.search(entry.name):
+            return True
+        return entry.stat().st_mtime >= start
+    except OSError:
+        return False
 
 
 def _read(path: str) -> list[Event]:
-    from xml.etree.ElementTree import iterparse
+    from xml.etree.ElementTree import iterparse  # late, since few commands write XML
 
     events = []
     for _, element in iterparse(path):
         if element.tag == "testcase":
-            name = "::".join(filter(None, (element.get("classname"), element.get("name"))))
-            problem = next((e for e in element if e.tag in ("failure", "error")), None)
-            if problem is not None:
-                message = problem.get("message") or problem.text or ""
-                kind = "broken" if _DID_NOT_LOAD.search(f"{name} {message[:100]}") else "failed"
-                events.append(Event("JUnit", kind, "", name, message[:2000]))
-            else:
-                unrun = element.get("status") in ("notrun", "disabled", "skipped")
-                skipped = unrun or element.find("skipped") is not None
-                events.append(Event("JUnit", "skipped" if skipped else "passed", "", name))
+            events.append(_event(element))
         if element.tag in ("testcase", "system-out", "system-err"):
-            element.clear()
+            element.clear()  # keeps memory flat
     return events
+
+
+def _event(case: "Element") -> Event:
+    name = "::".join(filter(None, (case.get("classname"), case.get("name"))))
+    for child in case:
+        if child.tag in ("failure", "error"):
+            return _failure(name, child.get("message") or child.text or "")
+    if case.get("status") in ("notrun", "disabled", "skipped") or case.find("skipped") is not None:
+        return Event("JUnit", "skipped", name=name)
+    return Event("JUnit", "passed", name=name)
+
+
+def _failure(name: str, message: str) -> Event:
+    kind = "failed"
+    if _DID_NOT_LOAD.search(f"{name} {message[:100]}"):
+        kind = "broken"
+    return Event("JUnit", kind, name=name, detail=message[:2000])

@@ -14,6 +14,7 @@ from tilldone.rules.evidence import Tally
 MOST_EVENTS = 500_000
 EVENT_BYTES = 65536
 MOST_MESSAGES = 1000
+MESSAGE_LENGTH = 4000
 
 
 class Event(NamedTuple):
@@ -31,6 +32,8 @@ class Event(NamedTuple):
 
 
 class Test(NamedTuple):
+    """A test; or, with no name, a file; or, with no file either, a whole runner."""
+
     runner: str
     file: str  # from the root; a package for Go; empty where the runner does not say
     name: str
@@ -40,8 +43,10 @@ class Test(NamedTuple):
 
 
 class Report(Struct):
+    """The events of one run, sorted by kind. A test that ran twice may be in two sets."""
+
     runners: set[str] = set()
-    narrowed: set[str] = set()
+    narrowed: set[str] = set()  # runners that were told to run only some tests
     passed: set[Test] = set()
     failed: set[Test] = set()
     skipped: set[Test] = set()
@@ -57,10 +62,14 @@ class Report(Struct):
 
     @property
     def tally(self) -> Tally:
-        failed = len(self.failed | self.broken)
-        return Tally(len(self.passed - self.failed), failed, len(self.skipped - self.passed))
+        return Tally(
+            passed=len(self.passed - self.failed),
+            failed=len(self.failed | self.broken),
+            skipped=len(self.skipped - self.passed),
+        )
 
     def save(self, log: Path) -> None:
+        """Keep the report in a file beside the run's log."""
         if self.runners:
             _beside(log).write_bytes(msgspec.json.encode(self))
         else:
@@ -69,40 +78,66 @@ class Report(Struct):
     @classmethod
     def load(cls, log: Path) -> "Report":
         path = _beside(log)
-        return msgspec.json.decode(path.read_bytes(), type=cls) if path.exists() else cls()
+        if not path.exists():
+            return cls()
+        return msgspec.json.decode(path.read_bytes(), type=cls)
 
 
 def gather(events: Iterable[Event], root: str) -> Report:
-    """Paths are made relative to `root`, so that two checkouts give the same names."""
+    """Make a report. Paths become relative to `root`, so that two checkouts give the same names."""
     report = Report()
     running: Counter[Test] = Counter()
-    for runner, kind, *texts in events:
-        file, name, detail = (
-            text.replace(root + "/", "").encode(errors="replace").decode() for text in texts
-        )
-        test = Test(runner, file, name)
-        report.runners.add(runner)
-        if kind in ("started", "ended"):
-            running[test] = max(0, running[test] + (1 if kind == "started" else -1))
-        elif kind == "narrowed":
-            report.narrowed.add(runner)
-        elif kind in ("passed", "failed", "skipped", "loaded", "broken"):
-            getattr(report, kind).add(test)
-        if kind in ("failed", "broken") and len(report.messages) < MOST_MESSAGES:
-            report.messages[str(test)] = (report.messages.get(str(test), "") + detail)[:4000]
-        elif kind == "skipped" and detail:
-            report.skippers.add(detail)
-    report.unfinished = set(+running)
+    for event in events:
+        test = Test(event.runner, _portable(event.file, root), _portable(event.name, root))
+        report.runners.add(event.runner)
+        if event.kind == "started":
+            running[test] += 1
+        elif event.kind == "ended":
+            running[test] = max(0, running[test] - 1)
+        elif event.kind == "narrowed":
+            report.narrowed.add(event.runner)
+        else:
+            _add_result(report, test, event.kind, _portable(event.detail, root))
+    report.unfinished = {test for test, count in running.items() if count}
     return report
 
 
+def _add_result(report: Report, test: Test, kind: str, detail: str) -> None:
+    if kind == "passed":
+        report.passed.add(test)
+    elif kind == "loaded":
+        report.loaded.add(test)
+    elif kind == "skipped":
+        report.skipped.add(test)
+        if detail:
+            report.skippers.add(detail)
+    elif kind == "failed":
+        report.failed.add(test)
+        _add_message(report, test, detail)
+    elif kind == "broken":
+        report.broken.add(test)
+        _add_message(report, test, detail)
+
+
+def _add_message(report: Report, test: Test, message: str) -> None:
+    if len(report.messages) < MOST_MESSAGES:
+        earlier = report.messages.get(str(test), "")
+        report.messages[str(test)] = (earlier + message)[:MESSAGE_LENGTH]
+
+
+def _portable(text: str, root: str) -> str:
+    """Take the checkout's path out, and replace the characters that JSON cannot hold."""
+    return text.replace(root + "/", "").encode(errors="replace").decode()
+
+
 def read_events(path: Path) -> Iterator[Event]:
-    """A line that a kill tore, or that is no event, is passed over."""
+    """Read what the probes wrote. A line that a kill tore, or that is no event, is passed over."""
     if not path.is_file():
         return
     with path.open("rb") as lines:
         for _ in range(MOST_EVENTS):
-            if not (line := lines.readline(EVENT_BYTES)):
+            line = lines.readline(EVENT_BYTES)
+            if not line:
                 return
             try:
                 yield msgspec.convert(json.loads(line), Event)

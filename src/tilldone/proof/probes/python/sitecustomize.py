@@ -11,8 +11,12 @@ from importlib.machinery import PathFinder, SourceFileLoader
 
 CHANNEL = "TILLDONE_REPORT"
 ROOT = os.path.join(os.environ.get("TILLDONE_ROOT", os.devnull), "")
-open_file, write, close = os.open, os.write, os.close  # tests may fake the file system
-skipped_by = []
+skipped_by = []  # the project's files that have raised a skip since the last result
+
+# Tests may fake the file system, so keep the real functions.
+open_file = os.open
+write = os.write
+close = os.close
 
 
 def in_project(path):
@@ -20,10 +24,14 @@ def in_project(path):
 
 
 class Session:
+    """One run of a runner. It holds the report's path until it ends."""
+
     def __init__(self, runner):
         from json import dumps
 
-        self.dumps, self.runner, self.pid = dumps, runner, os.getpid()
+        self.dumps = dumps
+        self.runner = runner
+        self.pid = os.getpid()  # a forked child must not report
         self.path = os.environ.pop(CHANNEL, None)
         self.say("started")
 
@@ -58,144 +66,212 @@ def trace_skips(exception):
 
 
 def skip_origin():
-    origin = skipped_by[0] if skipped_by else ""
+    """Return the first file that raised a skip since the last call, or an empty string."""
+    origin = next(iter(skipped_by), "")
     del skipped_by[:]
     return origin
+
+
+class PytestPlugin:
+    def __init__(self):
+        self.session = None
+        self.interrupted = False
+        self.root = ""
+
+    def pytest_load_initial_conftests(self, args):
+        if not {"--version", "-V", "--help", "-h", "--markers"}.intersection(map(str, args)):
+            self.session = Session("pytest")
+
+    def pytest_sessionstart(self, session):
+        self.root = str(getattr(session.config, "rootpath", None) or session.config.rootdir)
+        if any("::" in str(arg) for arg in session.config.args):
+            self.pytest_deselected(session.config.args)
+
+    def pytest_deselected(self, items):
+        if self.session and items:
+            self.session.say("narrowed")
+
+    def pytest_collectreport(self, report):
+        if report.failed:
+            self.say("broken", report)
+        elif report.passed:
+            self.say("loaded", report)
+        else:
+            self.say(report.outcome, report)
+
+    def pytest_runtest_logreport(self, report):
+        if report.outcome in ("failed", "skipped") or (report.passed and report.when == "call"):
+            self.say(report.outcome, report)
+
+    def pytest_keyboard_interrupt(self):
+        self.interrupted = True
+
+    def pytest_sessionfinish(self, exitstatus):
+        if self.session:
+            cut_short = self.interrupted and not exitstatus  # as by `pytest.exit(returncode=0)`
+            self.session.end(not cut_short)
+
+    def say(self, kind, report):
+        file, _, name = report.nodeid.partition("::")
+        detail = skip_origin()
+        if report.skipped:
+            # An xdist worker sends the attribute along with its report.
+            detail = getattr(report, "skipped_by", detail)
+            report.skipped_by = detail
+        elif report.failed:
+            detail = pytest_message(report)
+        is_loaded_class = kind == "loaded" and name
+        if self.session and not is_loaded_class:
+            self.session.say(kind, os.path.join(self.root, file), name, detail)
+
+
+def pytest_message(report):
+    crash = getattr(report.longrepr, "reprcrash", None)
+    if crash:
+        return crash.message
+    return str(report.longrepr)[-1000:]
 
 
 def watch_pytest(config):
     from _pytest import outcomes
 
-    class Plugin:
-        session, interrupted, root = None, False, ""
-
-        @config.hookimpl(tryfirst=True)
-        def pytest_load_initial_conftests(self, args):
-            if not {"--version", "-V", "--help", "-h", "--markers"}.intersection(map(str, args)):
-                self.session = Session("pytest")
-
-        def pytest_sessionstart(self, session):
-            self.root = str(getattr(session.config, "rootpath", None) or session.config.rootdir)
-            if any("::" in str(arg) for arg in session.config.args):
-                self.pytest_deselected(session.config.args)
-
-        def pytest_deselected(self, items):
-            if self.session and items:
-                self.session.say("narrowed")
-
-        def pytest_collectreport(self, report):
-            self.say(
-                "broken" if report.failed else report.outcome.replace("passed", "loaded"), report
-            )
-
-        @config.hookimpl(tryfirst=True)
-        def pytest_runtest_logreport(self, report):
-            if report.outcome in ("failed", "skipped") or (report.passed and report.when == "call"):
-                self.say(report.outcome, report)
-
-        def pytest_keyboard_interrupt(self):
-            self.interrupted = True
-
-        @config.hookimpl(tryfirst=True)
-        def pytest_sessionfinish(self, exitstatus):
-            if self.session:
-                self.session.end(bool(exitstatus) or not self.interrupted)
-
-        def say(self, kind, report):
-            file, _, name = report.nodeid.partition("::")
-            detail = skip_origin()
-            if report.skipped:  # an xdist worker sends the attribute along
-                detail = report.skipped_by = getattr(report, "skipped_by", detail)
-            elif report.failed:
-                crash = getattr(report.longrepr, "reprcrash", None)
-                detail = crash.message if crash else str(report.longrepr)[-1000:]
-            if self.session and not (kind == "loaded" and name):
-                self.session.say(kind, os.path.join(self.root, file), name, detail)
+    # These must hear of an event before a plugin of the project's can change it.
+    run_first = config.hookimpl(tryfirst=True)
+    run_first(PytestPlugin.pytest_load_initial_conftests)
+    run_first(PytestPlugin.pytest_runtest_logreport)
+    run_first(PytestPlugin.pytest_sessionfinish)
 
     plain = config.PytestPluginManager.__init__
 
     def with_plugin(self, *args, **options):
         plain(self, *args, **options)
-        self.register(Plugin())
+        self.register(PytestPlugin())
 
     config.PytestPluginManager.__init__ = with_plugin
     trace_skips(outcomes.Skipped)
     trace_skips(outcomes.XFailed)
 
 
-def watch_unittest(unittest):
-    sessions, results = [], []
+class UnittestWatcher:
+    """Wraps unittest's own classes, since it has no plugins."""
 
-    def as_session(plain):
-        def run(self, *args, **options):
-            if sessions or CHANNEL not in os.environ:
-                return plain(self, *args, **options)
-            sessions.append(Session("unittest"))
+    def __init__(self):
+        self.session = None
+        self.result = None  # the outermost run's: tests may make results of their own
+
+    def as_session(self, plain):
+        """Wrap a method that runs tests, so that its outermost call is one session."""
+
+        def run(runner, *args, **options):
+            if self.session or CHANNEL not in os.environ:
+                return plain(runner, *args, **options)
+            self.session = Session("unittest")
             result = None
             try:
-                result = plain(self, *args, **options)
+                result = plain(runner, *args, **options)
                 return result
             finally:
-                result = result or getattr(self, "result", None)
-                cut_short = result is None or (result.shouldStop and result.wasSuccessful())
-                unread = isinstance(sys.exc_info()[1], BrokenPipeError)  # as by `| grep -q`
-                sessions.pop().end(unread or not cut_short)
-                del results[:]
+                self.end(result or getattr(runner, "result", None))
 
         return run
 
-    def module_file(name, error):
-        places = [os.path.join(folder, *name.split(".")) + ".py" for folder in sys.path]
-        places += [text for text in str(error).split('"') if text.endswith("/" + name + ".py")]
-        return next((os.path.abspath(path) for path in places if os.path.isfile(path)), "")
+    def end(self, result):
+        cut_short = result is None or (result.shouldStop and result.wasSuccessful())
+        unread = isinstance(sys.exc_info()[1], BrokenPipeError)  # as by `| grep -q`
+        self.session.end(unread or not cut_short)
+        self.session = None
+        self.result = None
 
-    def say(kind, test, error):
+    def listen(self, result_class, method, kind):
+        """Report `kind` for each call of a method of the result."""
+        plain = getattr(result_class, method)
+
+        def heard(result, test, *args, **options):
+            if self.session and self.result is None:
+                self.result = result
+            error = args[-1] if args else None
+            is_passing_subtest = method == "addSubTest" and not error
+            if kind and result is self.result and not is_passing_subtest:
+                self.say(kind, test, error)
+            return plain(result, test, *args, **options)
+
+        setattr(result_class, method, heard)
+
+    def say(self, kind, test, error):
         test = getattr(test, "test_case", test)  # a subtest counts for its test
         detail = skip_origin()
         if kind == "failed":
-            try:
-                detail = error[0].__name__ + ": " + str(error[1])[-1000:]
-            except Exception:
-                detail = "failed"
+            detail = unittest_message(error)
         module = type(test).__module__
-        if module == "unittest.loader":  # stands in for a module that did not load
-            file = module_file(test._testMethodName, error[1] if kind == "failed" else "")
-            if file or not detail.rstrip().endswith(test._testMethodName + "'"):  # else: not there
-                sessions[0].say(kind.replace("failed", "broken"), file, "", detail)
+        if module == "unittest.loader":
+            self.say_unloaded(kind, test._testMethodName, error, detail)
         elif module == "unittest.suite":  # stands in for a class's or a module's fixture
-            sessions[0].say(kind.replace("failed", "broken"), "", test.id(), detail)
+            self.session.say(kind.replace("failed", "broken"), "", test.id(), detail)
         else:
-            file = getattr(sys.modules.get(module), "__file__", None) or ""
-            name = test.id()[len(module) + 1 :] if test.id().startswith(module) else test.id()
-            sessions[0].say(kind, file and os.path.abspath(file), name, detail)
+            name = test.id()
+            if name.startswith(module):
+                name = name[len(module) + 1 :]
+            self.session.say(kind, loaded_file(module), name, detail)
 
-    def listen(method, kind):
-        plain = getattr(unittest.TestResult, method)
+    def say_unloaded(self, kind, module, error, detail):
+        """Report a module that failed or skipped itself on import, unless it does not exist."""
+        complaint = ""
+        if kind == "failed":
+            kind = "broken"
+            complaint = str(error[1])
+        file = unloaded_file(module, complaint)
+        is_missing = not file and detail.rstrip().endswith(module + "'")
+        if not is_missing:
+            self.session.say(kind, file, "", detail)
 
-        def heard(self, test, *args, **options):
-            if sessions and not results:
-                results.append(self)
-            error = args[-1] if args else None
-            if sessions and results[0] is self and kind and (error or method != "addSubTest"):
-                say(kind, test, error)
-            return plain(self, test, *args, **options)
 
-        setattr(unittest.TestResult, method, heard)
+def unittest_message(error):
+    try:
+        return error[0].__name__ + ": " + str(error[1])[-1000:]
+    except Exception:  # an unexpected success has no error, and `str` runs the project's code
+        return "failed"
 
-    listen("startTest", None)
-    listen("addSuccess", "passed")
+
+def loaded_file(module):
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if not file:
+        return ""
+    return os.path.abspath(file)
+
+
+def unloaded_file(module, complaint):
+    """Find a module's file on the import path, or in the traceback of its failed import."""
+    places = [os.path.join(folder, *module.split(".")) + ".py" for folder in sys.path]
+    places += [text for text in complaint.split('"') if text.endswith("/" + module + ".py")]
+    for path in places:
+        if os.path.isfile(path):
+            return os.path.abspath(path)
+    return ""
+
+
+def watch_unittest(unittest):
+    watcher = UnittestWatcher()
+    watcher.listen(unittest.TestResult, "startTest", None)
+    watcher.listen(unittest.TestResult, "addSuccess", "passed")
     for method in ("addFailure", "addError", "addSubTest", "addUnexpectedSuccess"):
-        listen(method, "failed")
+        watcher.listen(unittest.TestResult, method, "failed")
     for method in ("addSkip", "addExpectedFailure"):
-        listen(method, "skipped")
-    unittest.TestProgram.__init__ = as_session(unittest.TestProgram.__init__)
-    unittest.TextTestRunner.run = as_session(unittest.TextTestRunner.run)
+        watcher.listen(unittest.TestResult, method, "skipped")
+    unittest.TestProgram.__init__ = watcher.as_session(unittest.TestProgram.__init__)
+    unittest.TextTestRunner.run = watcher.as_session(unittest.TextTestRunner.run)
     trace_skips(unittest.SkipTest)
 
 
 def distrust_pytest_cache(rewrite):
+    """pytest keeps .pyc files of its own, with the fault that `distrust_bytecode` describes."""
     plain = rewrite._read_pyc
-    rewrite._read_pyc = lambda path, *rest: None if in_project(str(path)) else plain(path, *rest)
+
+    def read_pyc(path, *rest):
+        if in_project(str(path)):
+            return None
+        return plain(path, *rest)
+
+    rewrite._read_pyc = read_pyc
 
 
 def distrust_bytecode():
@@ -217,17 +293,29 @@ class AfterImport:
         self.patches = patches
 
     def find_spec(self, name, path=None, target=None):
-        spec = PathFinder.find_spec(name, path) if name in self.patches else None
-        if spec and isinstance(spec.loader, SourceFileLoader) and not in_project(spec.origin):
-            plain = spec.loader.exec_module
+        if name not in self.patches:
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if not spec or not isinstance(spec.loader, SourceFileLoader) or in_project(spec.origin):
+            return None
+        plain = spec.loader.exec_module
 
-            def exec_module(module):
-                plain(module)
-                self.patches.pop(name, id)(module)
+        def exec_module(module):
+            plain(module)
+            patch = self.patches.pop(name, None)
+            if patch:
+                patch(module)
 
-            spec.loader.exec_module = exec_module
-            return spec
-        return None
+        spec.loader.exec_module = exec_module
+        return spec
+
+
+def mark_loaded():
+    """Leave a sign that a probe was in one of verify's processes."""
+    try:
+        close(open_file(os.environ[CHANNEL] + ".loaded", os.O_WRONLY | os.O_CREAT))
+    except (KeyError, OSError):  # a test started this process, or it may not write there
+        return
 
 
 def chain():
@@ -244,8 +332,12 @@ def chain():
 
 
 if __name__ == "sitecustomize":
+    mark_loaded()
     distrust_bytecode()
-    patches = {"_pytest.config": watch_pytest, "unittest": watch_unittest}
-    patches["_pytest.assertion.rewrite"] = distrust_pytest_cache
+    patches = {
+        "_pytest.config": watch_pytest,
+        "_pytest.assertion.rewrite": distrust_pytest_cache,
+        "unittest": watch_unittest,
+    }
     sys.meta_path.insert(0, AfterImport(patches))
     chain()
