@@ -1,0 +1,223 @@
+"""Rust: cargo test."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tilldone.proof import syntax
+from tilldone.proof.ecosystems.interface import Directive, Ecosystem, shared_ending
+from tilldone.proof.runners.cargo import CARGO_TEST
+from tilldone.proof.syntax import Example, Grammar, Key, Mark, Node, Region, Source, Span
+
+# Finding tests
+
+_GRAMMAR = Grammar("tree_sitter_rust")
+_MODULE_DOCS = ("the module's doctest",)
+# These three are for attributes without their white space.
+_TEST = re.compile(r"#\[(\w+::)*(\w+_test|test|rstest|test_case|quickcheck)\b")
+_ONLY_IN_TESTS = re.compile(r"#!?\[cfg\((all\(([^()]*,)?)?test[,)]")
+_MARK = re.compile(r"#\[(ignore\b|cfg_attr\(.*,ignore\b)|#!?\[cfg\((?!.*\btest[,)])")
+_MENTIONS_TESTS = re.compile(r"#\[[^\]\n]{0,80}test")
+_COMMENT_LEAD = re.compile(r"^[ \t]*(//[/!]|/\*[*!]|\*(?!/))?|\*/$", re.M)
+_RUST_FENCE = re.compile(r"rust|ignore.*|no_run|should_panic|compile_fail|edition\d+|E\d+")
+
+
+class _Item(NamedTuple):
+    node: Node
+    attributes: list[Node]
+    docs: list[Node]
+
+    @property
+    def nodes(self) -> list[Node]:
+        """With its attributes, and with the comma that ends a field."""
+        after = self.node.next_sibling
+        comma = [after] if after and after.type in (",", ";") else []
+        return [*self.attributes, self.node, *comma]
+
+
+def _items(body: Node) -> Iterator[_Item]:
+    """In this grammar, attributes and documentation are siblings of what they describe."""
+    attributes: list[Node] = []
+    docs: list[Node] = []
+    for node in body.named_children:
+        if node.type == "attribute_item":
+            attributes.append(node)
+        elif not syntax.is_comment(node):
+            yield _Item(node, attributes, docs)
+            attributes = []
+            docs = []
+        elif node.child_by_field_name("outer"):
+            docs.append(node)
+
+
+def _outline(source: Source, is_run: bool) -> Region:
+    members, marks = _members(source, source.root, (), depth=0)
+    return syntax.whole_file(source, members, marks)
+
+
+def _members(source: Source, body: Node, key: Key, depth: int) -> tuple[list[Region], list[Mark]]:
+    members = []
+    marks = []
+    for item in _items(body):
+        if item.node.type == "inner_attribute_item" and _MARK.match(_bare(source, item.node)):
+            marks.append(Mark(syntax.span_of(item.node)))
+        else:
+            members.append(_member(source, item, key, depth))
+    return members, marks
+
+
+def _bare(source: Source, node: Node) -> str:
+    return "".join(source.text(node).split())
+
+
+def _member(source: Source, item: _Item, key: Key, depth: int) -> Region:
+    node = item.node
+    name = _name(source, node)
+    attributes = [_bare(source, attribute) for attribute in item.attributes]
+    found = syntax.region("support", source, item.nodes, key=key, label=f"{node.type} {name}")
+    found.for_tests = any(map(_ONLY_IN_TESTS.match, attributes))
+    title = node.child_by_field_name("name")
+    if node.type == "function_item" and title and any(map(_TEST.match, attributes)):
+        found.kind = "test"
+        found.key = (*key, name)
+        found.title = syntax.span_of(title)
+        found.for_tests = True
+    elif node.type == "use_declaration":
+        _fill_use(found, node)
+    elif depth <= syntax.MOST_DEPTH and _holds_members(found, node):
+        _fill_group(found, node, depth)
+    else:
+        _fill_support(found, node)
+    if found.kind in ("test", "group"):
+        marks = (one for one in item.attributes if _MARK.match(_bare(source, one)))
+        found.marks += [Mark(syntax.span_of(one)) for one in marks]
+    return found
+
+
+def _name(source: Source, node: Node) -> str:
+    if node.type == "impl_item":
+        return source.field(node, "type").partition("<")[0]
+    return source.field(node, "name")
+
+
+def _holds_members(found: Region, node: Node) -> bool:
+    """A module does, and so does other code with something for tests inside: a field, a method."""
+    if node.type == "mod_item":
+        return node.child_by_field_name("body") is not None
+    if found.for_tests or "macro" in node.type or "string" in node.type:
+        return False
+    return _has_test_attribute(found.source, node)
+
+
+def _has_test_attribute(source: Source, node: Node) -> bool:
+    if not _MENTIONS_TESTS.search(source.text(node)):
+        return False
+    attributes = syntax.outermost(node, lambda inner: inner.type == "attribute_item")
+    texts = (_bare(source, attribute) for attribute in attributes)
+    return any(_ONLY_IN_TESTS.match(text) or _TEST.match(text) for text in texts)
+
+
+def _fill_group(found: Region, node: Node, depth: int) -> None:
+    source = found.source
+    body = node.child_by_field_name("body") or node
+    if node.type == "mod_item":
+        found.key = (*found.key, source.field(node, "name"))
+    found.kind = "group"
+    found.body = syntax.inside_braces(body)
+    found.children, found.marks = _members(source, body, found.key, depth + 1)
+
+
+def _fill_support(found: Region, node: Node) -> None:
+    source = found.source
+    name = source.field(node, "name")
+    if name:
+        found.defines = {name: ""}
+    if node.type in ("macro_invocation", "expression_statement"):  # such as `proptest! { ... }`
+        found.for_tests |= bool(re.match(r"[\w:]+!", source.text(node))) and "#[test]" in found.text
+    is_in_function = node.parent is not None and node.parent.type in ("block", "match_block")
+    if is_in_function and found.for_tests:  # the code under test behaves differently in tests
+        found.effect = "acts"
+    if node.type == "ERROR" or re.match(r"#\[(\w+::)?(ctor|macro_use)\b", found.text):
+        found.effect = "acts"
+
+
+def _fill_use(found: Region, node: Node) -> None:
+    source = found.source
+    names = {}
+    pending = [("", node.child_by_field_name("argument") or node)]
+    for prefix, part in pending:  # which grows as lists are opened
+        if part.type == "scoped_use_list":
+            inner = f"{prefix}{source.field(part, 'path')}::"
+            pending += [(inner, one) for one in syntax.parts(part.child_by_field_name("list"))]
+        elif part.type == "use_as_clause":
+            names[source.field(part, "alias")] = prefix + source.field(part, "path")
+        else:
+            path = (prefix + _bare(source, part)).removesuffix("::self")
+            # A name that is defined or imported outright wins over a `*`, so that replaces none.
+            names[path if path.endswith("*") else path.rpartition("::")[2]] = path
+    found.kind = "import"
+    found.defines = names
+
+
+def _docs(source: Source, is_run: bool) -> Iterator[Region]:
+    owners: list[tuple[Key, Node]] = [((), source.root)]
+    for key, body in owners:  # which grows as items are found
+        inner = [node for node in body.named_children if node.child_by_field_name("inner")]
+        if inner or not key:
+            yield _doc_comment(source, key or _MODULE_DOCS, "inner", inner, 0)
+        for item in _items(body):
+            name = _name(source, item.node)
+            if not name:
+                continue
+            start = item.nodes[0].start_byte
+            yield _doc_comment(source, (*key, name), item.node.type, item.docs, start)
+            members = item.node.child_by_field_name("body")
+            if members and item.node.type != "function_item" and len(key) < syntax.MOST_DEPTH:
+                owners.append(((*key, name), members))
+
+
+def _doc_comment(source: Source, key: Key, label: str, lines: list[Node], at: int) -> Region:
+    span = Span(at, at)
+    if lines:
+        text = source.data[lines[0].start_byte : lines[-1].end_byte].rstrip()
+        span = Span(lines[0].start_byte, lines[0].start_byte + len(text))
+    found = Region(kind="doctest", source=source, nodes=lines, span=span, key=key, label=label)
+    examples = []
+    for block in re.split(r"```+|~~~+", _COMMENT_LEAD.sub("", found.text))[1::2]:
+        fence, _, code = block.partition("\n")
+        words = re.findall(r"[\w-]+", fence)
+        if all(map(_RUST_FENCE.fullmatch, words)):
+            skips = [word for word in words if word.startswith(("ignore", "no_run"))]
+            kept = [word for word in words if word not in (*skips, "rust")]
+            examples.append(Example(" ".join(kept + code.split()), skipped=bool(skips)))
+    found.examples = tuple(examples)
+    return found
+
+
+def _fit(test: Region, reported: str) -> int:
+    """cargo says `module::test`, perhaps with a `::case`, and `file.rs - Type::method`."""
+    file, dash, item = reported.partition(".rs -")
+    if bool(dash) != (test.kind == "doctest"):
+        return 0
+    if test.key == _MODULE_DOCS:
+        return 1
+    if dash:
+        names = re.sub(r"<.*>|\(line.*| - .*", "", item).strip().split("::")
+        return 2 * shared_ending(test.key, names)
+    names = file.partition(" ")[0].split("::")
+    return max(2 * shared_ending(test.key, names), shared_ending(test.key, names[:-1]))
+
+
+RUST = Ecosystem(
+    grammars={".rs": _GRAMMAR},
+    outline=_outline,
+    docs=_docs,
+    fit=_fit,
+    runners=(CARGO_TEST,),
+    directives=(
+        Directive("clippy", r"(?s)^#!?\[.*\b(allow|expect)\s*\("),
+        Directive("cargo rustc", r"(?s)^#!?\[.*\b(allow|expect)\s*\((?!\s*clippy::)"),
+        Directive("fmt rustfmt", r"(?s)^#!?\[.*\brustfmt(::|_)skip"),
+        Directive("llvm-cov tarpaulin grcov", r"coverage\(off\)|no_coverage|\btarpaulin|_EXCL_"),
+    ),
+)
