@@ -29,10 +29,6 @@ def blockers_of(state: State, last: Iteration) -> list[str]:
     return found
 
 
-def failed_check(iteration: Iteration) -> VerifyResult | None:
-    return iteration.failed_check
-
-
 def _was_outvoted(iteration: Iteration) -> bool:
     """Tell whether a run of verify failed, and later runs made it count as a pass."""
     return not iteration.failed_check and not all(check.passed for check in iteration.checks)
