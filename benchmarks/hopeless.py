@@ -2,10 +2,14 @@
 
 Run from the project's root: python -m benchmarks.hopeless
 
-A steady agent's failure changes now and then. One that leaves the very same failure six times
-cannot be told from a hopeless one without a verifier, and is stopped.
+Calls of judges count too. An agent that leaves the very same failure six times cannot be told from
+a hopeless one without a verifier. The verifier here is scripted: it sees progress in the two agents
+that need it to, and in no other. So this measures what the question costs, not how well a model
+answers it.
 """
 
+import json
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -20,6 +24,11 @@ HOPELESS = {
     "Alternates two wrong edits": 'echo "wrong in way $((N % 2))" > parts.txt',
     "New edits, the same error for ever": 'echo "attempt $N" > helper.txt',
 }
+CLOSER_WITH_ONE_FAILURE = {
+    "Ports a file with every call, and fails alike until the last": 'echo $N > "ported$N.txt"',
+    "Gains time with every call": 'echo "it took $((100 - N)) ms" > parts.txt',
+}
+MOST_HOPELESS_CALLS = 15
 
 
 class Outcome(NamedTuple):
@@ -44,9 +53,18 @@ def steady(cap, pause):
         "Gets closer with every call": closer,
         "Gets closer with every third call": f"echo $N > helper.txt; ((N % 3)) || {closer}",
         f"Is silent for {pause:g} s once, and goes on": f"((N == 2)) && sleep {pause}; {closer}",
+        **CLOSER_WITH_ONE_FAILURE,
     }
     finish = f"if ((N >= {cap})); then echo all > parts.txt; {rig.CLAIM}; fi"
     return {name: f"{work}\n{finish}" for name, work in ways.items()}
+
+
+def with_verifier(work, *, sees_progress):
+    """Answer a call as the verifier instead of working, and leave it out of the workers' count."""
+    answer = json.dumps({"done": False, "progressed": sees_progress, "evidence": "", "next": ""})
+    say = shlex.quote(json.dumps(answer)[1:-1])  # it is put inside a string of JSON
+    judge = f'say={say}; echo $((N - 1)) > "$BENCH/count"'
+    return f"if [[ $TILLDONE_ROLE == verifier ]]; then {judge}; else :\n{work}\nfi"
 
 
 def targets(outcomes, names):
@@ -62,6 +80,10 @@ def targets(outcomes, names):
         yield rig.at_most(what, ours / spent[best], 0.5, detail=f"{ours}; {best}: {spent[best]}")
     else:
         yield what, "at most 0.5×", "a verdict was false", rig.verdict(False)
+    calls = sum(outcomes[agent]["tilldone"].calls for agent in HOPELESS)
+    target = f"at most {MOST_HOPELESS_CALLS}"
+    met = rig.verdict(calls <= MOST_HOPELESS_CALLS)
+    yield "Calls on hopeless tasks, judges included", target, str(calls), met
     slow = [by["tilldone"] for agent, by in outcomes.items() if agent not in HOPELESS]
     stopped = sum(not (outcome.is_done and outcome.said_done) for outcome in slow)
     yield "Steady agents stopped", "none", f"{stopped} of {len(slow)}", rig.verdict(not stopped)
@@ -80,8 +102,10 @@ def main(argv=None):
 
         def attempt(runner, agent):
             scratch = rig.Scratch(folder / runner.name / str(list(agents).index(agent)), PROJECT)
-            ran = runner.attempt(scratch, agents[agent], options.cap)
-            is_done = agent not in HOPELESS and len(ran.calls) >= options.cap
+            work = with_verifier(agents[agent], sees_progress=agent in CLOSER_WITH_ONE_FAILURE)
+            ran = runner.attempt(scratch, work, options.cap)
+            workers = int((scratch.folder / "count").read_text())
+            is_done = agent not in HOPELESS and workers >= options.cap
             return Outcome(len(ran.calls), runner.verdict(ran, scratch.repo), is_done)
 
         started = {a: {r.name: pool.submit(attempt, r, a) for r in compared} for a in agents}

@@ -42,12 +42,10 @@ def test_plans_judges_a_parallel_run_and_each_format(rows):
 
 
 def test_hopeless_agents_are_stopped_early_and_steady_ones_are_not(rows):
-    table = rows(hopeless, "--peers --cap 8 --pause 0.1")
+    table = rows(hopeless, "--peers --pause 0.1")
 
-    assert [row[1:] for row in table[2:8]] == [
-        ["1, not done", "8, not done"],
-        ["5, not done", "8, not done"],
-        ["6, not done", "8, not done"],
-        *[["8, done", "8, done"]] * 3,
+    assert [row[1:] for row in table[2:10]] == [
+        *[[f"{calls}, not done", "10, not done"] for calls in (1, 5, 8)],
+        *[[f"{calls}, done", "10, done"] for calls in (10, 12, 10, 13, 13)],
     ]
-    assert [row[-1] for row in table[-2:]] == ["met", "met"]
+    assert [row[-1] for row in table[-3:]] == ["met"] * 3

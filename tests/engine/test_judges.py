@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.scripted import (
+    CHURN,
     PROMISE,
     SOLVE,
     TRY,
@@ -38,6 +39,19 @@ def test_the_verifier_says_what_progress_is_and_what_comes_next(agent):
     record = agent.run("--fierce")
     assert (outcome(record), record["next"]) == (("stagnation", 3), "Think first.")
     assert agent.calls[-1] == "gate-3"
+
+
+def test_work_that_gets_closer_outlasts_the_same_failure(agent):
+    record = agent.cast(*[CHURN] * 7, SOLVE, verifier=review(next="Port the rest.")).run()
+    assert (outcome(record), record["signs"]) == (("completed", 8), [])
+    assert [call for call in agent.calls if "worker" not in call] == ["verifier-3", "verifier-6"]
+    assert "Port the rest." in agent.prompt("worker-4")
+
+
+def test_a_script_that_works_when_it_should_judge_changes_nothing(agent, repo):
+    record = agent.cast(CHURN, verifier=SOLVE).run()
+    assert (outcome(record), len(agent.calls)) == (("gutter", 6), 8)
+    assert repo.git("show", f"{record['branch']}:answer") == "0"
 
 
 def test_the_gate_is_asked_about_every_criterion_and_earlier_blocker(agent, repo):
