@@ -51,7 +51,7 @@ def test_a_chat_that_only_mentions_ralph_ends_as_usual(repo, stage):
     assert repo.git("status", "--porcelain", "--ignored") == ""
 
 
-def test_a_chat_that_closes_in_the_gutter_is_taken_over_by_a_new_one(repo, stage):
+def test_a_chat_that_fails_in_the_gutter_is_taken_over_by_a_new_one(repo, stage):
     long_task = PROJECT["RALPH_TASK.md"] + "Think hard about it.\n" * 600
     prepare(repo, "claude", files={"RALPH_TASK.md": long_task})
     circles = [{"shell": "echo 1 > answer.txt; sh check.sh"}] * 3
@@ -60,7 +60,10 @@ def test_a_chat_that_closes_in_the_gutter_is_taken_over_by_a_new_one(repo, stage
     asked = [json.dumps(request["messages"]) for request in stage.requests()]
     assert "RALPH-001-prompt.md" in asked[0] and "fresh conversation" in asked[4]
     assert repo.read(".ralph/runs/RALPH-001-prompt.md").count("Think hard") == 600
-    assert repo.record("status")["stop_reason"] == "interrupted"
+    failed = repo.record("status")
+    assert failed["stop_reason"] == "agent_error"
+    assert "API Error: 400 No" in json.dumps(failed)
+    assert failed["usage"]["output"] == 80  # of the first turn's four requests
     say(stage, repo, CONTINUE, FIX)
     record = repo.record("status")
     assert (record["id"], record["completed"], record["iterations"]) == ("RALPH-001", True, 2)

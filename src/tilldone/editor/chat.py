@@ -30,8 +30,9 @@ from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
 from tilldone.rules.claims import Claims, read_claims
 from tilldone.rules.state import State
-from tilldone.rules.text import printable
+from tilldone.rules.text import one_line, printable
 from tilldone.system.repository import Repository
+from tilldone.system.secrets import mask
 from tilldone.views.briefing import task_briefing
 from tilldone.views.run_view import narration, view_of
 
@@ -73,17 +74,27 @@ class Chat:
     def _follow_up(self, kind: str, stop: ChatCommand | None, bound: Binding) -> HookReply | None:
         """Deal with a hook of the chat that has the loop, or with a request to stop it."""
         status = self.payload.get("status")
-        if status == "error":
-            return None
         state = bound_state(self._store, bound)
-        ended_by_user = stop is not None or kind == "closed" or status == "aborted"
-        if state and not ended_by_user:
+        if state and stop is None and status != "aborted":
             turn = ChatTurn(bound, self.payload, state)
+            # Headless, Claude Code closes without waiting for the hook of a failure.
+            if kind == "failed" or status == "error" or (kind == "closed" and turn.error):
+                return self._fail(bound, turn)
             if kind == "stop":
                 return self._end_turn(bound, state, turn)
-            if not turn.interrupted:
+            if kind != "closed" and not turn.interrupted:
                 return None
         stopped = chat_runs.stop(self.folder, bound)
+        if not stopped:
+            return None
+        return HookReply(_ending(stopped))
+
+    def _fail(self, bound: Binding, turn: ChatTurn) -> HookReply | None:
+        """End the loop after an error of the chat's service. No hook can wake the chat later."""
+        said = turn.error or self.payload.get("last_assistant_message") or ""
+        detail = f"The chat's turn ended in an error. {one_line(mask(str(said)), 300)}"
+        ending = ev.Stopped("agent_error", f"{detail.strip()} Once it has passed, {GO_ON}.")
+        stopped = chat_runs.stop(self.folder, bound, ending, ev.Progress(turn.usage, turn.context))
         if not stopped:
             return None
         return HookReply(_ending(stopped))

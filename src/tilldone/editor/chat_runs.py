@@ -12,6 +12,8 @@ from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
 from tilldone.system.repository import Repository
 
+BY_USER = ev.Stopped("interrupted", "The chat was stopped.")
+
 
 class OpenChat(OpenTask):
     """A task whose worker is a chat. It has the same life as any other, but for two things."""
@@ -20,9 +22,12 @@ class OpenChat(OpenTask):
         """Ask for no installed agent. The chat works, and is warned if a judge is missing."""
 
     def may_hold_users_edits(self) -> bool:
-        """Count edits since an interruption as work: the chat may have gone on without the loop."""
+        """Count the edits of a turn that was cut short as work, and all that the chat did since."""
         stop = self.state.stop
-        return stop is not None and stop.reason != "interrupted"
+        if stop is None or stop.reason == "interrupted":
+            return False
+        turn_failed = stop.reason == "agent_error" and not self.state.undecided
+        return not turn_failed
 
 
 def bound_state(store: Store, bound: Binding) -> State | None:
@@ -53,7 +58,9 @@ def fresh_chat_advised(run: Run) -> Path:
     return run.folder / "chat-polluted"
 
 
-def stop(folder: str, bound: Binding) -> State | None:
+def stop(
+    folder: str, bound: Binding, ending: ev.Stopped = BY_USER, spent: ev.Progress | None = None
+) -> State | None:
     """End a chat's loop. Its work stays in the files, and on the run's branch."""
     store = Store(Repository.around(Path(folder)))
     unbind(folder, bound)
@@ -61,5 +68,7 @@ def stop(folder: str, bound: Binding) -> State | None:
         return None
     with open_to_drive(OpenChat, store.find(bound.run)) as opened:
         opened.workspace.checkpoint(opened.state.head, f"{bound.run}: unfinished work")
-        opened.record(ev.Stopped("interrupted", "The chat was stopped."))
+        if spent:
+            opened.record(spent)
+        opened.record(ending)
         return opened.state

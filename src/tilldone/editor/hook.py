@@ -26,6 +26,7 @@ EVENTS = {
         "PostToolUse": "tool",
         "PostToolUseFailure": "tool",
         "Stop": "stop",
+        "StopFailure": "failed",  # in place of Stop, after an error of the service or a limit
         "SessionEnd": "closed",
     },
     "cursor": {

@@ -19,6 +19,7 @@ from tilldone.rules.usage import Usage, estimate_tokens
 
 LINE_LIMIT = 16 * 2**20
 INTERRUPTED = "[Request interrupted by user"  # Claude Code runs no hook when the user presses Esc
+SYNTHETIC = "<synthetic>"  # the model of a message that Claude Code wrote itself
 
 
 class ChatTurn:
@@ -31,6 +32,7 @@ class ChatTurn:
         self.message = _final_message(payload, facts, transcript.final)
         self.transcript_offset = transcript.offset
         self.interrupted = transcript.interrupted
+        self.error = transcript.error  # of the service, if the turn ended in one
 
         read = estimate_tokens(sum(call["size"] for call in calls if call["kind"] != "edit"))
         written = estimate_tokens(len(self.message))
@@ -57,6 +59,7 @@ class _Transcript:
         self._model: str | None = None
         self.final = ""  # the assistant's last words since the user's
         self.interrupted = False
+        self.error = ""
         self.tokens = 0  # in the context
         self.usage: Usage | None = None
         self.offset = binding.transcript_offset
@@ -66,13 +69,17 @@ class _Transcript:
             if role in ("user", "assistant") and isinstance(entry.get("message"), dict):
                 self._read_message(role, entry["message"])
                 self._read_figures(entry)
+                self.error = ""
+                if entry.get("error"):
+                    self.error = self.final
         self.window = self._adapter.window
         if self.usage:
             self.usage = replace(self.usage, cost=price(self.usage, self._model))
 
     def _read_message(self, role: str, message: Mapping[str, Any]) -> None:
         text = _text(message)
-        self._model = message.get("model") or self._model
+        if message.get("model") != SYNTHETIC:
+            self._model = message.get("model") or self._model
         if role == "user":
             self.final = ""
             if text.startswith(INTERRUPTED):
