@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from tilldone.agents.tail import Tail
-from tilldone.rules.stream import AgentEvent, Role
+from tilldone.rules.stream import AgentEvent, Note, Role
 
 MESSAGE_LIMIT = 256 * 1024
 
@@ -41,6 +41,7 @@ class Request:
 class Launch:
     argv: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict)  # the user's environment overrides it
+    stdin: Path | None = None  # if the agent takes the prompt in another form
 
 
 class Adapter:
@@ -71,6 +72,7 @@ class Adapter:
         self.done = False  # it has given its final result
         self.refused = ""  # an edit or a command that it was not allowed
         self.error = ""  # its last error, for when that is no known fault
+        self.notes: list[Note] = []  # from the launch
 
     @classmethod
     def measures_cost(cls, model: str | None) -> bool:
@@ -80,6 +82,10 @@ class Adapter:
     @property
     def home(self) -> Path:
         return Path(self.env.get("HOME") or Path.home())
+
+    def writable(self) -> list[Path]:
+        """What it writes outside the checkout: its own state. A sandbox leaves that writable."""
+        return [self.home / path for path in self.state]
 
     def launch(self) -> Launch:
         """The command line and environment of the process."""

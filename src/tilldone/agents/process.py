@@ -1,18 +1,23 @@
 """Run one agent process, and follow what it prints."""
 
 import contextlib
+import math
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tilldone.agents.adapter import MESSAGE_LIMIT, Adapter
 from tilldone.agents.meter import Meter
 from tilldone.agents.tail import Tail
-from tilldone.rules.stream import AgentEvent, Fault, Final, ToolCall, ToolResult
+from tilldone.rules.quantities import show_duration
+from tilldone.rules.stream import AgentEvent, Denied, Fault, Final, Note, ToolCall, ToolResult
 from tilldone.rules.usage import Usage
+from tilldone.system.clock import awake
 from tilldone.system.process import Exit
 from tilldone.system.workdir import Workdir
 
@@ -20,6 +25,7 @@ CHUNK = 128 * 1024
 READ_SECONDS = 0.1  # in one tick
 CATCH_UP_SECONDS = 2  # after the process has ended; then only the last bytes are read
 LAST_BYTES = 2 * 2**20
+MOST_REMEMBERED = 1000  # open calls, and different denials
 
 Watch = Callable[[Sequence[AgentEvent]], bool]
 
@@ -31,14 +37,22 @@ class AgentResult(Struct, frozen=True):
     fault: Fault | None
     finished: bool  # it ended normally, or gave its final result and then had to be ended
     error: str = ""  # if it did not finish: its last error, or the end of its stderr
+    notes: tuple[str, ...] = ()  # for the user
+    denials: tuple[tuple[Denied, int], ...] = ()  # each with how often it happened
 
 
 def run_agent(
-    adapter: Adapter, workdir: Workdir, transcript: Path, timeout: float, watch: Watch
+    adapter: Adapter,
+    workdir: Workdir,
+    transcript: Path,
+    timeout: float,
+    watch: Watch,
+    idle_timeout: float = math.inf,
 ) -> AgentResult:
     """Run the agent to its end, with its stdout going to `transcript`.
 
     `watch` gets the new events every tick and after the end. It returns True to end the process.
+    An agent that is silent for `idle_timeout`, with no command running, has timed out.
     """
     request = adapter.request
     errors = transcript.with_suffix(".err")
@@ -46,14 +60,14 @@ def run_agent(
     adapter.env = workdir.env
     adapter.stderr = Tail(errors)
     launch = adapter.launch()
-    follower = _Follower(adapter, transcript, watch)
+    follower = _Follower(adapter, transcript, watch, _Silence(adapter, idle_timeout))
     ended = workdir.run(
         launch.argv,
-        stdin=request.prompt_file,
+        stdin=launch.stdin or request.prompt_file,
         stdout=transcript,
         stderr=errors,
         timeout=timeout,
-        writable=[adapter.home / path for path in adapter.state],
+        writable=adapter.writable(),
         watch=follower.tick,
         env={
             **{name: workdir.env.get(name, value) for name, value in launch.env.items()},
@@ -68,13 +82,44 @@ def run_agent(
     return follower.close(ended)
 
 
+class _Silence:
+    """Notices an agent that hangs: its stream is silent, and none of its commands is running."""
+
+    def __init__(self, adapter: Adapter, seconds: float) -> None:
+        self.limit = seconds
+        if adapter.stream == "text":
+            self.limit = math.inf
+        elif adapter.stream == "late_calls":  # it may be running a command that we do not know of
+            self.limit += adapter.request.command_timeout or 0
+        self.too_long = False
+        self._adapter = adapter
+        self._size = 0
+        self._since = awake()
+        self._commands: set[str] = set()
+
+    def see(self, events: Sequence[AgentEvent]) -> None:
+        """Take the events of one tick."""
+        for event in events:
+            match event:
+                case ToolCall(call, "shell") if len(self._commands) < MOST_REMEMBERED:
+                    self._commands.add(call)
+                case ToolResult(call):
+                    self._commands.discard(call)
+        if events or self._commands or self._adapter.size != self._size:
+            self._size = self._adapter.size
+            self._since = awake()
+        elif awake() - self._since >= self.limit:
+            self.too_long = True
+
+
 class _Follower:
     """Reads the transcript as it grows, and keeps what the result needs of it."""
 
-    def __init__(self, adapter: Adapter, transcript: Path, watch: Watch) -> None:
+    def __init__(self, adapter: Adapter, transcript: Path, watch: Watch, silence: _Silence) -> None:
         self.adapter = adapter
         self.transcript = transcript
         self.watch = watch
+        self.silence = silence
         self.meter = Meter(adapter)
         self.started = time.time()
         self.message = ""
@@ -82,12 +127,16 @@ class _Follower:
         self.done_since: float | None = None
         self.acting: set[str] = set()  # the edits and commands that are under way
         self.acted = False  # one of them has succeeded
+        self.notes = [note.text for note in adapter.notes]
+        self.denials: Counter[Denied] = Counter()
 
     def tick(self) -> bool:
         """Pass on what is new, and say whether the process should be ended."""
-        stop = self.watch(self._note([*self._read(), *self.adapter.poll()]))
+        events = [*self._read(), *self.adapter.poll()]
+        self.silence.see(events)
+        stop = self.watch(self._note(events))
         lingers = self._lingers()
-        return stop or lingers or self.fault is not None
+        return stop or lingers or self.silence.too_long or self.fault is not None
 
     def _lingers(self) -> bool:
         """Whether the process has outlived its final result by more than its grace."""
@@ -120,7 +169,22 @@ class _Follower:
         error = ""
         if not finished:
             error = (adapter.error or stderr).strip()[-1000:]
-        return AgentResult(ended, self.message, self.meter.usage, self.fault, finished, error)
+        if self.silence.too_long and not finished:
+            ended = replace(ended, timed_out=True)
+            self.notes.append(
+                f"The {adapter.request.role} was silent for {show_duration(self.silence.limit)} "
+                "with no command running, so it was ended. --idle-timeout sets that time."
+            )
+        return AgentResult(
+            exit=ended,
+            message=self.message,
+            usage=self.meter.usage,
+            fault=self.fault,
+            finished=finished,
+            error=error,
+            notes=tuple(self.notes),
+            denials=tuple(self.denials.items()),
+        )
 
     def _ended_normally(self, ended: Exit) -> bool:
         return ended.code == 0 and not (ended.timed_out or ended.stopped or self.adapter.error)
@@ -149,11 +213,15 @@ class _Follower:
                     self.message = end.decode(errors="ignore")
                 case Fault():
                     self.fault = self.fault or event
-                case ToolCall(call, "edit" | "shell") if len(self.acting) < 1000:
+                case ToolCall(call, "edit" | "shell") if len(self.acting) < MOST_REMEMBERED:
                     self.acting.add(call)
                 case ToolResult(call, failed) if call in self.acting:
                     self.acting.remove(call)
                     self.acted |= not failed
+                case Note(text) if text not in self.notes:
+                    self.notes.append(text)
+                case Denied() if len(self.denials) < MOST_REMEMBERED:
+                    self.denials[event] += 1
         return measured
 
     def _could_not_work(self, ended: Exit, stderr: str) -> str:
@@ -163,11 +231,16 @@ class _Follower:
             said = stderr.strip().rpartition("\n")[2][-300:] or f"exit status {ended.code}"
             return f"The agent is not installed, or cannot be run ({said}). {adapter.install}"
         if ended.code == 0 and self._was_denied_and_idle():
-            return (
-                f"The agent was denied its tools and did nothing ({adapter.refused[:200]}). "
-                "Allow edits and commands in its own settings, or with --agent-arg."
-            )
+            what = adapter.refused[:200]
+            return f"The agent was denied its tools and did nothing ({what}). {self._remedy()}"
         return ""
+
+    def _remedy(self) -> str:
+        """How to allow the edit or command that was refused."""
+        denials = [denied for denied in self.denials if denied.tool == self.adapter.refused]
+        for denied in reversed(denials or list(self.denials)):
+            return denied.remedy
+        return "Allow edits and commands in its own settings, or with --agent-arg."
 
     def _was_denied_and_idle(self) -> bool:
         request = self.adapter.request

@@ -60,6 +60,7 @@ def doctor() -> int:
     checks: dict[str, Callable[[], Iterator[str]]] = {
         "git": _check_git,
         "agents": _check_agents,
+        "files": _check_agent_files,
         "settings": _check_settings,
         "sandbox": _check_sandbox,
     }
@@ -101,6 +102,46 @@ def _check_agents() -> Iterator[str]:
     if not _has_agent_command():
         raise BrokenEnvironment(f"None is installed. {adapter_for('claude').install}")
     yield "the agent_cmd of your settings"
+
+
+def _check_agent_files() -> Iterator[str]:
+    """Say which of the project's files each installed agent would get in a run."""
+    from pathlib import Path
+
+    from tilldone.agents.instruction_files import files_above, local_files, shared_files
+    from tilldone.agents.registry import installed
+    from tilldone.system.repository import Repository
+
+    try:
+        root = Repository.around(Path.cwd()).root
+    except TilldoneError:  # the check of git reports this
+        return
+    for name in installed():
+        kinds = {
+            "from the project": shared_files(root, [name]),
+            "as copies, never committed": local_files(root, [name]),
+            "from above": [str(folder / file) for folder, file in files_above(root, [name])],
+        }
+        if not any(kinds.values()):
+            yield f"{name} has no instructions or settings in this project"
+        for kind, paths in kinds.items():
+            if paths:
+                yield f"{name} gets {kind}: {_listed(paths)}"
+
+
+def _listed(paths: list[str]) -> str:
+    """The paths on one line. A folder such as .claude/skills is named once, with a count."""
+    from collections import Counter
+
+    groups = Counter("/".join(path.split("/")[:2]) for path in paths if path.count("/") > 1)
+    shown = []
+    for path in paths:
+        group = "/".join(path.split("/")[:2])
+        if path.startswith(".") and groups[group] > 1:
+            shown.append(f"{group}/ ({groups[group]} files)")
+        else:
+            shown.append(path)
+    return ", ".join(dict.fromkeys(shown))
 
 
 def _check_settings() -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Any
 from tilldone.agents.adapter import Adapter, Request
 from tilldone.agents.process import AgentResult, run_agent
 from tilldone.engine.workspace import Workspace
+from tilldone.rules.settings import Settings
 from tilldone.rules.steps import Casting
 from tilldone.rules.stream import AgentEvent, Role
 from tilldone.rules.text import encodable
@@ -76,11 +77,11 @@ def call_agent(
     if checkout:  # in the user's own checkout, git is left as it is
         workdir = replace(workdir, env={**workdir.env, **agent_environment(workdir.root)})
     adapter = adapters(cast.agent)(request)
-    return _run_masked(adapter, workdir, job.logs, settings.timeout, watch)
+    return _run_masked(adapter, workdir, job.logs, settings, watch)
 
 
 def _run_masked(
-    adapter: Adapter, workdir: Workdir, logs: Path, timeout: float, watch: Watch
+    adapter: Adapter, workdir: Workdir, logs: Path, settings: Settings, watch: Watch
 ) -> AgentResult:
     """Run the agent, masking secrets in its transcript as it grows and in every log at the end."""
     transcript = logs / "transcript.log"
@@ -91,7 +92,9 @@ def _run_masked(
         return watch(events)
 
     try:
-        return run_agent(adapter, workdir, transcript, timeout, mask_and_watch)
+        return run_agent(
+            adapter, workdir, transcript, settings.timeout, mask_and_watch, settings.idle_timeout
+        )
     finally:
         for path in logs.glob("*"):
             if path == transcript:

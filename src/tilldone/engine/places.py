@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tilldone.agents.instruction_files import local_files
 from tilldone.engine.workspace import pinned_paths
 from tilldone.journal.store import Run
 from tilldone.project import dependencies
@@ -15,7 +16,11 @@ def place_for(
     repo: Repository, run: Run, settings: Settings, file: Path | None
 ) -> tuple[ev.Place, list[str]]:
     """Snapshot what the user sees as the run's base. Return the place, and any warnings."""
-    kept_out = dependencies.find(repo.root, settings.copy) + pinned_paths(repo, None, settings)
+    kept_out = [
+        *dependencies.find(repo.root, settings.copy),
+        *local_files(repo.root),
+        *pinned_paths(repo, None, settings),
+    ]
     head = repo.resolve("HEAD")
     tree, uncommitted, warnings = snapshot(repo, run.checkouts / "snapshot", kept_out)
     if head and not uncommitted:

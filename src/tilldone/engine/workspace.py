@@ -8,9 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from tilldone.engine.agent_files import AgentFiles
 from tilldone.engine.branch import RunBranch
 from tilldone.errors import SetupFailed
-from tilldone.journal.store import Run, state_home
+from tilldone.journal.homes import checkouts_home, state_home
+from tilldone.journal.store import Run
 from tilldone.project import dependencies
 from tilldone.project.environment import environment
 from tilldone.rules.events import Place, Version
@@ -56,18 +58,23 @@ class Workspace:
         self._settings = settings
         self._tick = tick
         self._branch = RunBranch(self.repo, place)
+        self._agent_files = AgentFiles(self.repo.root, run.checkouts, lambda: self._holdout().paths)
 
     @property
     def settings(self) -> Settings:
         """The run's settings as they are now. Only a resume changes them."""
         return self._settings()
 
-    @cached_property
+    @property
     def borrowed(self) -> list[str]:
-        """The paths that git does not track but the work needs, such as installed dependencies.
+        """The paths that git does not track but the run needs: dependencies and agents' files.
 
         A path stays on the list for the whole run, so that none is ever committed.
         """
+        return [*self._dependencies, *self._agent_files.paths()]
+
+    @cached_property
+    def _dependencies(self) -> list[str]:
         path = self.run.folder / "borrowed.json"
         known: list[str] = []
         if path.exists():
@@ -112,15 +119,28 @@ class Workspace:
         self.notes_file.write_text(notes, encoding="utf-8")
         return warnings + branch_warnings
 
+    def renew_agent_files(self, resumes: int) -> None:
+        """After each resume, take the user's agent files afresh: they may have mended a rule.
+
+        In a run in place, a worker may have written them, so judges keep those of the start.
+        """
+        if not self.settings.in_place and self._agent_files.renew(resumes):
+            vars(self).pop("work", None)  # it is made again, with any new paths pinned
+
     def borrow_again(self) -> None:
-        """Bring back the borrowed paths that are gone, as after a worker's `git clean -x`."""
+        """Bring back the dependencies that are gone, as after a worker's `git clean -x`.
+
+        Agents' files are put back even if they were only changed, so that no rule is lifted.
+        """
         root = self.work.root
         gone = []
-        for path in self.borrowed:
+        for path in self._dependencies:
             if (root / path).parent.is_dir() and not (root / path).exists():
                 gone.append(path)
         if gone:
             dependencies.bring(self.repo.root, root, gone, self.work.own / "borrowed")
+        if not self.work.is_users:
+            self._agent_files.put_into(self.work)
 
     def worker_workdir(self, readable: Sequence[Path] = ()) -> Workdir:
         """Return the worker's checkout to run commands in. A sandbox also shows `readable`."""
@@ -160,8 +180,9 @@ class Workspace:
     def _furnish(self, checkout: Checkout, version: Version) -> list[str]:
         """Put a version's files and the borrowed paths in a checkout. Returns warnings."""
         warnings = checkout.reset(version.tree, version.commit, keep=self.borrowed)
-        present = [path for path in self.borrowed if (self.repo.root / path).exists()]
+        present = [path for path in self._dependencies if (self.repo.root / path).exists()]
         dependencies.bring(self.repo.root, checkout.root, present, checkout.own / "borrowed")
+        self._agent_files.put_into(checkout)
         return warnings
 
     def _set_up(self, checkout: Checkout, tree: str) -> None:
@@ -195,13 +216,18 @@ class Workspace:
         if self.settings.sandbox:
             confine = sandbox.confiner(
                 root,
-                hidden=[state_home()],
-                readable=readable,
+                hidden=[state_home(), checkouts_home()],
+                readable=[*readable, *self._files_above(checkout)],
                 source=source,
                 holdout=self._holdout(),
             )
         env = {**environment(source, root, self.place.subdir), **self.extra_env}
         return Workdir(root, root / self.place.subdir, env, self.guardian, confine, self._tick)
+
+    def _files_above(self, checkout: Checkout) -> list[Path]:
+        if checkout.is_users:
+            return []
+        return [path for path in self._agent_files.paths_above() if path.exists()]
 
     def _holdout(self) -> sandbox.Holdout:
         """Return the holdout command and its files, which a sandbox hides from other commands."""

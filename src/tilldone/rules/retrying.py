@@ -7,37 +7,27 @@ from tilldone.rules.state import State
 from tilldone.rules.stream import Fault
 
 # Seconds between tries, where the agent names no time. The agents retry on their own first.
-OUTAGE_WAITS = (2, 5, 10, 20, 40)
-LIMIT_WAITS = (5, 15, 60, 300, 900)  # the last one repeats, up to `max_wait`
+# The last pause repeats, up to `max_wait`.
+PAUSES = {
+    "outage": (2, 5, 10, 20, 40, 80, 160, 300, 600),
+    "limit": (5, 15, 60, 300, 900),
+}
 
 
 def after_fault(state: State, faulted: ev.Faulted) -> ev.FellBack | ev.Waiting | ev.Stopped:
     """Answer a fault. Only a usage limit and an outage can pass by themselves."""
-    match faulted.fault.kind:
-        case "limit":
-            return _after_limit(state, faulted)
-        case "outage":
-            return _after_outage(state, faulted.fault)
-        case _:
-            return ev.Stopped("agent_error", faulted.fault.message)
-
-
-def _after_limit(state: State, faulted: ev.Faulted) -> ev.FellBack | ev.Waiting | ev.Stopped:
-    fallback = state.settings.fallback
-    if fallback is not None and fallback != faulted.agent and not state.stretch.fell_back:
-        return ev.FellBack(faulted.agent, fallback)
     fault = faulted.fault
+    fallback = state.settings.fallback
+    has_fallback = fallback != faulted.agent and not state.stretch.fell_back
+    if fallback and has_fallback and fault.kind in ("limit", "outage", "capped"):
+        return ev.FellBack(faulted.agent, fallback)
+    if fault.kind not in PAUSES:
+        return ev.Stopped("agent_error", fault.message)
     if fault.until and fault.until > state.now:
         return _wait(state, fault, fault.until - state.now + 1)  # clocks differ a little
-    tries = min(state.stretch.faults, len(LIMIT_WAITS))
-    return _wait(state, fault, LIMIT_WAITS[tries - 1])
-
-
-def _after_outage(state: State, fault: Fault) -> ev.Waiting | ev.Stopped:
-    tries = state.stretch.faults
-    if tries > len(OUTAGE_WAITS):
-        return ev.Stopped("agent_error", f"{fault.message} It failed {tries} times in a row.")
-    return _wait(state, fault, OUTAGE_WAITS[tries - 1])
+    pauses = PAUSES[fault.kind]
+    tries = min(state.stretch.faults, len(pauses))
+    return _wait(state, fault, pauses[tries - 1])
 
 
 def _wait(state: State, fault: Fault, seconds: float) -> ev.Waiting | ev.Stopped:
@@ -47,5 +37,6 @@ def _wait(state: State, fault: Fault, seconds: float) -> ev.Waiting | ev.Stopped
         return ev.Stopped("budget_exhausted", f"{why} --max-time.")
     max_wait = state.settings.max_wait
     if state.stretch.waited + seconds > max_wait:
-        return ev.Stopped("agent_error", f"{why} --max-wait {show_duration(max_wait)}.")
+        detail = f"{why} --max-wait {show_duration(max_wait)}."
+        return ev.Stopped("agent_error", detail, cause="max_wait")
     return ev.Waiting(state.now + seconds, fault.message)

@@ -19,6 +19,8 @@ from tilldone.rules.steps import casting
 from tilldone.rules.stream import AgentEvent, Context, Role, Spent, Text, ToolCall
 from tilldone.rules.text import one_line
 from tilldone.rules.usage import Usage
+from tilldone.system.clock import awake
+from tilldone.system.secrets import mask
 from tilldone.system.workdir import Workdir
 
 PROGRESS_SECONDS = 0.5  # the least time between two reports of progress
@@ -103,8 +105,25 @@ class Caller:
             job, cast, self._workspace, self._adapters, max_cost=allowance.money, watch=see
         )
         progress.finish(result.usage)
+        self._tell_user(result)
         out_of_budget = not result.finished and allowance.is_spent(result.usage)
         return Call(cast.agent, result, out_of_budget)
+
+    def _tell_user(self, result: AgentResult) -> None:
+        """Record what was denied, and the notes that the run has not shown yet."""
+        notes = [_shown(note) for note in result.notes]
+        warnings = tuple(note for note in notes if note not in self._state.warnings)
+        denials = tuple(
+            ev.Denial(tool=_shown(denied.tool), count=count, remedy=_shown(denied.remedy))
+            for denied, count in result.denials
+        )
+        if warnings or denials:
+            self._record(ev.Noted(warnings=warnings, denials=denials))
+
+
+def _shown(text: str) -> str:
+    """The text as the user may see it. Parts of it come from the agent."""
+    return one_line(mask(text), 800)
 
 
 class _ProgressReporter:
@@ -154,7 +173,7 @@ class _Allowance:
         self._state = state
         self._role = role
         self._amount = budget.left(state, role)
-        self._began = time.time()
+        self._began = awake()
 
     @property
     def money(self) -> float | None:
@@ -166,4 +185,4 @@ class _Allowance:
         # Tasks of a plan share a budget, so what is left can shrink while this agent runs.
         if self._role != "gate" and budget.exhausted(self._state):
             return True
-        return not self._amount.covers(usage or Usage(), time.time() - self._began)
+        return not self._amount.covers(usage or Usage(), awake() - self._began)

@@ -13,6 +13,7 @@ def prepare(state: State, workspace: Workspace) -> ev.Prepared:
 
 def mend(state: State, workspace: Workspace, record: Record) -> None:
     """Bring back what the step that has just started needs, if someone deleted it."""
+    workspace.renew_agent_files(len(state.resumes))
     if state.prepared and not workspace.work.exists:
         warnings = workspace.prepare(state.head, state.notes)
         lost = "The worktree was deleted, so it is made again from the last checkpoint."
