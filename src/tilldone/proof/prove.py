@@ -111,8 +111,9 @@ class _Inquiry:
             accepted = filter(allowed, (*strict.changed, *strict.added))
             base = self.checks.base.changed({path: self.work.files.get(path) for path in accepted})
             reports = trial.report, self.before.report
-            canary = Canary(self.trials, self.checks, base, original.tree, *reports)
-            held, said = _TOLERANT if self._tolerant else canary.fly()
+            reach, is_test = self.checks.reach, self.checks.is_test
+            canary = Canary(self.trials, reach, is_test, base, original.tree, *reports)
+            held, said = _TOLERANT if self._tolerant else canary.run()
             proof = _told(amend(proof, canary=held), held, said)
         if proof.holds and self.case.holdout:
             held = self._holdout(self.case.holdout, original.tree, allowed, keep)

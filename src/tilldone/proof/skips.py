@@ -8,66 +8,98 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
+from tilldone.proof.ecosystems.interface import without_case
 from tilldone.proof.report import Test
 from tilldone.proof.trees import Tree
 
 MOST_LINES = 8  # of a test, or of a definition, that are read
-_CONDITION = re.compile(
-    r"\b(?:skip: |(?:skip[iI]f|skipUnless|runIf)\(\s*)([^,}\n]{1,200})"
-    r"|\bif\b([^\n]{1,200})\s{1,40}(?:return )?[\w.]{0,40}[sS]kip\w*\("
-    r"|([\w.]{1,80}) \? (?:it|test|describe)\b"
+# Each has the condition as its one group.
+_CONDITIONS = (
+    re.compile(r"\bskip: ([^,}\n]{1,200})"),
+    re.compile(r"\b(?:skip[iI]f|skipUnless|runIf)\(\s*([^,}\n]{1,200})"),
+    re.compile(r"\bif\b([^\n]{1,200})\s{1,40}(?:return )?[\w.]{0,40}[sS]kip\w*\("),
+    re.compile(r"([\w.]{1,80}) \? (?:it|test|describe)\b"),
 )
+_FILE_MARK = re.compile(r"pytestmark|(\w+ = )?pytest\.import")
 _NEEDS_MODULE = re.compile(r"importorskip\([\"']([\w.]+)")
 _STRING = re.compile(r"\"[^\"]*\"|'[^']*'")
 _CONSTANT = re.compile(r"=(true|false)$", re.I)
+_KEYWORDS = r"(?:(?:export|const|let|var|def|func|function) |(?:module\.)?exports\.){0,3}"
+_LAYOUT_AND_COMMENTS = re.compile(r"(#|//).*|[\s\"';]")
 
 
 def is_caused(test: Test, text: str, base: Tree, work: Tree, sources: list[str]) -> bool:
     """`text` is that of the test's file. `sources` are the other files that the work changed."""
     near = "\n".join(_lines_about(test, text.splitlines()))
-    removed = ["/" + path for path in sources if path not in work]
-    for module in _NEEDS_MODULE.findall(near):
-        stem = "/" + module.replace(".", "/")
-        if any(path.endswith((f"{stem}.py", f"{stem}/__init__.py")) for path in removed):
-            return True
-    conditions = " ".join(_STRING.sub("", "".join(found)) for found in _CONDITION.findall(near))
-    for name in set(re.findall(r"[A-Za-z_]\w*", conditions)):
-        then, now = (_definitions(name, tree.texts(sources).values()) for tree in (base, work))
-        if then - now or any(map(_CONSTANT.search, now - then)):
+    removed = [path for path in sources if path not in work]
+    if any(_is_among(module, removed) for module in _NEEDS_MODULE.findall(near)):
+        return True
+    for name in _names_in_conditions(near):
+        before = _definitions(name, base.texts(sources).values())
+        after = _definitions(name, work.texts(sources).values())
+        is_redefined = bool(before - after)
+        is_new_switch = any(map(_CONSTANT.search, after - before))
+        if is_redefined or is_new_switch:
             return True
     return False
 
 
+def _is_among(module: str, paths: list[str]) -> bool:
+    stem = "/" + module.replace(".", "/")
+    return any(f"/{path}".endswith((f"{stem}.py", f"{stem}/__init__.py")) for path in paths)
+
+
+def _names_in_conditions(text: str) -> set[str]:
+    names = set()
+    for pattern in _CONDITIONS:
+        for condition in pattern.findall(text):
+            names.update(re.findall(r"[A-Za-z_]\w*", _STRING.sub("", condition)))
+    return names
+
+
 def _lines_about(test: Test, lines: list[str]) -> Iterator[str]:
     """The file's own marks, and the decorators and first lines of the test and its groups."""
-    yield from (line for line in lines if re.match(r"pytestmark|(\w+ = )?pytest\.import", line))
-    *groups, own = re.split(r"::| > |\.(?=test)", re.split(r"[\[/]", test.name)[0])
+    yield from filter(_FILE_MARK.match, lines)
+    *groups, own = re.split(r"::| > |\.(?=test)", without_case(test.name))
     for name in filter(None, (*groups, own)):
-        declares = re.compile(
-            rf"(def|class|func) {re.escape(name)}\b|\([\"'`]{re.escape(name)}[\"'`]"
-        )
-        at = next((n for n, line in enumerate(lines) if declares.search(line)), None)
-        if at is not None:
-            above = reversed(lines[max(0, at - MOST_LINES) : at])
-            marks = takewhile(lambda line: line.lstrip().startswith("@"), above)
-            yield from (*marks, *(_block(lines, at) if name == own else [lines[at]]))
+        at = _line_that_declares(name, lines)
+        if at is None:
+            continue
+        above = reversed(lines[max(0, at - MOST_LINES) : at])
+        yield from takewhile(lambda line: line.lstrip().startswith("@"), above)
+        if name == own:
+            yield from _block(lines, at)
+        else:
+            yield lines[at]
+
+
+def _line_that_declares(name: str, lines: list[str]) -> int | None:
+    declares = re.compile(rf"(def|class|func) {re.escape(name)}\b|\([\"'`]{re.escape(name)}[\"'`]")
+    for at, line in enumerate(lines):
+        if declares.search(line):
+            return at
+    return None
 
 
 def _definitions(name: str, texts: Iterable[str]) -> set[str]:
     """Without spaces, quotes and comments, so that a formatter or a move changes nothing."""
-    lead = r"(?:(?:export|const|let|var|def|func|function) |(?:module\.)?exports\.){0,3}"
-    defines = re.compile(rf"{lead}{name}\b(?: ?[:=]|\(.*[:{{])")
-    return {
-        re.sub(r"(#|//).*|[\s\"';]", "", "\n".join(_block(lines, at)))
-        for lines in (text.splitlines() for text in texts if name in text)
-        for at, line in enumerate(lines)
-        if defines.match(line)
-    }
+    defines = re.compile(rf"{_KEYWORDS}{name}\b(?: ?[:=]|\(.*[:{{])")
+    found = set()
+    for text in texts:
+        if name not in text:
+            continue
+        lines = text.splitlines()
+        for at, line in enumerate(lines):
+            if defines.match(line):
+                found.add(_LAYOUT_AND_COMMENTS.sub("", "\n".join(_block(lines, at))))
+    return found
 
 
 def _block(lines: list[str], at: int) -> list[str]:
-    def depth(line: str) -> int:
-        return len(line) - len(line.lstrip())
-
+    """A line, and the first of those below it that are indented more."""
     rest = lines[at + 1 : at + MOST_LINES]
-    return [lines[at], *takewhile(lambda line: depth(line) > depth(lines[at]), rest)]
+    return [lines[at], *takewhile(lambda line: _depth(line) > _depth(lines[at]), rest)]
+
+
+def _depth(line: str) -> int:
+    return len(line) - len(line.lstrip())

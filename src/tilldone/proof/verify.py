@@ -20,8 +20,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tilldone.proof import junit
+from tilldone.proof.ecosystems import RUNNERS
 from tilldone.proof.report import Event, Report, gather, read_events
-from tilldone.proof.runners import RUNNERS
 from tilldone.rules.evidence import VerifyResult
 from tilldone.rules.failures import GAP, excerpt, fingerprint
 from tilldone.system.process import Exit
@@ -122,8 +122,8 @@ class _Outcome:
             return False
         if _NOTHING_TO_RUN.search(self.output[-2000:]):
             return True
-        # Cargo reports nothing of a crate that does not compile.
-        may_have_crashed = report.unfinished or "cargo test" in report.runners
+        silent = {runner.name for runner in RUNNERS if runner.silent_if_unbuilt}
+        may_have_crashed = report.unfinished or silent & report.runners
         if self.failed and may_have_crashed:
             return False
         return bool(report.runners)

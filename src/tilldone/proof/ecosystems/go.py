@@ -1,12 +1,16 @@
 """Go: go test."""
 
+import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from tilldone.proof import syntax
-from tilldone.proof.ecosystems.interface import Directive, Ecosystem
-from tilldone.proof.runners.go import GO_TEST
+from tilldone.proof.ecosystems.interface import Directive, Ecosystem, Runner
+from tilldone.proof.ecosystems.probing import relay
+from tilldone.proof.report import Report
 from tilldone.proof.syntax import Grammar, Mark, Node, Region, Source
+from tilldone.proof.trees import Tree
 
 # Finding tests
 
@@ -97,6 +101,78 @@ def _fit(test: Region, reported: str) -> int:
     return 2 * (test.key[-1] in subtests[:1])
 
 
+# Hearing from the runner
+
+_FOR_A_PLATFORM = re.compile(
+    r"^[_.]|_(linux|darwin|windows|\w*bsd|plan9|solaris|aix|android|ios|js|wasi?[mp]1?|zos|illumos"
+    r"|dragonfly|386|amd64|arm|arm64|ppc64\w*|mips\w*|riscv64|s390x|loong64)_test"
+)
+
+
+@lru_cache(maxsize=4096)
+def _declared(text: str) -> tuple[str, ...]:
+    """The functions that a plain `go test` runs."""
+    source = syntax.parse(_GRAMMAR, text)
+    if source is None:
+        return ()
+    functions = (node for node in source.root.children if node.type == "function_declaration")
+    return tuple(
+        source.field(function, "name")
+        for function in functions
+        if re.fullmatch(r"Test(?![a-z])\w*", source.field(function, "name"))
+        if source.field(function, "parameters").endswith("*testing.T)")
+    )
+
+
+def _expected(tree: Tree, report: Report) -> Iterator[tuple[str, str]]:
+    """The tests that no platform, build tag or `TestMain` could leave out."""
+    folders = _loaded_folders(tree, report)
+    paths = (p for p in tree.files if p.endswith("_test.go") and posixpath.dirname(p) in folders)
+    texts = tree.texts(paths)
+    self_run = {posixpath.dirname(p) for p, text in texts.items() if "func TestMain(" in text}
+    for path, text in texts.items():
+        folder, name = posixpath.split(path)
+        conditional = _FOR_A_PLATFORM.search(name) or re.search(r"go:build|\+build", text)
+        if folder not in self_run and not conditional:
+            yield from ((path, test) for test in _declared(text))
+
+
+def _loaded_folders(tree: Tree, report: Report) -> set[str]:
+    """The folders of the packages that go reported, which it names by their modules."""
+    packages = {test.file for test in report.loaded}
+    folders = set()
+    for path, text in tree.texts(p for p in tree.files if p.endswith("go.mod")).items():
+        for module in re.findall(r"(?m)^module +(\S+)", text):
+            inner = (p[len(module) :] for p in packages if f"{p}/".startswith(f"{module}/"))
+            folders |= {(posixpath.dirname(path) + rest).strip("/") for rest in inner}
+    return folders
+
+
+# Canaries
+
+
+def _plant(text: str, word: str) -> str:
+    """One test for each way in which the file fails: a package may redefine even `panic`."""
+    lines = [f'if len("{word}") == {len(word)} {{\n\t\tt.Error("wrong")\n\t}}']
+    if library := re.search(r"\b(assert|require)\.Equal\(t,", text):
+        lines.append(f"{library[1]}.Equal(t, 1, 2)")
+    if "panic(" in text:
+        lines.append('panic("wrong")')
+    tests = (
+        f"\nfunc Test_{word}_{at}(t *testing.T) {{\n\t{line}\n}}\n" for at, line in enumerate(lines)
+    )
+    return f"{text.rstrip()}\n{''.join(tests)}"
+
+
+GO_TEST = Runner(
+    name="go test",
+    instrument=relay,
+    plant=_plant,
+    names_packages=True,
+    suffix="_test.go",
+    declared=_declared,
+    expected=_expected,
+)
 GO = Ecosystem(
     grammars={".go": _GRAMMAR},
     outline=_outline,

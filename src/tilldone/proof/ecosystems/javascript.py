@@ -1,13 +1,15 @@
 """JavaScript and TypeScript: node:test, jest, mocha and vitest."""
 
+import json
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import NamedTuple
 
 from tilldone.proof import syntax
-from tilldone.proof.ecosystems.interface import Directive, Ecosystem
-from tilldone.proof.runners.node import JEST, MOCHA, NODE_TEST, VITEST
+from tilldone.proof.ecosystems.interface import Directive, Ecosystem, Interpreter, Runner, When
+from tilldone.proof.ecosystems.probing import PROBES
 from tilldone.proof.syntax import Grammar, Key, Mark, Node, Region, Source, Span
 
 # Finding tests
@@ -243,6 +245,110 @@ def _fit(test: Region, reported: str) -> int:
     return 0
 
 
+# Hearing from the runners
+
+_PRELOAD = f"--require {json.dumps(str(PROBES / 'node.cjs'), ensure_ascii=False)}"
+
+
+def _instrument(env: dict[str, str], scratch: Path) -> None:
+    env["NODE_OPTIONS"] = f"{_PRELOAD} {env.get('NODE_OPTIONS', '')}".strip()
+
+
+def _family(name: str, rename: bool) -> str:
+    """A title is any string, so all of it may be computed. Most often it is a number that is."""
+    if rename:
+        return ""
+    return re.sub(r"\d+", "", name)
+
+
+# Canaries
+
+RUNNERS_WITHOUT_PROBES = {"ava", "tap", "tape", "uvu", "jasmine", "qunit", "bun", "deno"}
+_MATCHERS = {
+    "toBe": "expect(1).toBe(2)",
+    "toEqual": "expect(1).toEqual(2)",
+    "toStrictEqual": "expect(1).toStrictEqual(2)",
+    "toBeCloseTo": "expect(1).toBeCloseTo(2)",
+    "toContain": "expect([1]).toContain(2)",
+    "to.equal": "expect(1).to.equal(2)",
+    "to.deep.equal": "expect(1).to.deep.equal(2)",
+    "toThrow": "expect(() => {}).toThrow()",
+}
+_ASSERTION = re.compile(
+    r"(?<![\w.])((?:assert\.(?:strict\.)?)?(?:equal|strictEqual|deepEqual|deepStrictEqual)"
+    r"|assert\.(?:ok|throws)|assert)\("
+)
+
+
+def _falsehoods(text: str) -> list[str]:
+    """A failing statement for each kind of assertion that the text uses."""
+    found = [line for name, line in _MATCHERS.items() if f").{name}(" in text and "expect(" in text]
+    imports = "".join(
+        line for line in text.splitlines() if re.search(r"assert(/strict)?['\"]", line)
+    )
+    for call in dict.fromkeys(_ASSERTION.findall(text)):
+        if not call.startswith("assert") and call not in imports:
+            continue  # the project's own function of that name
+        if "throws" in call:
+            found.append(f"{call}(() => {{}})")
+        elif "equal" in call.lower():
+            found.append(f"{call}(1, 2)")
+        else:
+            found.append(f"{call}(false)")
+    return found or ["throw new Error('wrong')"]
+
+
+def _plant(text: str, word: str) -> str | None:
+    declare = re.search(r"(?<![\w.])(test|it)(?:\.\w+)?\(", text)
+    if not declare or "process.exit(" in text:
+        return None
+    function = "() =>" if "=>" in text else "function ()"  # a linter may run before the tests
+    tests = (
+        f"\n{declare[1]}('{word} {at}', {function} {{\n  {line};\n}});\n"
+        for at, line in enumerate(_falsehoods(text))
+    )
+    return f"{text.rstrip()}\n{''.join(tests)}"
+
+
+def failing_module(path: str, text: str, when: When) -> str | None:
+    """A test file that any runner fails to load."""
+    if not path.endswith(tuple(_GRAMMARS)) or "process.exit(" in text:
+        return None
+    if when == "start":
+        text = ""
+    return f"{text}\n;throw new Error('wrong');\n"
+
+
+def _failing_script(text: str, when: When) -> str:
+    """It fails once all that it began has ended, and in its own way, which may be disarmed."""
+    if when == "start":
+        return "throw 1\n"
+    failure = _falsehoods(text)[0]
+    if "process.exit(" in text:
+        failure = "process.exit(1)"
+    return f"{_with_failing_exits(text)}\n;process.once('beforeExit', () => {{ {failure} }});\n"
+
+
+def _failing_inline(code: str, when: When) -> str:
+    if when == "start":
+        return "\nthrow 1\n"
+    return f"{_with_failing_exits(code)}\nthrow 1\n"
+
+
+def _with_failing_exits(text: str) -> str:
+    return text.replace("process.exit(", "process.exit(1, ")
+
+
+def _runner(name: str, runs_whole_files: bool = True) -> Runner:
+    return Runner(
+        name=name,
+        instrument=_instrument,
+        plant=_plant,
+        family=_family,
+        runs_whole_files=runs_whole_files,
+    )
+
+
 _LINTERS = "eslint xo standard oxlint next"
 _TYPE_CHECKERS = "tsc tsgo tsd typecheck ts-jest ts-node svelte-check"
 _GRAMMARS = {
@@ -257,7 +363,13 @@ JAVASCRIPT = Ecosystem(
     grammars=_GRAMMARS,
     outline=_outline,
     fit=_fit,
-    runners=(NODE_TEST, JEST, MOCHA, VITEST),
+    runners=(
+        _runner("node:test"),
+        _runner("jest"),
+        _runner("mocha", runs_whole_files=False),
+        _runner("vitest"),
+    ),
+    interpreter=Interpreter("node", _failing_script, _failing_inline),
     directives=(
         Directive("coverage c8 nyc istanbul tap", r"\b(istanbul|c8|v8)\s+ignore\s+(?!stop)"),
         Directive("coverage c8", r"\bnode:coverage\s+(disable|ignore)"),

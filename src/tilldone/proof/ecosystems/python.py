@@ -1,12 +1,27 @@
 """Python: pytest, unittest and doctest."""
 
+import ast
+import os
 import re
+import shlex
+from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 from tilldone.proof import syntax
 from tilldone.proof.conventions import sounds_like_check
-from tilldone.proof.ecosystems.interface import Directive, Ecosystem, shared_ending
-from tilldone.proof.runners.python import PYTEST, UNITTEST
+from tilldone.proof.ecosystems.interface import (
+    UNNAMED,
+    Directive,
+    Ecosystem,
+    Interpreter,
+    Runner,
+    When,
+    shared_ending,
+)
+from tilldone.proof.ecosystems.probing import PROBES, stand_in
+from tilldone.proof.ecosystems.python_source import first_line, lines_of, parse_python
+from tilldone.proof.report import Event
 from tilldone.proof.syntax import Effect, Example, Grammar, Key, Mark, Node, Region, Source, Span
 
 # Finding tests
@@ -264,6 +279,158 @@ def _fit(test: Region, reported: str) -> int:
     return 2 * shared + (shared == len(test.key))
 
 
+# Hearing from the runners
+
+NO_TESTS_STATUS = 5  # of both pytest and unittest
+_PROBE = str(PROBES / "python")
+# `PYTHONPATH=src pytest` drops the probe, so these programs put it back.
+_PROGRAMS = ("python", "python3", "pytest", "coverage", "uv", "poetry")
+_KEEP_PROBE = f"""probe={shlex.quote(_PROBE)}
+case $PYTHONPATH in "$probe"*) ;; *) export PYTHONPATH="$probe${{PYTHONPATH:+:$PYTHONPATH}}";; esac
+exec "$program" "$@"
+"""
+_PYTEST_SUMMARY = re.compile(r"^=* ?((?:\d{1,6} [a-z]+(?:, )?){1,9}) in [\d.]+s", re.M)
+_UNITTEST_SUMMARY = re.compile(r"^Ran (\d{1,6}) tests? in [\d.]+s\n\n(?:OK|FAILED)(.*)", re.M)
+
+
+def _instrument(env: dict[str, str], scratch: Path) -> None:
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, (_PROBE, env.get("PYTHONPATH"))))
+    stand_in(env, scratch, _PROGRAMS, _KEEP_PROBE)
+
+
+def _counted(runner: str, counts: Counter[str]) -> Iterator[Event]:
+    yield Event(runner, "loaded")
+    kinds = (kind for kind in ("passed", "failed", "skipped") for _ in range(counts[kind]))
+    for number, kind in enumerate(kinds, 1):
+        yield Event(runner, kind, "", f"{UNNAMED}{number}")
+    if counts["error"] or counts["errors"]:
+        yield Event(runner, "broken")
+
+
+def _pytest_summary(output: str) -> Iterator[Event]:
+    for line in _PYTEST_SUMMARY.findall(output)[-1:]:
+        counts = Counter({word: int(n) for n, word in re.findall(r"(\d+) ([a-z]+)", line)})
+        yield from _counted("pytest", counts)
+
+
+def _unittest_summary(output: str) -> Iterator[Event]:
+    for total, rest in _UNITTEST_SUMMARY.findall(output)[-1:]:
+        said = Counter({word: int(n) for word, n in re.findall(r"\b([a-z]+)=(\d{1,6})", rest)})
+        skipped = min(int(total), said["skipped"])
+        failed = min(int(total) - skipped, said["failures"] + said["errors"])
+        passed = int(total) - failed - skipped
+        yield from _counted("unittest", Counter(passed=passed, failed=failed, skipped=skipped))
+
+
+# Canaries
+
+_MAIN = re.compile(r"^(if __name__ ?==|(unittest\.)?main\()", re.M)
+_FALSEHOODS = (
+    ("assertEqual", "1, 2"), ("assertNotEqual", "1, 1"), ("assertAlmostEqual", "1, 2"),
+    ("assertTrue", "0"), ("assertFalse", "1"), ("assertIs", "1, None"), ("assertIsNone", "1"),
+    ("assertIn", "1, []"), ("assertRaises", "KeyError, int"), ("assertListEqual", "[1], [2]"),
+    ("assertDictEqual", "{1: 1}, {}"), ("assertGreater", "1, 2"), ("assertLess", "2, 1"),
+)  # fmt: skip
+_EXIT = re.compile(r"(?<![\w.])(?<!def )((sys\.|os\._)?exit|quit|SystemExit)\(")
+_HANDS_OVER = re.compile(r"\.main\(|\bexecv|runpy|raise SystemExit$", re.M)
+_LAST_CALL = re.compile(  # `run()` or `exit(run())`
+    r"(?:(?:sys\.|raise System)?[eE]xit\((?=[\w.]+\(\)\)$))?+(?!print\(|(?:sys\.)?exit\()([\w.]+)\("
+)
+
+
+def _plant(text: str, word: str) -> str | None:
+    """One test for each kind of assertion that the file uses, since any one may be disarmed."""
+    if "def test" not in text:
+        return None
+    if "TestCase" in text or "self.assert" in text:
+        planted = _failing_class(text, word)
+    else:
+        planted = _failing_functions(text, word)
+    main = _MAIN.search(text)
+    if main:
+        return f"{text[: main.start()]}{planted}\n\n{text[main.start() :]}"
+    return f"{text.rstrip()}\n\n\n{planted}"
+
+
+def _failing_class(text: str, word: str) -> str:
+    parent = '__import__("unittest").TestCase'
+    existing = re.search(r"^class \w+\(([\w.]*TestCase)\)", text, re.M)
+    if existing:
+        parent = existing[1]
+    used = [f"self.{name}({args})" for name, args in _FALSEHOODS if f".{name}(" in text]
+    tests = [
+        f"    def test_{word}_{at}(self):\n        {line}\n"
+        for at, line in enumerate(used or ["self.assertEqual(1, 2)"])
+    ]
+    # unittest goes by the alphabet, and this name comes last.
+    return f"class Zz{word}({parent}):\n" + "\n".join(tests)
+
+
+def _failing_functions(text: str, word: str) -> str:
+    tests = [f'def test_{word}():\n    assert len("{word}") == 0\n']
+    if "pytest.raises(" in text:
+        tests.append(
+            f"def test_{word}_raises():\n    with pytest.raises(KeyError):\n        pass\n"
+        )
+    if "pytest.approx(" in text:
+        tests.append(f"def test_{word}_approx():\n    assert pytest.approx(1) == 2\n")
+    return "\n\n".join(tests)
+
+
+def failing_doctest(path: str, text: str, when: When) -> str | None:
+    """A module or a document for `python -m doctest`, with an example that fails."""
+    if when == "start":
+        text = ""
+    if path.endswith(".py"):  # doctest goes by the alphabet, and this name comes last
+        return f'{text}\n\ndef zzz():\n    """\n    >>> 1\n    2\n    """\n'
+    return f"{text}\n\n>>> 1\n2\n"
+
+
+def _failing_script(text: str, when: When) -> str | None:
+    """The script with every exit of its own made a failure, and with a failure at its end."""
+    if when == "start":
+        return "raise SystemExit(1)\n"
+    body = parse_python(text).body
+    if not body:
+        return None
+    last = body[-1]
+    if isinstance(last, ast.If) and "__name__" in ast.unparse(last.test):
+        last = last.body[-1]
+    lines = lines_of(_EXIT.sub(r"(lambda *_: \1(1))(", text))
+    if _may_never_return(last, text):  # so the failure has to come just before it
+        at = first_line(last)
+        indent = lines[at][: last.col_offset]
+        if indent.strip() or _HANDS_OVER.search("".join(lines[:at])):
+            return None
+        lines.insert(at, f"{indent}raise SystemExit(1)\n")
+    # It ends by the script's own way out, since that is the one that may have been disarmed.
+    if "sys.exit(" in text:
+        return "".join(lines) + "import sys; sys.exit(1)\n"
+    return "".join(lines) + "raise SystemExit(1)\n"
+
+
+def _may_never_return(last: ast.stmt, text: str) -> bool:
+    """Whether a script's last step hands over to code from elsewhere, which may rightly exit."""
+    called = _LAST_CALL.match(ast.unparse(last))
+    if called and f"def {called[1]}(" not in text:
+        return True
+    return bool(_HANDS_OVER.search(text))
+
+
+PYTEST = Runner(
+    name="pytest",
+    instrument=_instrument,
+    plant=_plant,
+    runs_whole_files=False,
+    summary=_pytest_summary,
+)
+UNITTEST = Runner(
+    name="unittest",
+    instrument=_instrument,
+    plant=_plant,
+    runs_whole_files=False,
+    summary=_unittest_summary,
+)
 PYTHON = Ecosystem(
     grammars={".py": Grammar("tree_sitter_python"), ".pyi": Grammar("tree_sitter_python")},
     outline=_outline,
@@ -271,6 +438,7 @@ PYTHON = Ecosystem(
     fit=_fit,
     shared_files=("conftest.py",),
     runners=(PYTEST, UNITTEST),
+    interpreter=Interpreter("python", _failing_script, _failing_script),
     directives=(
         Directive("coverage cov", r"(?i)pragma[:\s]?\s*no\s*(cover|branch)"),
         Directive("ruff flake8 pycodestyle pydocstyle pylama", r"(?i)\bnoqa\b"),

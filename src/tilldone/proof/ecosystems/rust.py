@@ -1,13 +1,23 @@
 """Rust: cargo test."""
 
+import fnmatch
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from tilldone.proof import syntax
-from tilldone.proof.ecosystems.interface import Directive, Ecosystem, shared_ending
-from tilldone.proof.runners.cargo import CARGO_TEST
+from tilldone.proof.ecosystems.interface import (
+    Directive,
+    Ecosystem,
+    Runner,
+    shared_ending,
+    without_case,
+)
+from tilldone.proof.ecosystems.probing import relay
+from tilldone.proof.report import Report
 from tilldone.proof.syntax import Example, Grammar, Key, Mark, Node, Region, Source, Span
+from tilldone.proof.trees import Tree
 
 # Finding tests
 
@@ -208,6 +218,118 @@ def _fit(test: Region, reported: str) -> int:
     return max(2 * shared_ending(test.key, names), shared_ending(test.key, names[:-1]))
 
 
+# Hearing from the runner
+
+_CONDITIONAL = re.compile(r"cfg(_if|_attr)?!? ?[({](?!test\))|macro_rules|#\[path|rstest|test_case")
+_CHOOSY = re.compile(r"required-features|autotests|harness|default-members|\btest *= *false")
+_MODULE = re.compile(r"(?m)^((?:#\[.*\]\s*){0,5})(?:pub\S* )?mod (\w+);")
+
+
+def _test_functions(text: str) -> list[Region]:
+    source = syntax.parse(_GRAMMAR, text) if _MENTIONS_TESTS.search(text) else None
+    if source is None:
+        return []
+    return [region for region in _outline(source, is_run=True).walk() if region.kind == "test"]
+
+
+@lru_cache(maxsize=4096)
+def _declared(text: str) -> tuple[str, ...]:
+    return tuple(test.key[-1] for test in _test_functions(text))
+
+
+def _declared_name(reported: str) -> str:
+    if " - " in reported:  # a doctest
+        return reported.rpartition("::")[2].rpartition(" - ")[2]
+    return without_case(reported).rpartition("::")[2]
+
+
+def _expected(tree: Tree, report: Report) -> Iterator[tuple[str, str]]:
+    """The tests that no condition or setting could leave out."""
+    for runner, manifest, scope in report.loaded:
+        if runner != CARGO_TEST.name or _CHOOSY.search(tree.text(manifest)):
+            continue
+        for crate in _crates(tree, manifest):
+            for path, text in _files_always_built(tree, crate):
+                if path.startswith(scope):
+                    yield from ((crate + path, test) for test in _declared(text))
+
+
+def _files_always_built(tree: Tree, crate: str) -> Iterator[tuple[str, str]]:
+    """The path within the crate, and the text, of each file that is built on no condition."""
+    paths = (path for path in tree.files if path.startswith(crate) and path.endswith(".rs"))
+    texts = {path.removeprefix(crate): text for path, text in tree.texts(paths).items()}
+    code = "\n".join(texts.values())
+    if _CHOOSY.search(tree.text(crate + "Cargo.toml")) or "#![cfg(" in code:
+        return
+    modules = _MODULE.findall(code)
+    built = {"lib", "main", "mod", *(name for _, name in modules)}
+    built -= {name for attributes, name in modules if _CONDITIONAL.search(attributes)}
+    for path, text in texts.items():
+        if _is_built(path, built) and not _CONDITIONAL.search(text):
+            yield path, text
+
+
+def _is_built(path: str, modules: set[str]) -> bool:
+    folder, *names = path.removesuffix(".rs").split("/")
+    if folder == "src":
+        return modules >= set(names)
+    return folder == "tests" and len(names) == 1
+
+
+def _crates(tree: Tree, manifest: str) -> list[str]:
+    """The folders of the packages that a plain `cargo test` runs."""
+    text = tree.text(manifest)
+    folder = manifest.removesuffix("Cargo.toml")
+    if "[package]" in text:
+        return [folder]
+    members = "".join(re.findall(r"(?m)^members *= *\[([^\]]*)", text))
+    if "exclude" in text or "#" in members:
+        return []
+    crates = []
+    for name in re.findall(r'"([^"]*)"', members):
+        pattern = f"{folder}{name}/Cargo.toml"
+        for path in fnmatch.filter(tree.files, pattern):
+            if path.count("/") == pattern.count("/"):  # to fnmatch, `*` also matches a slash
+                crates.append(path.removesuffix("Cargo.toml"))
+    return crates
+
+
+# Canaries
+
+_FALSEHOODS = {
+    "assert_eq": 'assert_eq!("a".len(), 0);',
+    "assert_ne": 'assert_ne!("a".len(), 1);',
+    "assert": """assert!("a".starts_with('b'));""",
+    "panic": "panic!();",
+}
+
+
+def _plant(text: str, word: str) -> str | None:
+    """Beside the last test, so that it sees the same macros."""
+    tests = _test_functions(text)
+    if not tests:
+        return None
+    last = tests[-1]
+    indent = syntax.decode(last.source.indent_at(last.start))
+    lines = [line for macro, line in _FALSEHOODS.items() if f"{macro}!(" in text] or ["panic!();"]
+    planted = "".join(
+        f"\n\n{indent}#[test]\n{indent}fn {word}_{at}() {{\n{indent}    {line}\n{indent}}}"
+        for at, line in enumerate(lines)
+    )
+    edit = Span(last.end, last.end), syntax.encode(planted)
+    return syntax.decode(syntax.spliced(last.source.data, [edit]))
+
+
+CARGO_TEST = Runner(
+    name="cargo test",
+    instrument=relay,
+    plant=_plant,
+    silent_if_unbuilt=True,
+    declared_name=_declared_name,
+    suffix=".rs",
+    declared=_declared,
+    expected=_expected,
+)
 RUST = Ecosystem(
     grammars={".rs": _GRAMMAR},
     outline=_outline,

@@ -1,34 +1,12 @@
-"""What tilldone needs to know about a test runner."""
+"""Get a probe into the processes of a command, by way of its environment."""
 
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from pathlib import Path
 
-from tilldone.proof.report import Event, Report
-from tilldone.proof.trees import Tree
-
 PROBES = Path(__file__).parent.with_name("probes")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Runner:
-    name: str  # as its probe reports it
-    # Changes the environment so that the runner reports; is given a folder to write in.
-    instrument: Callable[[dict[str, str], Path], None]
-    # Adds a failing test to a file's text, given a word for its name; None where it cannot.
-    plant: Callable[[str, str], str | None]
-    # Whether every test in a file is run, unless arguments narrow the choice.
-    runs_whole_files: bool = True
-    # For a runner that does not say which file holds a test: such files' suffix, and their tests.
-    suffix: str = ""
-    declared: Callable[[str], Iterable[str]] = lambda text: ()
-    # The tests, as path and name, that it is sure to run, given what it loaded.
-    expected: Callable[[Tree, Report], Iterable[tuple[str, str]]] = lambda *_: ()
-    # What the output alone tells, where the command kept the probe out.
-    summary: Callable[[str], Iterable[Event]] = lambda output: ()
 
 
 def stand_in(env: dict[str, str], folder: Path, programs: Iterable[str], script: str) -> None:
@@ -54,5 +32,6 @@ def stand_in(env: dict[str, str], folder: Path, programs: Iterable[str], script:
 
 
 def relay(env: dict[str, str], scratch: Path) -> None:
+    """For runners that cannot load a probe: a stand-in runs them, and reads their output."""
     command = shlex.join([sys.executable, "-I", "-S", str(PROBES / "relay.py")])
     stand_in(env, scratch / "relay", ("go", "cargo"), f'exec {command} "$program" "$@"')
