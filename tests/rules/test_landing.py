@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tilldone.journal import log
 from tilldone.rules import events as ev
 from tilldone.rules import landing
-from tilldone.rules.evidence import Proof
+from tilldone.rules.evidence import Amendment, Proof
 from tilldone.rules.landing import (
     Candidate,
     Failure,
@@ -84,20 +84,55 @@ def test_which_proofs_a_candidate_needs(earlier_changed, candidate, holdout, pro
     assert landing.proofs_to_give(plan, candidate) == proofs
 
 
+CHANGED = Amendment(path="tests/x.py", kind="test_changed", test="test_x")
+
+
 @pytest.mark.parametrize(
-    ("proof", "edited", "changes"),
+    ("proof", "agreed", "unjudged"),
     [
-        (Proof(), ["src/app.py"], False),
-        (Proof(), ["data.txt"], False),
-        (Proof(), ["bin/check.sh"], True),
-        (Proof(changed_checks=("tests/x.py",)), [], True),
-        (None, ["src/app.py"], True),
         (None, [], False),
+        (Proof(), [], False),
+        (Proof(changed_checks=("tests/x.py",)), [], True),
+        (Proof(amendments=(CHANGED,)), [], True),
+        (Proof(amendments=(CHANGED,), changed_checks=("tests/x.py",)), [CHANGED], False),
     ],
 )
-def test_when_a_task_may_have_changed_a_check(proof, edited, changes):
-    plan = plan_of([Task(goal="", id="a", verify="sh bin/check.sh data.txt")])
-    assert landing.changes_checks(plan, proof, edited) == changes
+def test_when_a_task_has_changed_checks_unjudged(proof, agreed, unjudged):
+    assert landing.has_unjudged_amendments(proof, agreed) == unjudged
+
+
+def test_a_task_goes_back_once_for_an_amendment_that_its_gate_was_not_shown():
+    def unseen(plan):
+        proof = Proof(amendments=(CHANGED,))
+        return landing.unseen_paths(plan, "b", proof, "A", ["tests/x.py", "Makefile"])
+
+    assert unseen(plan_of("ab")) == ["Makefile"]
+    assert unseen(plan_of("ab", no_gate=True)) == []
+    assert unseen(plan_of("ab", ev.Returned("b", check=landing.never_run("A")))) == []
+
+
+def test_a_task_answers_for_every_check_that_it_was_given_back_for():
+    plan = plan_of("abc", ev.Returned("c", check="A"), ev.Returned("c", check="B"))
+    assert plan.settings_of("c").verify == "( C ) && ( A ) && ( B )"
+
+
+def test_the_second_new_stop_in_a_row_from_outside_halts_the_plan():
+    def stop(task):
+        return landing.stop_for_error(task, OSError())
+
+    def halts(*events):
+        return landing.with_halt(plan_of("abc", *events), stop("c")).halts
+
+    resumed = ev.Resumed(Settings())
+    assert halts(stop("a"))
+    assert not halts()
+    assert not halts(stop("a"), *merged("b"))
+    assert not halts(stop("c"), resumed, stop("a"))
+    assert not halts(stop("a"), resumed, stop("a"))
+
+
+def test_a_plan_is_not_charged_for_sleep():
+    assert plan_of("a", ev.Progress(at=100, slept=90)).seconds == 10
 
 
 RETURNED = ev.Returned("j", ev.Moved(BASE, ""), "offered")
@@ -156,8 +191,8 @@ def test_accepting_proves_each_command_once_against_the_checks_that_it_landed_un
     assert landing.proofs_to_accept(plan_of(tasks, *landings, *merged("f"), holdout="H")) == {
         "a": NeededProof(None, BASE, "H"),
         "b": NeededProof("B", after("a")),
-        "d": NeededProof("D", BASE),
-        "e": NeededProof("E", BASE),
+        "d": NeededProof("D", after("b")),
+        "e": NeededProof("E", after("b")),
     }
 
 

@@ -9,9 +9,11 @@ from collections.abc import Iterator
 
 from tilldone.engine.plan.merge_queue import MergeQueue
 from tilldone.engine.workspace import Workspace
+from tilldone.errors import BrokenEnvironment
 from tilldone.fleet.clone import Clone
 from tilldone.fleet.mirror import PLAN, POLL_SECONDS, new_logs
-from tilldone.fleet.task_attempt import Attempt, Paused, TaskAttempt
+from tilldone.fleet.remote import Unreachable
+from tilldone.fleet.task_attempt import FAULTS_BEFORE_FAILING, Attempt, Paused, TaskAttempt
 from tilldone.fleet.workflow import Board, Result, board_of
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
@@ -69,8 +71,14 @@ def land(clone: Clone, attempt: Attempt, number: str) -> Result:
     if task not in plan.running:  # an earlier attempt got this far
         return _end_round(plan, task)
     with _merge_queue(clone, attempt) as queue:
-        outcomes = queue.land(plan.states[task])
-    return Result({str(plan.numbers[name]): outcome for name, outcome in outcomes.items()})
+        try:
+            outcomes = queue.land(plan.states[task])
+        except (BrokenEnvironment, OSError) as error:
+            if isinstance(error, Unreachable) or attempt.number < FAULTS_BEFORE_FAILING:
+                raise  # Temporal offers it again
+            outcomes = queue.set_aside(task, error)
+    by_number = {str(plan.numbers[name]): outcome for name, outcome in outcomes.items()}
+    return Result(by_number, ends_round=plan.halt is not None)
 
 
 def _task_numbered(plan: PlanState, number: str) -> str:
@@ -105,4 +113,4 @@ def _merge_queue(clone: Clone, attempt: Attempt) -> Iterator[MergeQueue]:
         place = clone.local_place(plan.place, run)
         workspace = Workspace(run, place, lambda: plan.settings, attempt.tick)
         with workspace.guardian:
-            yield MergeQueue(plan, workspace, record)
+            yield MergeQueue(plan, workspace, clone.jobs, record, attempt.tick)

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tilldone.agents import registry
+from tilldone.engine.plan.jobs import Jobs
 from tilldone.engine.plan.sharing import Sharing
 from tilldone.engine.preflight import require_installed, require_sound
 from tilldone.fleet.mirror import PLAN, Mirror
@@ -38,6 +39,7 @@ class Clone:
         if not self.mirror.ref(PLAN).tip:
             raise Unreachable(f"{remote} does not hold {self.mirror.refs}.")
         self.plan = self.mirror.plan
+        self.jobs = Jobs(self.plan, self.mirror.record)
         self.sharing = Sharing(self.plan)
         self.mirror.watchers.append(self.sharing)
         self._learn_rate_limits()

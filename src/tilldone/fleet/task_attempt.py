@@ -17,12 +17,13 @@ from tilldone.fleet.workflow import Ticket
 from tilldone.journal import log
 from tilldone.journal.follow import task_run
 from tilldone.rules import events as ev
+from tilldone.rules import landing
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.state import State
 from tilldone.system.secrets import mask
 
 PUSH_SECONDS = 5
-FAULTS_BEFORE_HALTING = 3  # each may have cost an iteration
+FAULTS_BEFORE_FAILING = 3  # each may have cost an iteration
 
 
 class Paused(Exception):
@@ -90,20 +91,22 @@ class TaskAttempt:
                 self._push_and_wait(local_plan.states[self.task])
         if isinstance(result, State):
             return None
+        result = landing.with_halt(self.plan, result)
         self.mirror.record(result, check=self._require_turn)
         return result
 
     def _work(self, local_plan: PlanState) -> State | ev.TaskStopped:
-        """Run the loop. After a fault Temporal offers the task again, until that halts the plan."""
+        """Run the loop. After a fault Temporal offers the task again, until that fails it."""
+        jobs = self.clone.jobs
         try:
-            return work_on(local_plan, self.task, self._run, [self._observe], self._news)
+            return work_on(local_plan, self.task, self._run, jobs, [self._observe], self._news)
         except (Superseded, Paused):
             raise
         except Exception as fault:
-            if self.attempt.number < FAULTS_BEFORE_HALTING:
+            if self.attempt.number < FAULTS_BEFORE_FAILING:
                 raise
             said = mask(f"On a worker: {fault}")
-            return ev.TaskStopped(self.task, "interrupted", said, halts=True)
+            return ev.TaskStopped(self.task, "blocked", said, outside=True)
 
     def _bring_journal(self) -> None:
         """Copy what earlier attempts pushed into the scratch folder, with this machine's paths."""

@@ -28,6 +28,7 @@ from tilldone.fleet.task_attempt import Attempt, Paused
 from tilldone.fleet.workflow import TROUBLE, Board, PlanWorkflow, Result, Ticket, merge_queue_of
 from tilldone.journal.store import state_home
 from tilldone.system import locks, secrets
+from tilldone.system.caffeine import kept_awake
 from tilldone.system.files import remove
 
 BEAT = timedelta(seconds=2)
@@ -162,7 +163,7 @@ async def serve(
     loop = asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(slots + MERGE_SLOTS + 4))
     ending = _event_on_signal(loop)
-    with _own_folder() as folder:
+    with _own_folder() as folder, kept_awake():
         offered = Activities(folder, allowed, say)
         common: dict[str, Any] = {
             "max_heartbeat_throttle_interval": BEAT,

@@ -12,27 +12,31 @@ Invariants:
 1. The branch is never red. It moves only to a tree on which every merged task's check has passed.
 2. A task is merged only after the tasks that it depends on, and only if its own check has passed
    on the merged tree itself.
-3. No task weakens another's check. If it changed checks, the others get the whole proof, and every
-   later task is proven against the checks that the plan began with.
+3. No task weakens a check unseen. What its gate agreed to is part of the checks from then on. A
+   task goes back to show its gate any other amendment. Where no gate answers, the merged tasks'
+   checks get the whole proof, and every later task is proven against the checks from before.
 4. A task is not blamed for the batch. A failing check that was not run after each task of the
    batch rolls the batch back. It is a suspect from then on and runs on every merge, so the next
    failure finds its task, and no check rolls back twice.
 5. Giving back ends. A tree that has been given back `SAME_OFFERS` times is given up.
 6. Checking costs in step with the plan's length, since a batch is half of what has landed.
+7. No merge makes a guard worse (`guarding.py`). The one exception is a task that writes failing
+   tests for a later one, and the branch does not move until the guard passes again.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Literal
 
+from msgspec.structs import replace
+
 from tilldone.rules import events as ev
-from tilldone.rules.evidence import Proof
-from tilldone.rules.plan_state import PlanState
+from tilldone.rules.agreement import not_covered
+from tilldone.rules.evidence import Amendment, Proof
+from tilldone.rules.plan_state import PlanState, in_subshell
 from tilldone.rules.text import listed, one_line
 
 SAME_OFFERS = 2
-SCRIPT_SUFFIXES = ("", ".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
 
 
 # The facts.
@@ -45,7 +49,9 @@ class Candidate:
     task: str
     offered_tree: str  # what the task's own loop proved
     merged_tree: str
-    changed_checks: bool = False
+    changed_checks: bool = False  # in ways that no gate agreed to
+    agreed: tuple[Amendment, ...] = ()
+    passed_at_once: bool = False  # its check passed before it did anything
 
     @property
     def is_as_offered(self) -> bool:
@@ -56,6 +62,7 @@ class Candidate:
 class Failure:
     check: str | None  # None when the setup failed, before any check could run
     said: str
+    is_the_tasks: bool = False  # it is known that the batch did not cause it
 
 
 # What must pass.
@@ -66,6 +73,7 @@ class NeededProof:
     check: str | None
     base: ev.Version  # whose checks count as the original ones
     holdout: str | None = None
+    agreed_paths: tuple[str, ...] = ()  # whose amendments are not looked at again
 
 
 # The verdicts.
@@ -73,7 +81,7 @@ class NeededProof:
 
 @dataclass(frozen=True)
 class Merge:
-    closes_batch: bool  # every check has passed, so the branch moves too
+    closes_batch: bool  # every check has passed, so the branch moves too if the guards let it
 
 
 @dataclass(frozen=True)
@@ -117,10 +125,26 @@ def is_winding_down(plan: PlanState) -> bool:
 def stop_of_task(task: str, stop: ev.Stopped, *, agent_faulted: bool) -> ev.TaskStopped:
     """Tell the plan that a task stopped. It halts the plan if no other task would fare better."""
     if stop.reason == "agent_error":
-        halts = agent_faulted  # the agent cannot work at all, as opposed to failing on this task
-    else:
-        halts = stop.reason in ("budget_exhausted", "interrupted")
+        # With no fault that the agent names, it may only be failing on this task.
+        return ev.TaskStopped(task, stop.reason, stop.detail, halts=agent_faulted, outside=True)
+    halts = stop.reason in ("budget_exhausted", "interrupted")
     return ev.TaskStopped(task, stop.reason, stop.detail, halts)
+
+
+def stop_for_error(task: str, error: Exception) -> ev.TaskStopped:
+    """Tell the plan that git, a file or the setup failed for a task."""
+    return ev.TaskStopped(task, "blocked", str(error), outside=True)
+
+
+def with_halt(plan: PlanState, stop: ev.TaskStopped) -> ev.TaskStopped:
+    """Have a stop halt the plan if it is the second in a row whose cause may be outside its task.
+
+    A task that stopped so before a resume does not count, or two such tasks would hold up the rest
+    for good.
+    """
+    if stop.outside and plan.last_stop_was_outside and not plan.stopped_outside_before(stop.task):
+        return replace(stop, halts=True)
+    return stop
 
 
 # Landing a task.
@@ -149,20 +173,81 @@ def batch_is_due(plan: PlanState) -> bool:
     return 2 * size_with_next >= plan.landed
 
 
-def changes_checks(plan: PlanState, proof: Proof | None, edited: Sequence[str]) -> bool:
-    """Tell whether a task may have changed a check, given its proof and the files that it edited.
+def paths_of(amendments: Iterable[Amendment]) -> tuple[str, ...]:
+    return tuple(_distinct(amendment.path for amendment in amendments))
 
-    Its proof knows only what its own command reaches. So any script that another task's command
-    names counts too, and without a proof every edit does. New files are not among `edited`.
-    """
+
+def other_commands(plan: PlanState, task: str) -> list[str]:
+    """List the plan's commands but for the task's own, with those that are in force first."""
+    commands = _distinct([*plan.guards, *merged_checks(plan), *map(plan.check_of, plan.tasks)])
+    return [command for command in commands if command != plan.check_of(task)]
+
+
+def has_unjudged_amendments(proof: Proof | None, agreed: Sequence[Amendment]) -> bool:
+    """Tell whether a task's own proof found checks changed in ways that no gate agreed to."""
     if proof is None:
-        return bool(edited)
-    if proof.changed_checks:
-        return True
-    own_commands = _distinct(task.verify for task in plan.start.tasks)
-    commands = " ".join([*merged_checks(plan), *own_commands])
-    for path in map(PurePosixPath, edited):
-        if path.name in commands and path.suffix in SCRIPT_SUFFIXES:
+        return False
+    if proof.amendments:
+        return bool(not_covered(proof.amendments, agreed))
+    return bool(proof.changed_checks)  # all that an older journal says
+
+
+def unseen_paths(
+    plan: PlanState, task: str, proof: Proof | None, command: str, amended: Sequence[str]
+) -> list[str]:
+    """Of the paths that a task amends among another command's checks, list those to show a gate.
+
+    A task's proof, and so its gate, knows only the checks that the task's own command reaches.
+    """
+    if plan.settings.no_gate or {command, never_run(command)} & set(plan.joined.get(task, ())):
+        return []
+    known: tuple[str, ...] = ()
+    if proof:
+        known = (*paths_of(proof.amendments), *proof.changed_checks)
+    return [path for path in amended if path not in known]
+
+
+def for_the_gate(command: str, paths: Sequence[str], *, passes: bool) -> Failure:
+    """Send a task back so that its gate sees these amendments. `passes` is said of the tip."""
+    said = (
+        f"It changes {listed(list(paths), 20)}, which `{one_line(command)}` relies on. If the task "
+        "calls for that, keep the change and say why: a reviewer will judge it. If not, undo it."
+    )
+    if not passes:
+        command = never_run(command)
+    return Failure(command, said, is_the_tasks=True)
+
+
+def never_run(command: str) -> str:
+    """Return a command that passes at once, and yet makes this one's checks its own.
+
+    Joined to a task's verify command, it has the proof list amendments to those checks, though the
+    task cannot be asked to make them pass.
+    """
+    return f"true || {in_subshell(command)}"
+
+
+def before_unjudged_change(plan: PlanState) -> ev.Version | None:
+    """Return the version before the first task that changed checks with no gate's agreement."""
+    for version, merged in plan.merged_onto:
+        if merged.changed_checks:
+            return version
+    return None
+
+
+def guards_to_run(plan: PlanState, task: str) -> list[str]:
+    """List the guards of a task's merge. Its own check must pass outright, which asks more."""
+    return [guard for guard in plan.guards if guard != plan.check_of(task)]
+
+
+def may_leave_tests_red(plan: PlanState, task: str, guard: str) -> bool:
+    """Tell whether a task may write tests that fail in a guard, for a later task to make pass."""
+    if guard in plan.suspects:  # it has been tried, and they stayed red
+        return False
+    for later in plan.start.tasks:
+        if later.id == task or later.id in plan.merged or later.id in plan.failed:
+            continue
+        if task in later.depends or plan.start.groups:
             return True
     return False
 
@@ -183,17 +268,34 @@ def proofs_to_give(plan: PlanState, candidate: Candidate) -> list[NeededProof]:
     """List the checks for which it is not enough that they pass on the merged tree."""
     own = plan.check_of(candidate.task)
     holdout = plan.settings.holdout
+    agreed = paths_of(candidate.agreed)
     proofs = []
     if candidate.changed_checks:
-        proofs = [NeededProof(check, plan.tip) for check in merged_checks(plan) if check != own]
+        others = [check for check in merged_checks(plan) if check != own]
+        proofs = [NeededProof(check, plan.tip, None, agreed) for check in others]
     if not own:
         return proofs
-    if any(merged.changed_checks for merged in plan.merged.values()):
-        # Its loop took the checks that an earlier task had changed for the user's.
-        proofs.append(NeededProof(own, plan.base, holdout))
+    original = before_unjudged_change(plan)
+    if original:  # its loop took the checks that an earlier task had changed for the user's
+        proofs.append(NeededProof(own, original, holdout, paths_of(plan.agreed) + agreed))
     elif holdout and not candidate.is_as_offered:
-        proofs.append(NeededProof(own, plan.tip, holdout))
-    return proofs
+        proofs.append(NeededProof(own, plan.tip, holdout, agreed))
+    return proofs + _proofs_that_it_was_earned(plan, candidate, own)
+
+
+def _proofs_that_it_was_earned(
+    plan: PlanState, candidate: Candidate, own: str
+) -> list[NeededProof]:
+    """Ask for a proof where an earlier task's amendment may be all that made this check pass.
+
+    That task's gate could not know that the check was failing, since its command never ran it.
+    """
+    if not candidate.passed_at_once or own in (*merged_checks(plan), *plan.guards):
+        return []
+    for version, merged in plan.merged_onto:
+        if plan.agreed_for(merged.task):
+            return [NeededProof(own, version, None, paths_of(candidate.agreed))]
+    return []
 
 
 def judge_conflict(
@@ -211,8 +313,9 @@ def judge(plan: PlanState, candidate: Candidate, failure: Failure | None) -> Ver
     """Decide what follows from a candidate's checks and proofs, given the first that failed."""
     if failure is None:
         return Merge(closes_batch=batch_is_due(plan))
-    if failure.check and _batch_may_have_broken(plan, candidate, failure.check):
-        return RollBack(failure.check)
+    check = failure.check
+    if check and not failure.is_the_tasks and _batch_may_have_broken(plan, candidate, check):
+        return RollBack(check)
     remark = f"Your work was merged with the tasks that landed meanwhile. {failure.said}"
     return _blame(plan, candidate, GiveBack(remark, failure.check))
 
@@ -253,24 +356,24 @@ def proofs_to_accept(plan: PlanState) -> dict[str, NeededProof]:
 
     Each command is proven once, against the checks that its first task had to keep when it landed.
     Those include what earlier tasks added, since one task may write the tests for the next. After
-    a task that changed checks, they are those that the plan began with. The first task's base is
+    a task that changed checks unjudged, they are those from before it. The first task's base is
     the user's alone, so its proof is the one that carries the holdout.
     """
     proofs: dict[str, NeededProof] = {}
     proven: set[str | None] = {None}
     holdout = plan.settings.holdout
+    agreed = paths_of(plan.agreed)
     base = plan.base
     checks_were_changed = False
     for landing in plan.landings:
         check = plan.check_of(landing.task)
         if holdout or check not in proven:
-            proofs[landing.task] = NeededProof(check, base, holdout)
+            proofs[landing.task] = NeededProof(check, base, holdout, agreed)
         proven.add(check)
         holdout = None
         checks_were_changed |= landing.changed_checks
-        base = landing.version
-        if checks_were_changed:
-            base = plan.base
+        if not checks_were_changed:
+            base = landing.version
     return proofs
 
 

@@ -10,6 +10,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from tilldone.rules import events as ev
+from tilldone.rules.agreement import agreed_amendments
+from tilldone.rules.evidence import Amendment
 from tilldone.rules.lifecycle import Lifecycle
 from tilldone.rules.schedule import Schedule
 from tilldone.rules.settings import Settings
@@ -33,6 +35,7 @@ class PlanState(Lifecycle):
         self.running: set[str] = set()
         self.failed: dict[str, ev.TaskStopped] = {}
         self.stops: dict[str, list[ev.TaskStopped]] = {}  # from before a resume too
+        self.last_stop_was_outside = False  # and no task has got through since
         # The merge queue. The first `landed` of the merged tasks are on the branch.
         self.merged: dict[str, ev.Merged] = {}
         self.landed = 0
@@ -40,9 +43,12 @@ class PlanState(Lifecycle):
         self.check_seconds = 0.0
         self.suspects: list[str] = []  # checks that a batch has failed
         self.returned: dict[str, ev.Returned] = {}
+        self.joined: dict[str, list[str]] = {}  # the checks that joined each task's verify command
         self.offers: Counter[tuple[str, str]] = Counter()  # how often a task's tree was returned
         # The run as a whole.
         self.steering: list[ev.Steered] = []
+        self.flaked: list[ev.Flaked] = []
+        self.crowded: ev.Crowded | None = None  # since when checks run one at a time
         self.seconds = 0.0
         self.resumes = 0
 
@@ -79,6 +85,39 @@ class PlanState(Lifecycle):
         return list(zip(trees, landings, strict=False))
 
     @property
+    def merged_onto(self) -> list[tuple[ev.Version, ev.Merged]]:
+        """Pairs of a version and the task that was merged onto it, the batch included."""
+        merged = list(self.merged.values())
+        return list(zip([self.base, *(each.version for each in merged)], merged, strict=False))
+
+    @property
+    def guards(self) -> list[str]:
+        """The commands that no merge may make worse."""
+        if self.settings.verify:
+            return [self.settings.verify]
+        return []
+
+    @property
+    def agreed(self) -> list[Amendment]:
+        """The merged tasks' amendments that a gate agreed to, or the user allowed."""
+        return [amendment for task in self.merged for amendment in self.agreed_for(task)]
+
+    def agreed_for(self, task: str) -> tuple[Amendment, ...]:
+        if task not in self.states:
+            return ()
+        return agreed_amendments(self.states[task])
+
+    def is_flaky(self, check: str | None) -> bool:
+        """Tell whether a command has disagreed with itself, in the queue or in a task's loop."""
+        if any(each.check == check for each in self.flaked):
+            return True
+        states = list(self.states.values())
+        return any(state.flaky and state.settings.verify == check for state in states)
+
+    def stopped_outside_before(self, task: str) -> bool:
+        return any(stop.outside for stop in self.stops.get(task, ()))
+
+    @property
     def halt(self) -> ev.TaskStopped | None:
         """The first stop of a task after which no more tasks start."""
         for stop in list(self.failed.values()):
@@ -88,11 +127,15 @@ class PlanState(Lifecycle):
 
     def apply(self, event: ev.Event) -> None:
         if not (self.stop or self.paused or isinstance(event, ev.Resumed)):
-            self.seconds += max(0.0, event.at - self.now)
+            self.seconds += max(0.0, event.at - self.now - event.slept)
         self._apply_to_tasks(event)
         match event:
             case ev.Steered():
                 self.steering.append(_migrate_addressee(event, self.tasks))
+            case ev.Flaked():
+                self.flaked.append(event)
+            case ev.Crowded():
+                self.crowded = self.crowded or event
             case ev.Stopped():
                 self.running = set()
             case ev.Resumed():
@@ -101,8 +144,9 @@ class PlanState(Lifecycle):
 
     def _resume(self) -> None:
         """After a kill, a task that had failed stays so. After a stop, it gets another try."""
+        self.last_stop_was_outside = False
         if self.stop is None or self.stop.reason == "interrupted":
-            self.failed = {task: stop for task, stop in self.failed.items() if not stop.halts}
+            self.failed = {task: stop for task, stop in self.failed.items() if not is_open(stop)}
         else:
             self.failed = {}
             self.offers = Counter()
@@ -117,24 +161,33 @@ class PlanState(Lifecycle):
             case ev.TaskStopped():
                 self.running.discard(event.task)
                 self.failed[event.task] = event
+                is_first = not self.stopped_outside_before(event.task)
+                self.last_stop_was_outside = event.outside and is_first
                 self.stops.setdefault(event.task, []).append(event)
             case ev.Merged():
                 self.running.discard(event.task)
                 self.merged[event.task] = event
                 self.tip = event.version
+                self.last_stop_was_outside = False
             case ev.Landed():
                 self.landed = len(self.merged)
                 self.head = self.tip
                 self.check_seconds = event.seconds
             case ev.Returned():
-                self.running.discard(event.task)
-                if event.moved:
-                    self.returned[event.task] = event
-                    self.offers[event.task, event.tree] += 1
+                self._give_back(event)
             case ev.RolledBack():
                 self.merged = {each.task: each for each in self.landings}
                 self.tip = self.head
                 self.suspects.append(event.check)
+
+    def _give_back(self, event: ev.Returned) -> None:
+        self.running.discard(event.task)
+        if event.moved:
+            self.returned[event.task] = event
+            self.offers[event.task, event.tree] += 1
+        if event.check and event.check != self.check_of(event.task):
+            earlier = self.joined.get(event.task, [])
+            self.joined[event.task] = list(dict.fromkeys([*earlier, event.check]))
 
     def schedule(self) -> Schedule:
         """Make a schedule of the tasks that are neither merged nor failed."""
@@ -157,14 +210,13 @@ class PlanState(Lifecycle):
             max_iterations=self.settings.max_iterations or own.max_iterations,
             promise=own.promise or self.settings.promise,
         )
-        returned = self.returned.get(task)
-        if returned is None or returned.check is None or returned.check == settings.verify:
+        if task not in self.joined:
             return settings
-        # It broke another task's check, and must pass that too from now on.
-        broken = _in_subshell(returned.check)
+        # It broke or amended other checks, and answers for those too from now on.
+        broken = " && ".join(map(in_subshell, self.joined[task]))
         if not settings.verify:  # that check says nothing of this task, so the judges still must
             return replace(settings, verify=broken, fierce=True)
-        return replace(settings, verify=f"{_in_subshell(settings.verify)} && {broken}")
+        return replace(settings, verify=f"{in_subshell(settings.verify)} && {broken}")
 
     def news_for(self, state: State) -> Iterator[ev.Event]:
         """Yield what the user said to the plan and a task has not heard yet."""
@@ -253,6 +305,11 @@ class PlanState(Lifecycle):
         return ev.Stopped("completed", "No task was left to run.")
 
 
+def is_open(stop: ev.TaskStopped) -> bool:
+    """Tell whether a task that stopped is not to blame, and so is still to be done."""
+    return stop.halts or stop.outside
+
+
 def _migrate_addressee(event: ev.Steered, tasks: Iterable[str]) -> ev.Steered:
     """Migration: before `Steered.task`, journals of format 1 named the task in the text.
 
@@ -275,7 +332,7 @@ def _cost(usage: Usage) -> float:
     return usage.cost or 0
 
 
-def _in_subshell(command: str) -> str:
+def in_subshell(command: str) -> str:
     if "#" in command or "\n" in command:  # a comment or a here-document would swallow the bracket
         return f"({command}\n)"
     return f"( {command} )"

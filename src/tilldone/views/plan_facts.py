@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tilldone.rules.plan_state import PlanState, TaskStatus
 from tilldone.rules.state import State
 from tilldone.rules.task import Task
-from tilldone.rules.text import counted
+from tilldone.rules.text import counted, listed, one_line
 from tilldone.views import advice, wording
 from tilldone.views.advice import Command
 from tilldone.views.facts import RunFacts
@@ -82,7 +82,31 @@ class PlanFacts(RunFacts):
             found += [f"{name}: {text}" for text in facts.unproven]
             if facts.changed_checks:
                 found.append(f"{name} changed your checks: {', '.join(facts.changed_checks)}")
-        return found
+        return found + self.unsteady_checks
+
+    @property
+    def unsteady_checks(self) -> list[str]:
+        """Name the checks that are flaky, and say if checks had to take turns."""
+        plan = self.state
+        tests_by_check: dict[str, set[str]] = {}
+        for flaked in plan.flaked:
+            tests_by_check.setdefault(flaked.check, set()).update(flaked.tests)
+        for task in self.task_states:
+            if task.flaky:
+                check = task.settings.verify or ""
+                tests_by_check.setdefault(check, set()).update(task.flaky_tests)
+        lines = []
+        for check, tests in tests_by_check.items():
+            where = ""
+            if tests:
+                where = f", in {listed(sorted(tests), 10)}"
+            lines.append(f"`{one_line(check)}` is flaky{where}.")
+        if plan.crowded:
+            lines.append(
+                f"`{one_line(plan.crowded.check)}` failed beside other checks and passed alone, so "
+                "checks then ran one at a time. TILLDONE_JOB can give each job a port of its own."
+            )
+        return lines
 
     @property
     def left_alone(self) -> list[str]:
@@ -105,6 +129,10 @@ class PlanFacts(RunFacts):
             raised["max_iterations"] = str(2 * highest)
         if self.stop_reason == "budget_exhausted":
             raised |= advice.renewed_budgets(plan)
+        for name in plan.failed:
+            task = plan.states.get(name)
+            if task and task.stop and task.stop.cause == "max_wait":
+                raised["max_wait"] = advice.longer_wait(task)
         return raised
 
     def _status_while_going(self) -> str:

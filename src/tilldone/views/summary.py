@@ -56,6 +56,7 @@ def plan_summary(facts: PlanFacts) -> Iterator[str]:
     yield ""
     yield from tables.task_lines(facts)
     yield ""
+    yield from facts.unsteady_checks
     yield from facts.left_alone
     yield f"Spent: {facts.spending}"
     if facts.commands:

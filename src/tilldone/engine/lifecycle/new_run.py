@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from tilldone.engine.ignored_files import extras_for
-from tilldone.engine.plan.history import carried, unaccepted
+from tilldone.engine.plan.history import carried, unaccepted, without_held
 from tilldone.engine.request import RunRequest
 from tilldone.errors import BadInput
 from tilldone.journal.follow import AnyState
@@ -115,7 +115,7 @@ class NewPlan(NewRun):
         self.settings = Settings(**values)
         if self.settings.in_place:
             raise BadInput("Each task of a plan needs a worktree of its own. Leave out --in-place.")
-        self.work = self._select_tasks()
+        self.work, self._held_notes = without_held(request.repo, request.file, self._select_tasks())
 
     @property
     def tasks(self) -> Sequence[Task]:
@@ -148,7 +148,7 @@ class NewPlan(NewRun):
             settings=self.settings,
             place=replace(place, base=base, origin=place.base.tree),
             texts=texts,
-            warnings=(*warnings, *notes),
+            warnings=(*self._held_notes, *warnings, *notes),
             builds_on=builds_on,
             fleet=dict(self.fleet),
         )

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from tilldone.engine.lifecycle.open_run import OpenRun, Piece
+from tilldone.engine.plan.history import require_not_held
+from tilldone.engine.plan.merge_queue import tip_ref
 from tilldone.engine.plan.runner import PlanRunner
 from tilldone.engine.preflight import Adapters, require_sound
 from tilldone.errors import BadInput, Refused
@@ -53,6 +55,7 @@ class OpenPlan(OpenRun):
                 "--verify would change nothing: each task that is left has a command of its own. "
                 "Correct that in the plan, and start the task anew with `tilldone run --task ID`."
             )
+        require_not_held(self.workspace.repo, plan)
         self.require_own_branch()
         if plan.fleet:
             require_sound(settings, self.adapters)  # what is installed is each worker's concern
@@ -112,6 +115,7 @@ class OpenPlan(OpenRun):
 
     def other_refs(self) -> list[str]:
         refs = [f"refs/tilldone/{task.id}" for task in self.state.states.values()]
+        refs.append(tip_ref(self.state))
         if self.state.fleet:
             prefix = f"refs/tilldone/{self.state.fleet['key']}/"
             refs += self.workspace.repo.git("for-each-ref", "--format=%(refname)", prefix).split()

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tilldone.errors import BrokenEnvironment
+from tilldone.errors import BrokenEnvironment, Refused
 from tilldone.journal.follow import load
 from tilldone.journal.store import Store
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.task import Plan
+from tilldone.rules.task_selection import TaskSelection
+from tilldone.rules.text import listed
 from tilldone.system.repository import Repository
 
 
@@ -65,6 +67,50 @@ def carried(
         message = f"The unaccepted work of {', '.join(sources)}"
         base = ev.Version(repo.commit(tree, [base.commit], message), tree)
     return base, tuple(sources), notes
+
+
+def without_held(
+    repo: Repository, file: Path | None, selection: TaskSelection
+) -> tuple[TaskSelection, list[str]]:
+    """Leave alone the tasks that a live run of this plan holds. Returns the rest, and notes."""
+    holders = _holders(repo, file)
+    held = [task for task in selection.tasks if task.id in holders]
+    notes = _who_holds(holders, [task.id for task in held])
+    rest = tuple(task for task in selection.tasks if task.id not in holders)
+    if held and not rest:
+        raise Refused(" ".join([*notes, "No other task is left. Follow it with `tilldone watch`."]))
+    return selection._replace(tasks=rest), notes
+
+
+def require_not_held(repo: Repository, plan: PlanState) -> None:
+    """Refuse to resume a plan while another live run holds tasks that it has left."""
+    holders = _holders(repo, Path(plan.place.task_file or ""), apart_from=plan.id)
+    notes = _who_holds(holders, [task for task in plan.tasks if task not in plan.merged])
+    if notes:
+        raise Refused(" ".join([*notes, f"Stop that run first, or discard {plan.id}."]))
+
+
+def _holders(repo: Repository, file: Path | None, apart_from: str = "") -> dict[str, str]:
+    """Name the live run that holds each task. It holds all that it has not landed or given up."""
+    holders: dict[str, str] = {}
+    for plan in _open_runs(repo, file):
+        if plan.id == apart_from or plan.stop:
+            continue
+        if plan.fleet or Store(repo).find(plan.id).is_live():
+            over = {*plan.failed, *(landing.task for landing in plan.landings)}
+            holders |= {task: plan.id for task in plan.tasks if task not in over}
+    return holders
+
+
+def _who_holds(holders: dict[str, str], tasks: Sequence[str]) -> list[str]:
+    by_run: dict[str, list[str]] = {}
+    for task in tasks:
+        if task in holders:
+            by_run.setdefault(holders[task], []).append(task)
+    return [
+        f"{run} is running, and holds these tasks: {listed(held, 10)}."
+        for run, held in by_run.items()
+    ]
 
 
 def _open_runs(repo: Repository, file: Path | None) -> Iterator[PlanState]:

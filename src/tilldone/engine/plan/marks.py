@@ -7,7 +7,7 @@ from tilldone.errors import BadInput
 from tilldone.formats import identity
 from tilldone.formats.task_source import open_source
 from tilldone.rules import events as ev
-from tilldone.rules.plan_state import PlanState
+from tilldone.rules.plan_state import PlanState, is_open
 from tilldone.rules.task import Mark, Task
 from tilldone.rules.text import one_line
 
@@ -93,7 +93,7 @@ class Marks:
         self._mark(task_id, "done", commit[:7])
 
     def _mark_stop(self, stop: ev.TaskStopped) -> None:
-        if stop.halts:
+        if is_open(stop):
             self._take_back(stop.task)
         else:
             self._mark(stop.task, "blocked", _reason(stop))

@@ -3,41 +3,51 @@
 It merges, runs checks and proofs, and records what came of them. `rules/landing.py` decides.
 """
 
-import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import assert_never
 
-from msgspec.structs import replace
-
-from tilldone.engine.steps.checking import prove_commit
+from tilldone.engine.plan import guards
+from tilldone.engine.plan.checker import EXCERPT_LENGTH, Checker
+from tilldone.engine.plan.jobs import Jobs, Tick
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import SetupFailed
-from tilldone.proof.verify import run_verify
 from tilldone.rules import events as ev
 from tilldone.rules import landing
+from tilldone.rules.agreement import agreed_amendments, standing_objections
+from tilldone.rules.evidence import Proof
 from tilldone.rules.landing import Candidate, Failure, GiveBack, GiveUp, Merge, RollBack
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.schedule import TaskOutcome
 from tilldone.rules.state import State
 from tilldone.rules.text import one_line, tail
-from tilldone.system.files import trim_logs
+from tilldone.system.files import require_space, trim_logs
 from tilldone.system.repository import ABSENT
 from tilldone.views.commit_message import commit_message
 
 Outcomes = dict[str, TaskOutcome]  # by task
-EXCERPT_LENGTH = 1500
 CONFLICT_MARKER = "^(<{7}|>{7}) [0-9a-f]{40}"  # as our own merges write it, naming a tree
+
+
+def tip_ref(plan: PlanState) -> str:
+    """Name the ref that keeps a batch's commits from `git gc` until the branch has them."""
+    return f"refs/tilldone/{plan.id}.queue"
 
 
 class MergeQueue:
     def __init__(
-        self, plan: PlanState, workspace: Workspace, record: Callable[[ev.Event], None]
+        self,
+        plan: PlanState,
+        workspace: Workspace,
+        jobs: Jobs,
+        record: Callable[[ev.Event], None],
+        tick: Tick,
     ) -> None:
         self.plan = plan
         self.workspace = workspace
         self.record = record
         self.repo = workspace.repo
+        self._jobs = jobs
+        self._tick = tick
         self._seconds: dict[str, float] = {}  # that each check last took
 
     def land(self, work: State) -> Outcomes:
@@ -50,24 +60,18 @@ class MergeQueue:
         if readiness == "waits":
             self.record(ev.Returned(task))
             return {task: "again"}
+        return self._merge(work)
 
-        tree, conflicts = self.repo.merge(work.base.tree, plan.tip.tree, work.head.tree)
-        conflicts = conflicts or self._unresolved_conflicts(task, tree)
-        if conflicts:
-            candidate = Candidate(task, work.head.tree, tree)
-            return self._turn_down(work, tree, landing.judge_conflict(plan, candidate, conflicts))
+    def set_aside(self, task: str, error: Exception) -> Outcomes:
+        """Stop a task because git, a file or the setup failed in `land`. It stays open.
 
-        candidate = Candidate(task, work.head.tree, tree, self._changes_checks(work, tree))
-        commit = self.repo.commit(tree, [plan.tip.commit], commit_message(work))
-        version = ev.Version(commit, tree)
-        verdict = landing.judge(plan, candidate, self._first_failure(candidate, version))
-        if not isinstance(verdict, Merge):
-            return self._turn_down(work, tree, verdict)
-        self.record(ev.Merged(task, version, candidate.changed_checks))
-        if verdict.closes_batch:
-            self._remember_seconds(work)
-            self._advance_branch()
-        return {task: "merged"}
+        The error is raised again if it is not this one task's trouble.
+        """
+        require_space(self.workspace.run.folder)
+        if task not in self.plan.running:
+            raise error
+        self.record(landing.with_halt(self.plan, landing.stop_for_error(task, error)))
+        return {task: "failed"}
 
     def finish(self) -> Outcomes:
         """Land the last batch and record the plan's end, once no task is running or can start.
@@ -76,32 +80,77 @@ class MergeQueue:
         """
         plan = self.plan
         if plan.batch:
-            failure = self._run_checks(plan.tip, landing.checks_to_sweep(plan), self._logs("sweep"))
-            roll_back = landing.judge_sweep(failure)
-            if roll_back:
+            roll_back = landing.judge_sweep(self._sweep())
+            if roll_back is None:
+                self._advance_branch()
+            elif not (roll_back.check in plan.guards and landing.is_winding_down(plan)):
                 return self._roll_back(roll_back)
-            self._advance_branch()
+            # Otherwise the batch waits for a resume, in which a task may yet mend that guard.
+        if not plan.batch:
+            self.repo.git("update-ref", "-d", tip_ref(plan))
         self.record(plan.ending())
         return {}
 
     def prove_landed(self, base: str, commit: str) -> Sequence[str]:
-        """Prove every landed task's check, and the holdout, on the way into the user's tree.
+        """Prove the landed tasks' checks, the holdout and the guards, on the way to the user.
 
         `base` is a commit of the user's tree, and `commit` is that with the landed work merged in.
-        Returns the objections of the first proof that fails, and none if all of them hold.
+        Returns the objections of the first that fails, and none if all of them hold.
         """
         plan = self.plan
-        for task, needed in landing.proofs_to_accept(plan).items():
-            settings = replace(plan.settings, verify=needed.check, holdout=needed.holdout)
-            original = self._carried_onto(base, needed.base)
-            logs = self._logs("accept") / str(plan.numbers[task])
-            flaky = plan.states[task].flaky
-            proof = prove_commit(self.workspace, settings, original, commit, logs=logs, flaky=flaky)
-            trim_logs(logs)
-            if not proof.holds:
-                objections = proof.objections or ("The proof does not hold.",)
-                return [f"Task {task}: {objection}" for objection in objections]
+        checker = self._checker("", "accept")
+        needed_proofs = landing.proofs_to_accept(plan)
+        try:
+            for task, needed in needed_proofs.items():
+                original = self._carried_onto(base, needed.base)
+                proof = checker.prove(needed, original, commit, name=str(plan.numbers[task]))
+                objections = standing_objections(proof, plan.agreed)
+                if objections:
+                    return [f"Task {task}: {objection}" for objection in objections]
+            proven = {needed.check for needed in needed_proofs.values()}
+            old, new = (ev.Version(each, self.repo.tree_of(each)) for each in (base, commit))
+            for guard in plan.guards:
+                if guard not in proven:
+                    said = guards.accept_failure(checker, guard, old, new)
+                    if said:
+                        return [said]
+        finally:
+            trim_logs(checker.logs)
         return []
+
+    def _merge(self, work: State) -> Outcomes:
+        plan = self.plan
+        task = work.task.id
+        tree, conflicts = self.repo.merge(work.base.tree, plan.tip.tree, work.head.tree)
+        conflicts = conflicts or self._unresolved_conflicts(task, tree)
+        if conflicts:
+            candidate = Candidate(task, work.head.tree, tree)
+            return self._turn_down(work, tree, landing.judge_conflict(plan, candidate, conflicts))
+
+        commit = self.repo.commit(tree, [plan.tip.commit], commit_message(work))
+        self.repo.git("update-ref", tip_ref(plan), commit)
+        version = ev.Version(commit, tree)
+        checker = self._checker(task, str(plan.numbers[task]))
+        amended = self._amended_elsewhere(checker, work, tree)
+        candidate = _candidate(work, tree, amends_other_checks=bool(amended))
+        try:
+            failure = self._first_failure(checker, candidate, version)
+            failure = failure or self._unseen_amendment(checker, work, amended)
+        except SetupFailed as error:
+            # The task's own files could be set up before. If they cannot now, this raises, since
+            # the fault is then the machine's or the network's.
+            self.workspace.clean_workdir(work.head.tree, work.head.commit)
+            failure = Failure(None, f"The setup fails: {error}")
+        self._seconds |= checker.seconds
+        verdict = landing.judge(plan, candidate, failure)
+        if not isinstance(verdict, Merge):
+            return self._turn_down(work, tree, verdict)
+        red_guard = guards.turned_red(checker, version, landing.guards_to_run(plan, task))
+        self.record(ev.Merged(task, version, candidate.changed_checks))
+        if verdict.closes_batch and not red_guard:
+            self._remember_seconds(work)
+            self._advance_branch()
+        return {task: "merged"}
 
     # Finding the facts.
 
@@ -117,50 +166,75 @@ class MergeQueue:
             return []
         return [name.removeprefix(f"{tree}:") for name in found.split("\0")[:-1]]
 
-    def _changes_checks(self, work: State, tree: str) -> bool:
-        changes = self.repo.changes(self.plan.tip.tree, tree)
-        edited = [change.path for change in changes if change.old.mode != ABSENT]
-        proof = None
-        if work.last:
-            proof = work.last.proof
-        return landing.changes_checks(self.plan, proof, edited)
+    def _amended_elsewhere(
+        self, checker: Checker, work: State, tree: str
+    ) -> dict[str, Sequence[str]]:
+        """Find what a task amends, with nobody's consent, of the checks of each other command."""
+        tip = self.plan.tip.tree
+        allow = checker.consented(landing.paths_of(agreed_amendments(work)))
 
-    def _first_failure(self, candidate: Candidate, version: ev.Version) -> Failure | None:
-        """Run the checks and then the proofs that a candidate needs, until one fails."""
+        def amended(command: str) -> Sequence[str]:
+            return checker.put_back(command, tip, tree, allow).paths
+
+        commands = landing.other_commands(self.plan, work.task.id)
+        if all(change.old.mode == ABSENT for change in self.repo.changes(tip, tree)):
+            # Only a new file of settings could matter, and that is found as well by any command.
+            commands = commands[:1]
+        # A long plan has many commands, and most work amends nothing, so first ask of all at once.
+        # One that changes folder would lead the reading of those after it astray.
+        plain = [command for command in commands if "cd " not in command]
+        if len(plain) > 1 and not amended("\n".join(plain)):
+            commands = [command for command in commands if "cd " in command]
+        found = {command: amended(command) for command in commands}
+        return {command: paths for command, paths in found.items() if paths}
+
+    def _unseen_amendment(
+        self, checker: Checker, work: State, amended: dict[str, Sequence[str]]
+    ) -> Failure | None:
         plan = self.plan
-        logs = self._logs(str(plan.numbers[candidate.task]))
-        failure = self._run_checks(version, landing.checks_to_run(plan, candidate), logs)
+        for command, paths in amended.items():
+            unseen = landing.unseen_paths(plan, work.task.id, _proof_of(work), command, paths)
+            if unseen:
+                passes = command in landing.merged_checks(plan)
+                if command in plan.guards:
+                    passes = checker.guard_result(command, plan.tip).passed
+                return landing.for_the_gate(command, unseen, passes=passes)
+        return None
+
+    def _first_failure(
+        self, checker: Checker, candidate: Candidate, version: ev.Version
+    ) -> Failure | None:
+        """Run a candidate's checks, the guards and then its proofs, until one fails."""
+        plan = self.plan
+        failure = checker.first_failure(version, landing.checks_to_run(plan, candidate))
+        failure = failure or guards.merge_failure(checker, candidate, version)
         if failure:
             return failure
         for needed in landing.proofs_to_give(plan, candidate):
-            # These settings are the proof's alone. The workspace keeps the plan's, so its sandbox
-            # hides the holdout also from a proof that does not run it.
-            settings = replace(plan.settings, verify=needed.check, holdout=needed.holdout)
-            proof = prove_commit(
-                self.workspace, settings, needed.base.commit, version.commit, logs=logs / "proof"
-            )
-            if not proof.holds:
+            proof = checker.prove(needed, needed.base.commit, version.commit, name="proof")
+            objections = standing_objections(proof, [*plan.agreed, *candidate.agreed])
+            if objections:
                 command = one_line(needed.check or "")
-                said = tail(" ".join(proof.objections), EXCERPT_LENGTH)
+                said = tail(" ".join(objections), EXCERPT_LENGTH)
                 return Failure(needed.check, f"`{command}` must pass as the user wrote it. {said}")
         return None
 
-    def _run_checks(self, version: ev.Version, checks: Sequence[str], logs: Path) -> Failure | None:
-        """Run the checks in one clean checkout, until one fails."""
-        if not checks:
-            return None
+    def _sweep(self) -> Failure | None:
+        """Find the first check or guard that keeps the last batch from landing."""
+        plan = self.plan
+        checker = self._checker("", "sweep")
         try:
-            workdir = self.workspace.clean_workdir(version.tree, version.commit)
+            failure = checker.first_failure(plan.tip, landing.checks_to_sweep(plan))
+            if failure:
+                return failure
+            unchecked = [each for each in plan.guards if each not in landing.merged_checks(plan)]
+            guard = guards.turned_red(checker, plan.tip, unchecked)
         except SetupFailed as error:
             return Failure(None, f"The setup fails: {error}")
-        for number, check in enumerate(checks, 1):
-            log = logs / f"check-{number}.log"
-            began = time.monotonic()
-            result = run_verify(workdir, check, log, self.plan.settings.verify_timeout)
-            self._seconds[check] = time.monotonic() - began
-            if not result.passed:
-                excerpt = tail(result.excerpt, EXCERPT_LENGTH)
-                return Failure(check, f"`{one_line(check)}` fails:\n{excerpt}")
+        finally:
+            self._seconds |= checker.seconds
+        if guard:
+            return Failure(guard, f"`{one_line(guard)}` still fails.")
         return None
 
     def _carried_onto(self, base: str, version: ev.Version) -> str:
@@ -173,8 +247,11 @@ class MergeQueue:
             return base
         return self.repo.commit(tree, [base], "The tasks that landed earlier")
 
-    def _logs(self, name: str) -> Path:
-        return self.workspace.run.folder / "logs" / f"queue-{name}"
+    def _checker(self, task: str, name: str) -> Checker:
+        logs = self.workspace.run.folder / "logs" / f"queue-{name}"
+        return Checker(
+            self.plan, self.workspace, self._jobs, self.record, self._tick, task=task, logs=logs
+        )
 
     # Doing as the verdict says.
 
@@ -218,3 +295,22 @@ class MergeQueue:
         seconds = sum(self._seconds.get(check, 0) for check in landing.merged_checks(self.plan))
         self.record(ev.Landed(round(seconds, 3)))
         self.workspace.point_branch_at(self.plan.head.commit)
+
+
+def _proof_of(work: State) -> Proof | None:
+    if work.last is None:
+        return None
+    return work.last.proof
+
+
+def _candidate(work: State, merged_tree: str, *, amends_other_checks: bool) -> Candidate:
+    agreed = agreed_amendments(work)
+    changed = amends_other_checks or landing.has_unjudged_amendments(_proof_of(work), agreed)
+    return Candidate(
+        task=work.task.id,
+        offered_tree=work.head.tree,
+        merged_tree=merged_tree,
+        changed_checks=changed,
+        agreed=agreed,
+        passed_at_once=work.baseline is not None and work.baseline.passed,
+    )

@@ -12,13 +12,14 @@ from collections.abc import Sequence
 
 from tilldone.agents.registry import adapter_for
 from tilldone.engine.loop import HEARTBEAT_SECONDS
+from tilldone.engine.plan.jobs import Jobs
 from tilldone.engine.plan.marks import Marks
 from tilldone.engine.plan.merge_queue import MergeQueue, Outcomes
 from tilldone.engine.plan.sharing import Sharing
 from tilldone.engine.plan.tasks import work_on
 from tilldone.engine.preflight import Adapters
 from tilldone.engine.workspace import Workspace
-from tilldone.errors import Interrupted, TilldoneError
+from tilldone.errors import BrokenEnvironment, Interrupted, TilldoneError
 from tilldone.journal import log
 from tilldone.journal.follow import AnyState, Follower, Observer, task_run
 from tilldone.journal.store import Run
@@ -26,7 +27,7 @@ from tilldone.rules import events as ev
 from tilldone.rules import landing
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.state import State
-from tilldone.system.files import remove
+from tilldone.system.files import remove, require_space
 from tilldone.system.process import TICK_SECONDS
 from tilldone.views.plan_files import PlanFiles
 
@@ -50,7 +51,8 @@ class PlanRunner:
         self.plan = plan
         self.marks = Marks(plan)
         self.workspace = Workspace(run, plan.place, lambda: plan.settings, self._tick)
-        self.queue = MergeQueue(plan, self.workspace, self.record)
+        self._jobs = Jobs(plan, self.record)
+        self.queue = MergeQueue(plan, self.workspace, self._jobs, self.record, self._tick)
         self._adapters = adapters
         self._sharing = Sharing(plan)
         self._journal = log.Writer(run.journal, follower.reader.offset)
@@ -129,9 +131,12 @@ class PlanRunner:
         if isinstance(result, BaseException):
             raise result
         if isinstance(result, ev.TaskStopped):
-            self.record(result)
+            self.record(landing.with_halt(self.plan, result))
             return {result.task: "failed"}
-        return self.queue.land(result)
+        try:
+            return self.queue.land(result)
+        except (BrokenEnvironment, OSError) as error:
+            return self.queue.set_aside(result.task.id, error)
 
     def _put_away(self, task: str) -> None:
         """Remove a merged task's branch and checkouts. Its checkpoints keep a ref of their own."""
@@ -139,7 +144,8 @@ class PlanRunner:
         moves = f"update refs/tilldone/{work.id} {work.head.commit}\n"
         moves += f"delete refs/heads/{work.place.branch}\n"
         self.workspace.repo.git("update-ref", "--stdin", stdin=moves.encode())
-        remove(self._run_of(task).checkouts)
+        with contextlib.suppress(OSError):  # what a task left there must not end the plan
+            remove(self._run_of(task).checkouts)
 
     def _interrupt(self, error: BaseException) -> None:
         """End the running tasks, and record that the plan was interrupted."""
@@ -158,6 +164,9 @@ class PlanRunner:
         """Record what the user has sent, and now and then that time has passed."""
         for event in self.run.received():
             self.record(event)
+        self._keep_time()
+
+    def _keep_time(self) -> None:
         interval: float = HEARTBEAT_SECONDS
         max_time = self.plan.settings.max_time
         if max_time:  # a kill must not lose much of a short limit
@@ -171,12 +180,19 @@ class PlanRunner:
     # What follows is called from the tasks' threads.
 
     def _work(self, task: str) -> None:
-        run = self._run_of(task)
         try:
-            result = work_on(self.plan, task, run, [self._notify], self._news, self._adapters)
-            self._results.put(result)
+            self._results.put(self._result_of(task))
         except BaseException as error:  # the main thread raises it
             self._results.put(error)
+
+    def _result_of(self, task: str) -> State | ev.TaskStopped:
+        run = self._run_of(task)
+        observers = [self._notify]
+        try:
+            return work_on(self.plan, task, run, self._jobs, observers, self._news, self._adapters)
+        except (BrokenEnvironment, OSError) as error:
+            require_space(self.run.folder)  # a full disk is no one task's trouble
+            return landing.stop_for_error(task, error)
 
     def _notify(self, state: AnyState, event: ev.Event) -> None:
         with self._lock:
@@ -188,4 +204,5 @@ class PlanRunner:
         if self._ending.is_set():
             raise Interrupted(signal.SIGTERM)
         with self._lock:
+            self._keep_time()  # the plan must learn of a sleep before it tells a task the time
             return list(self._sharing.news_for(state))

@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from tilldone.agents.registry import adapter_for
 from tilldone.engine.loop import Loop, Observer
+from tilldone.engine.plan.checker import forget_trials
+from tilldone.engine.plan.jobs import JOB_VARIABLE, Jobs
 from tilldone.engine.preflight import Adapters
 from tilldone.errors import BadInput, SetupFailed
 from tilldone.journal.store import Run
@@ -16,10 +18,39 @@ from tilldone.rules.state import State
 from tilldone.system.process import end_leftovers
 
 
+class TaskLoop(Loop):
+    """A loop whose checks take turns with those of the plan's other tasks."""
+
+    jobs: Jobs
+
+    def perform(self, step: ev.Step) -> ev.Event | None:
+        perform = super().perform
+        if step not in ("baseline", "verify", "prove"):
+            return perform(step)
+        return self.jobs.check(
+            lambda: perform(step),
+            _has_passed,
+            self.tick,
+            ev.Crowded(self.state.task.id, self.state.settings.verify or ""),
+            before_retry=lambda: forget_trials(self.workspace),
+        )
+
+
+def _has_passed(event: ev.Event | None) -> bool:
+    match event:
+        case ev.Baselined() | ev.Verified():
+            return event.check.passed
+        case ev.Proved():
+            return event.proof.holds
+        case _:
+            return True
+
+
 def work_on(
     plan: PlanState,
     task: str,
     run: Run,
+    jobs: Jobs,
     observers: Sequence[Observer],
     news: Callable[[State], Iterable[ev.Event]],
     adapters: Adapters = adapter_for,
@@ -29,7 +60,7 @@ def work_on(
     The loop polls `news` for what the plan has to tell it.
     """
     run.folder.mkdir(parents=True, exist_ok=True)
-    with run.lock():
+    with run.lock(), jobs.number() as number:
         is_new = run.first_event() is None
         if is_new:
             run.begin(_start_of(plan, task, run))
@@ -40,7 +71,9 @@ def work_on(
             yield from run.received()
             yield from news(loop.state)
 
-        with Loop(run, observers, inbox, adapters) as loop:
+        with TaskLoop(run, observers, inbox, adapters) as loop:
+            loop.jobs = jobs
+            loop.workspace.extra_env[JOB_VARIABLE] = str(number)
             plan.states[task] = loop.state
             if is_new:
                 for observe in observers:
@@ -49,8 +82,10 @@ def work_on(
                 _resume(loop, plan, task)
             try:
                 loop.advance()
-            except (BadInput, SetupFailed) as error:  # its own verify or setup cannot run
+            except BadInput as error:  # its own verify cannot run
                 return ev.TaskStopped(task, "blocked", str(error))
+            except SetupFailed as error:
+                return landing.stop_for_error(task, error)
             finally:
                 plan.states[task] = loop.state
     state = loop.state
