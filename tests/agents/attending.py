@@ -28,6 +28,7 @@ class Seen:
 
 def attend_once(agent, root, *, cwd=".", timeout=100, stop_at=None, role="worker", **request):
     """`stop_at` is a file: once it exists and a tool call has been seen, the agent is ended."""
+    idle_timeout = request.pop("idle_timeout", 900)
     folder = root.parent / "run"
     folder.mkdir(exist_ok=True)
     prompt_file, transcript, events = folder / "prompt.md", folder / "agent.jsonl", []
@@ -44,7 +45,8 @@ def attend_once(agent, root, *, cwd=".", timeout=100, stop_at=None, role="worker
     adapter = adapter_for(agent) if isinstance(agent, str) else agent
     with Guardian(folder) as guardian:
         workdir = Workdir(root, root / cwd, dict(os.environ), guardian)
-        return run_agent(adapter(request), workdir, transcript, timeout, watch), events, transcript
+        turn = run_agent(adapter(request), workdir, transcript, timeout, watch, idle_timeout)
+        return turn, events, transcript
 
 
 def here(agent, root, **options):

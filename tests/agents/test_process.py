@@ -75,6 +75,26 @@ def test_a_silent_command_is_ended_only_after_a_claim(root, monkeypatch, said, f
     assert (turn.finished, turn.exit.timed_out) == (finished, not finished)
 
 
+def call_of(tool):
+    use = {"type": "tool_use", "id": "1", "name": tool, "input": {}}
+    return {"type": "assistant", "message": {"content": [use]}}
+
+
+@pytest.mark.parametrize(
+    ("agent", "lines", "ended"),
+    [
+        ("claude", [call_of("Read")], True),
+        ("claude", [call_of("Bash")], False),
+        ("claude", [call_of("Agent")], False),  # it gets the time of a command as well
+        ("command", [], False),
+    ],
+)
+def test_silence_ends_an_agent_unless_a_command_may_be_running(root, scripted, agent, lines, ended):
+    scripted("claude", *lines, f"sleep {60 if ended else 2}", RESULT)
+    turn = here(agent, root, args=["claude"], idle_timeout=1, command_timeout=60).turn
+    assert (turn.finished, turn.exit.timed_out, len(turn.notes)) == (not ended, ended, int(ended))
+
+
 def test_a_crash_is_no_fault_and_its_reason_is_kept(root):
     turn = here("command", root, args=["echo 'rate limit, 429' | tee /dev/stderr; exit 1"]).turn
     assert (turn.finished, turn.fault, turn.error) == (False, None, "rate limit, 429")

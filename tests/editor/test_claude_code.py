@@ -55,7 +55,8 @@ def test_a_chat_that_fails_in_the_gutter_is_taken_over_by_a_new_one(repo, stage)
     long_task = PROJECT["RALPH_TASK.md"] + "Think hard about it.\n" * 600
     prepare(repo, "claude", files={"RALPH_TASK.md": long_task})
     circles = [{"shell": "echo 1 > answer.txt; sh check.sh"}] * 3
-    script = [*circles, {"text": "No luck."}, {"status": 400, "body": {"error": {"message": "No"}}}]
+    refused = {"status": 400, "body": {"error": {"message": "No"}}}
+    script = [*circles, {"text": "No luck."}, {"shell": "touch begun"}, refused]
     stage.run(CLAUDE, script, cwd=repo.root, input=START)
     asked = [json.dumps(request["messages"]) for request in stage.requests()]
     assert "RALPH-001-prompt.md" in asked[0] and "fresh conversation" in asked[4]
@@ -63,10 +64,11 @@ def test_a_chat_that_fails_in_the_gutter_is_taken_over_by_a_new_one(repo, stage)
     failed = repo.record("status")
     assert failed["stop_reason"] == "agent_error"
     assert "API Error: 400 No" in json.dumps(failed)
-    assert failed["usage"]["output"] == 80  # of the first turn's four requests
+    assert failed["usage"]["output"] == 100  # five requests, the failed turn's among them
     say(stage, repo, CONTINUE, FIX)
     record = repo.record("status")
     assert (record["id"], record["completed"], record["iterations"]) == ("RALPH-001", True, 2)
+    assert "begun" in record["history"][-1]["files_changed"]
 
 
 def test_an_interrupted_turn_frees_the_chat(repo, stage):

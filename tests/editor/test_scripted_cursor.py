@@ -83,6 +83,14 @@ def test_the_user_can_end_the_loop_and_keeps_the_files(repo, chat, how):
     assert repo.read("answer.txt") == "7\n"
 
 
+def test_a_turn_that_ends_in_an_error_ends_the_loop_until_it_is_continued(repo, chat):
+    chat.submit(START)
+    assert chat.finish(status="error") is None
+    assert repo.record("status")["stop_reason"] == "agent_error"
+    assert chat.submit(CONTINUE)["continue"]
+    assert repo.record("status")["stop_reason"] is None
+
+
 @pytest.mark.parametrize(("cause", "words"), [("reads", CONTINUE), ("circles", START)])
 def test_a_polluted_chat_is_told_so_and_a_new_one_takes_over(repo, chat, cause, words):
     chat.submit(START)

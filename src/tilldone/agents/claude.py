@@ -180,10 +180,7 @@ class Claude(JsonAdapter):
             case {"type": "user", "message": {"content": list(blocks)}}:
                 yield from _tool_results(blocks)
             case {"type": "result"}:
-                yield from self._outcome(event)
-                yield from self._spending.close(event)
-                for denied in event.get("permission_denials") or ():
-                    yield from self._denial(denied)
+                yield from self._result(event)
 
     def poll(self) -> Iterable[AgentEvent]:
         return self._spending.follow(self._config)
@@ -294,14 +291,20 @@ class Claude(JsonAdapter):
             self._resets = time.time() + delay
             yield from self._failed(f"API error {status} ({event.get('error')})")
 
+    def _result(self, result: Event) -> Iterator[AgentEvent]:
+        if result.get("is_error") and result.get("stop_reason") == "refusal":
+            self._cause = "refusal"
+        yield from self._outcome(result)
+        yield from self._spending.close(result)
+        for denied in result.get("permission_denials") or ():
+            yield from self._denial(denied)
+
     def _outcome(self, result: Event) -> Iterator[AgentEvent]:
         """The final message, or the fault that the result reports."""
         text = str(result.get("result") or "")
         subtype = str(result.get("subtype"))
         if result.get("is_error") or subtype.startswith("error") or self._status:
             self._status = count(result, "api_error_status") or self._status
-            if result.get("stop_reason") == "refusal":
-                self._cause = "refusal"
             yield from self._failed(text or self.error or str(result.get("errors") or subtype))
             return
         self.done = True

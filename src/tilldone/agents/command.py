@@ -1,7 +1,6 @@
 """Any program as an agent: the prompt on stdin, the final message on stdout."""
 
 import shlex
-import time
 from collections.abc import Iterable
 
 from tilldone.agents.adapter import Adapter, Launch, Request
@@ -9,6 +8,7 @@ from tilldone.agents.envelopes import own_words
 from tilldone.rules.claims import read_claims
 from tilldone.rules.stream import AgentEvent, Final, Spent, Text
 from tilldone.rules.usage import Usage, estimate_tokens
+from tilldone.system.clock import awake
 from tilldone.system.workdir import shell
 
 SILENCE_SECONDS = 10  # after a claim, before the command is taken to be hanging
@@ -45,7 +45,7 @@ class Command(Adapter):
         return Launch(shell(line), env)
 
     def read(self, chunk: bytes) -> Iterable[AgentEvent]:
-        self._last_output_at = time.monotonic()
+        self._last_output_at = awake()
         if text := chunk[-SHOWN:].decode(errors="ignore").strip():
             yield Text(text)
         yield self.estimate()
@@ -54,7 +54,7 @@ class Command(Adapter):
         """After a silence, check once whether the worker is done and merely hangs."""
         if self._last_output_at is None:
             return ()
-        if time.monotonic() - self._last_output_at > SILENCE_SECONDS:
+        if awake() - self._last_output_at > SILENCE_SECONDS:
             self._last_output_at = None
             claimed = ends_with_claim(self.tail.decode(errors="replace"), self.request.promise)
             self.done = claimed and self.request.role == "worker"

@@ -101,12 +101,15 @@ def _named_in(patterns: tuple[str, ...]) -> set[str]:
 def _matches(checkout: Path, path: str, patterns: tuple[str, ...]) -> Iterator[str]:
     """The files at or under an untracked path that fit the patterns. A link counts as one file."""
     place = checkout / path
-    if not os.path.isdir(place):
-        if os.path.isfile(place) and _matcher(patterns).match_file(path):
+    if os.path.isfile(place):
+        if _matcher(patterns).match_file(path):
             yield path
-        return
-    if _is_other_work(place):
-        return
+    elif os.path.isdir(place) and not _is_other_work(place):
+        yield from _matches_in_folder(checkout, path, patterns)
+
+
+def _matches_in_folder(checkout: Path, path: str, patterns: tuple[str, ...]) -> Iterator[str]:
+    place = checkout / path
     fits = _matcher(patterns).match_file(f"{path}/")
     if place.is_symlink():
         if fits and not checkout.is_relative_to(place.resolve()):

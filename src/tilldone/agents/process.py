@@ -85,31 +85,37 @@ def run_agent(
 class _Silence:
     """Notices an agent that hangs: its stream is silent, and none of its commands is running."""
 
-    def __init__(self, adapter: Adapter, seconds: float) -> None:
-        self.limit = seconds
-        if adapter.stream == "text":
-            self.limit = math.inf
-        elif adapter.stream == "late_calls":  # it may be running a command that we do not know of
-            self.limit += adapter.request.command_timeout or 0
-        self.too_long = False
+    def __init__(self, adapter: Adapter, idle_timeout: float) -> None:
+        self.passed: float | None = None  # the limit, once it has been silent for longer
         self._adapter = adapter
+        self._idle_timeout = idle_timeout
         self._size = 0
         self._since = awake()
-        self._commands: set[str] = set()
+        self._open_calls: dict[str, str] = {}  # the kind of each, by its id
 
     def see(self, events: Sequence[AgentEvent]) -> None:
         """Take the events of one tick."""
         for event in events:
             match event:
-                case ToolCall(call, "shell") if len(self._commands) < MOST_REMEMBERED:
-                    self._commands.add(call)
+                case ToolCall(call, kind) if len(self._open_calls) < MOST_REMEMBERED:
+                    self._open_calls[call] = kind
                 case ToolResult(call):
-                    self._commands.discard(call)
-        if events or self._commands or self._adapter.size != self._size:
+                    self._open_calls.pop(call, None)
+        if events or self._adapter.size != self._size:
             self._size = self._adapter.size
             self._since = awake()
-        elif awake() - self._since >= self.limit:
-            self.too_long = True
+        elif awake() - self._since >= self._limit():
+            self.passed = self._limit()
+
+    def _limit(self) -> float:
+        adapter = self._adapter
+        kinds = self._open_calls.values()
+        if adapter.stream == "text" or "shell" in kinds:
+            return math.inf
+        # A command may be running that we are not told of, such as a subagent's.
+        if adapter.stream == "late_calls" or "other" in kinds:
+            return self._idle_timeout + (adapter.request.command_timeout or 0)
+        return self._idle_timeout
 
 
 class _Follower:
@@ -136,7 +142,7 @@ class _Follower:
         self.silence.see(events)
         stop = self.watch(self._note(events))
         lingers = self._lingers()
-        return stop or lingers or self.silence.too_long or self.fault is not None
+        return stop or lingers or self.silence.passed is not None or self.fault is not None
 
     def _lingers(self) -> bool:
         """Whether the process has outlived its final result by more than its grace."""
@@ -169,10 +175,10 @@ class _Follower:
         error = ""
         if not finished:
             error = (adapter.error or stderr).strip()[-1000:]
-        if self.silence.too_long and not finished:
+        if self.silence.passed is not None and not finished:
             ended = replace(ended, timed_out=True)
             self.notes.append(
-                f"The {adapter.request.role} was silent for {show_duration(self.silence.limit)} "
+                f"The {adapter.request.role} was silent for {show_duration(self.silence.passed)} "
                 "with no command running, so it was ended. --idle-timeout sets that time."
             )
         return AgentResult(
@@ -238,9 +244,11 @@ class _Follower:
     def _remedy(self) -> str:
         """How to allow the edit or command that was refused."""
         denials = [denied for denied in self.denials if denied.tool == self.adapter.refused]
-        for denied in reversed(denials or list(self.denials)):
-            return denied.remedy
-        return "Allow edits and commands in its own settings, or with --agent-arg."
+        if not denials:  # the adapter describes the refusal in other words
+            denials = list(self.denials)
+        if not denials:
+            return "Allow edits and commands in its own settings, or with --agent-arg."
+        return denials[-1].remedy
 
     def _was_denied_and_idle(self) -> bool:
         request = self.adapter.request

@@ -77,8 +77,7 @@ class Chat:
         state = bound_state(self._store, bound)
         if state and stop is None and status != "aborted":
             turn = ChatTurn(bound, self.payload, state)
-            # Headless, Claude Code closes without waiting for the hook of a failure.
-            if kind == "failed" or status == "error" or (kind == "closed" and turn.error):
+            if self._has_failed(kind, turn):
                 return self._fail(bound, turn)
             if kind == "stop":
                 return self._end_turn(bound, state, turn)
@@ -88,6 +87,11 @@ class Chat:
         if not stopped:
             return None
         return HookReply(_ending(stopped))
+
+    def _has_failed(self, kind: str, turn: ChatTurn) -> bool:
+        if kind == "closed":  # headless, Claude Code does not wait for the hook of a failure
+            return bool(turn.error)
+        return kind == "failed" or self.payload.get("status") == "error"
 
     def _fail(self, bound: Binding, turn: ChatTurn) -> HookReply | None:
         """End the loop after an error of the chat's service. No hook can wake the chat later."""

@@ -73,6 +73,8 @@ class _Transcript:
                 if entry.get("error"):
                     self.error = self.final
         self.window = self._adapter.window
+        if self.error and not self.usage:  # no model answered, so there is nothing to estimate
+            self.usage = Usage()
         if self.usage:
             self.usage = replace(self.usage, cost=price(self.usage, self._model))
 

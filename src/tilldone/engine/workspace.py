@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tilldone.engine.agent_files import AgentFiles
 from tilldone.engine.branch import RunBranch
-from tilldone.errors import SetupFailed
+from tilldone.errors import BrokenEnvironment, SetupFailed
 from tilldone.journal.homes import checkouts_home, state_home
 from tilldone.journal.store import Run
 from tilldone.project import dependencies
@@ -207,6 +207,11 @@ class Workspace:
         if ended.timed_out:
             how = "ran out of time"
         said = printable(read_tail(log, 1200)).strip()
+        if dependencies.lacked_network(read_tail(log, 8000)):  # which is no fault of the work
+            raise BrokenEnvironment(
+                f"The setup command `{command}` could not reach the network. "
+                f"Resume once it is back.\n{said}"
+            )
         raise SetupFailed(f"The setup command `{command}` {how}.\n{said}".strip())
 
     def _workdir(self, checkout: Checkout, readable: Sequence[Path] = ()) -> Workdir:

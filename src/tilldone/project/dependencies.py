@@ -17,7 +17,7 @@ from tilldone.project.manifests import read
 from tilldone.system.files import is_virtualenv, remove
 from tilldone.system.git import Git
 
-__all__ = ["bring", "find", "install_commands"]
+__all__ = ["bring", "find", "install_commands", "lacked_network"]
 
 FOLDERS = re.compile(
     r"node_modules|bower_components|vendor|Pods|__pypackages__|\.yarn|\.bundle"
@@ -28,6 +28,14 @@ NOT_SEARCHED = {".git", ".ralph", ".tox", ".nox", "target", "__pycache__", ".cac
 SEARCH_DEPTH = 4  # below a folder that git does not track
 # What merely running tests writes into a dependency folder.
 CACHES = {"__pycache__", ".cache", ".vite", ".vite-temp", ".vitest", ".vitest-temp", ".tmp"}
+# What installers print when they cannot reach their registry.
+NO_NETWORK = (
+    r"could not resolve host|temporary failure in name resolution|name or service not known"
+    r"|nodename nor servname|network is unreachable|connection (refused|reset|timed out)"
+    r"|failed to establish a new connection|dns error|no such host|i/o timeout"
+    r"|spurious network error|\b(ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ECONNRESET|ETIMEDOUT)\b"
+    r"|\b(ENETUNREACH|E50[234])\b|50[234] (bad gateway|service unavailable|gateway time)"
+)
 
 
 class _Survey(NamedTuple):
@@ -48,6 +56,11 @@ def find(source: Path, copy: Sequence[str]) -> list[str]:
     for submodule in _submodules(source):
         found.update(f"{submodule}/{path}" for path in find(source / submodule, ()))
     return _outermost(found)
+
+
+def lacked_network(output: str) -> bool:
+    """Whether the output of a failed install says that it could not reach the network."""
+    return re.search(NO_NETWORK, output, re.IGNORECASE) is not None
 
 
 def _untracked(source: Path, *options: str) -> list[str]:
