@@ -116,13 +116,18 @@ class RunFacts(ABC):
     @property
     def troubles(self) -> list[str]:
         """What hindered the run without being the work's fault: a flaky verify, denied tools."""
+        return [*self.unsteady_checks, *wording.denial_lines(self.denials)]
+
+    @property
+    def unsteady_checks(self) -> list[str]:
+        """Name the checks that both passed and failed on the same files."""
         lines = []
-        if any(task.flaky for task in self.task_states):
-            lines.append("Verify is flaky: it both passed and failed on the same files.")
-        tests = {name for task in self.task_states for name in task.flaky_tests}
-        if tests:
-            lines.append(f"Flaky tests: {listed(sorted(tests), 20)}")
-        return [*lines, *wording.denial_lines(self.denials)]
+        for task in self.task_states:
+            if task.flaky:
+                lines.append("Verify is flaky: it both passed and failed on the same files.")
+            if task.flaky_tests:
+                lines.append(f"Flaky tests: {listed(task.flaky_tests, 20)}")
+        return lines
 
     @cached_property
     def big_files(self) -> list[str]:

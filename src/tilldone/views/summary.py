@@ -36,12 +36,14 @@ def task_summary(facts: TaskFacts) -> Iterator[str]:
         yield f"Checks that the work changed: {listed(facts.other_changed_checks, 20)}"
     yield from facts.new_tests
     yield from facts.unproven
+    yield from facts.troubles
     if facts.gate:
         yield f"Gate: {wording.verdict_word(facts.gate)}. {one_line(facts.gate.evidence, 300)}"
     diff = _diff_to_review(facts)
-    if diff:  # it shows what the proof's objections tell a worker in words
+    if diff:
         yield from ("", verbatim(diff), "")
-    elif facts.blockers:
+    # The diff shows what the proof's objections tell a worker in words.
+    if facts.blockers and not (diff and facts.stop_reason == "needs_review"):
         yield "Blockers:"
         for blocker in facts.blockers[:20]:
             yield f"  - {wording.first_line(blocker)}"
@@ -56,7 +58,7 @@ def plan_summary(facts: PlanFacts) -> Iterator[str]:
     yield ""
     yield from tables.task_lines(facts)
     yield ""
-    yield from facts.unsteady_checks
+    yield from facts.troubles
     yield from facts.left_alone
     yield f"Spent: {facts.spending}"
     if facts.commands:
@@ -105,7 +107,7 @@ def _proof_lines(proof: Proof) -> Iterator[str]:
 
 def _diff_to_review(facts: TaskFacts) -> str:
     """Return the changes to the user's checks, if the run stopped to have them reviewed."""
-    if facts.stop_reason != "needs_review" or not facts.changed_checks:
+    if facts.stop_reason not in ("needs_review", "gate_rejected") or not facts.changed_checks:
         return ""
     state = facts.state
     git = Git(Path(state.place.root))
