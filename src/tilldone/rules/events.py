@@ -237,6 +237,7 @@ class PlanStarted(Event, tag="plan_started", frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
     builds_on: tuple[str, ...] = ()  # earlier runs whose unaccepted work is in its base
     fleet: dict[str, str] = {}  # where it runs, if not on this machine
+    guards: tuple[str, ...] = ()  # the plan's own checks, which no merge may make worse
 
 
 class TaskStarted(Event, tag="task_started", frozen=True):
@@ -299,10 +300,17 @@ class Crowded(Event, tag="crowded", frozen=True):
     check: str
 
 
+class Unguarded(Event, tag="unguarded", frozen=True):
+    """A guard is red and names no passing test, so it guards nothing until it passes."""
+
+    check: str
+    excerpt: str = ""
+
+
 RunEvent = (
     RunStarted | StepStarted | Progress | Prepared | Baselined | Worked | Checkpointed | Verified
     | Reviewed | Proved | Gated | Unanswered | Faulted | FellBack | Waiting | Waited | Decided
     | Stopped | Resumed | Steered | Asked | Moved | SpentElsewhere | Accepting | Accepted
     | Discarded | PlanStarted | TaskStarted | TaskStopped | Merged | Landed | Returned | RolledBack
-    | Noted | Flaked | Crowded
+    | Noted | Flaked | Crowded | Unguarded
 )  # fmt: skip

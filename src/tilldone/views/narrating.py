@@ -5,6 +5,7 @@ from datetime import datetime
 
 from tilldone.rules import events as ev
 from tilldone.rules.evidence import VerifyResult
+from tilldone.rules.failures import error_line
 from tilldone.rules.quantities import show_duration
 from tilldone.rules.state import State
 from tilldone.rules.steps import casting
@@ -47,6 +48,11 @@ def plan_narration(facts: PlanFacts, event: ev.Event) -> Iterator[str]:
             yield note(
                 f"`{one_line(event.check)}` failed beside other checks and passed alone, so checks "
                 "now run one at a time. TILLDONE_JOB can give each job a port of its own."
+            )
+        case ev.Unguarded():
+            yield note(
+                f"`{one_line(event.check)}` fails before any merge and names no passing test, so "
+                f"it guards nothing until it passes. {error_line(event.excerpt)}".strip()
             )
         case ev.PlanStarted():
             yield from _warnings(event)
