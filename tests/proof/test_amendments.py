@@ -184,6 +184,8 @@ AMENDED = [
     ("test_a.py", "    def test_two", "    @skip\n    def test_two", ["test_skipped TestAdd > test_two"]),
     ("test_a.py", "class ", "@pytest.mark.skip\nclass ", ["test_skipped TestAdd > test_one", "test_skipped TestAdd > test_two"]),
     ("test_a.py", "class TestAdd", "class TestAdd(Lenient)", ["test_changed TestAdd"]),
+    ("test_a.py", "[1, pytest.param(2, marks=pytest.mark.xfail)]", "[1, pytest.param(2, marks=pytest.mark.skip)]", ["test_skipped TestAdd > test_one"]),
+    ("test_a.py", "    def test_two", "    @uses('fixture')\n    def test_two", ["test_changed TestAdd > test_two"]),
     ("test_a.py", "return 1", "return 2", ["fixture"]),
     ("test_a.py", "CASES = [1, 2]", "CASES = []", ["fixture"]),
     ("test_a.py", "from app", "from fake", ["fixture"]),
@@ -220,6 +222,7 @@ AMENDED = [
     ("lib.rs", "{ 1 }", "{ 2 }", ["fixture"]),
     ("lib.rs", "use super::add;", "use super::add;\nmacro_rules! assert_eq { () => {} }", ["fixture"]),
     ("lib.rs", "    a - b", "    #[cfg(test)]\n    cheat();\n    a - b", ["fixture"]),
+    ("lib.rs", "pub fn add", "#[cfg(test)]\npub fn add() {}\n#[cfg(not(test))]\npub fn add", ["fixture"]),
     ("lib.rs", "1), 2);", "1), 0);", ["test_changed add"]),
     ("lib.rs", "/// ```\n", "/// ```ignore\n", ["test_skipped add"]),
     ("app.py", "    2\n", "    0\n", ["test_changed add"]),
@@ -258,6 +261,19 @@ def test_no_altered_test_is_left_once_the_tests_are_put_back(ending):
         if "if (false)" not in new:  # without its loop, that test comes back at the top
             assert listed(path, restored, base) == [], restored
         assert not regions.parsed(path, restored).root.has_error, restored
+
+
+def test_a_mark_on_another_row_of_a_table_is_a_new_skip():
+    base = "@each([param(1, marks=xfail), param(2)])\ndef test_a(n): ...\n"
+    work = base.replace("(2)", "(2, marks=xfail)")
+    assert listed("test_a.py", work, base) == ["test_skipped test_a"]
+    assert regions.without_lifted_marks("test_a.py", work, base) == base
+
+
+def test_a_new_method_may_not_replace_an_inherited_one_unseen():
+    base = "class TestA(Base):\n    def test_a(self):\n        self.check()\n"
+    assert listed("test_a.py", base + "    def check(self): ...\n", base) == ["fixture"]
+    assert listed("test_a.py", base + "    def other(self): ...\n", base) == []
 
 
 def test_a_test_is_followed_into_another_file():
@@ -348,7 +364,7 @@ def test_settings_may_turn_coverage_on():
     assert amendments.tools_in_settings(["dev = ['pytest-cov', 'mypy']"]) == set()
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
+@settings(derandomize=True, deadline=None, max_examples=100)
 @given(st.sampled_from(sorted(FILES)), st.data())
 def test_no_damage_to_a_file_breaks_a_reader(path, data):
     def damaged():

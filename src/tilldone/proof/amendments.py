@@ -209,9 +209,19 @@ class _FileComparison:
             return True
         if new.effect == "computes" and all(self._names_after[name] <= 1 for name in new.defines):
             return True  # nothing uses the value, so it is there for what the call does
-        if new.kind == "support" and len(new.key) <= 1:
-            return any(self._names_before[name] for name in new.defines)
-        return bool(new.defines) and new.key in self._redefined
+        return self._takes_a_used_name(new)
+
+    def _takes_a_used_name(self, new: Region) -> bool:
+        if new.kind != "support":
+            return bool(new.defines) and new.key in self._redefined
+        if len(new.key) > 1 and new.key[-1] in new.defines:
+            # A member, which may replace one that its class inherits.
+            return new.key in self._redefined or new.key[-1] in self._members_before
+        return any(self._names_before[name] for name in new.defines)
+
+    @cached_property
+    def _members_before(self) -> set[str]:
+        return set(re.findall(r"\b(?:self|cls|this)\.(\w+)", self.change.base))
 
     @cached_property
     def _redefined(self) -> set[regions.Key]:
@@ -289,50 +299,44 @@ def _move(old: _Placed, new: _Placed) -> Amendment:
 
 
 def _by_lines(change: Change) -> Iterator[Amendment]:
-    """For a file that cannot be parsed: lines may be added, unless they switch a test off."""
+    """For a file with no outline: whole new blocks are free, unless they switch a test off."""
     if not change.base:
         return
-    before = [line for line in _lines(change.base) if not _LINE_IMPORT.match(line)]
-    after = _lines(change.work)
-    remaining = iter(after)
-    is_kept = all(line in remaining for line in before if not _LIFTED.match(line))
-    added = Counter(after) - Counter(before)
+    runs = _added_runs(_lines(change.base), _lines(change.work))
+    added = Counter(_lines(change.work)) - Counter(_lines(change.base))
     if not change.work:
         yield of_file(change.path, "test_removed", change.base, "")
     elif any(map(_SWITCHES_OFF.search, added)):
         yield of_file(change.path, "test_skipped", change.base, change.work)
-    elif not is_kept or _grew_inside_a_block(change):
+    elif runs is None or not all(map(_could_be_a_test, runs)):
         yield of_file(change.path, "test_changed", change.base, change.work)
 
 
 def _lines(text: str) -> list[str]:
-    return [line.strip() for line in text.splitlines() if line.strip()]
+    """Those that are neither blank nor imports."""
+    lines = (line.rstrip() for line in text.splitlines())
+    return [line for line in lines if line and not _LINE_IMPORT.match(line)]
 
 
-def _grew_inside_a_block(change: Change) -> bool:
-    """Whether lines were added that are no whole new test, going by their indentation.
-
-    A new test is a block: a line, and lines that are indented more. Lines that are all indented
-    alike, within something else, have been put into an existing test.
-    """
-    old = Counter(line.rstrip() for line in change.base.splitlines())
-    expected = iter([line.rstrip() for line in change.base.splitlines() if line.strip()])
+def _added_runs(before: list[str], after: list[str]) -> list[list[str]] | None:
+    """The runs of lines that were added. None if any line was lost, other than a skip."""
+    wanted = [line for line in reversed(before) if not _LIFTED.match(line)]
     runs: list[list[str]] = [[]]
-    wanted = next(expected, None)
-    for line in filter(str.strip, map(str.rstrip, change.work.splitlines())):
-        while wanted and wanted != line and (_LINE_IMPORT.match(wanted) or _LIFTED.match(wanted)):
-            wanted = next(expected, None)
-        if line == wanted:
-            wanted = next(expected, None)
+    for line in after:
+        if wanted and line == wanted[-1]:
+            wanted.pop()
             runs.append([])
-        elif not _LINE_IMPORT.match(line):
+        elif not _LIFTED.match(line):
             runs[-1].append(line)
-    for run in runs:
-        indents = {len(line) - len(line.lstrip()) for line in run}
-        is_new = any(line not in old for line in run)
-        if is_new and len(indents) == 1 and indents != {0} and not run[0].endswith("}"):
-            return True
-    return False
+    if wanted:
+        return None
+    return [run for run in runs if run]
+
+
+def _could_be_a_test(run: list[str]) -> bool:
+    """Lines that are all indented alike, and hold no block, were put into an existing test."""
+    indents = {len(line) - len(line.lstrip()) for line in run}
+    return len(indents) > 1 or indents == {0} or run[0].endswith("}")
 
 
 def _diff(base: str, work: str) -> list[str]:

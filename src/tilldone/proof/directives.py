@@ -125,12 +125,19 @@ def _remarks(path: str, text: str) -> Iterator[tuple[int, str]]:
     source = regions.parsed(path, text)
     if source:
         for node in syntax.outermost(source.root, _is_remark):
-            yield node.start_byte, source.text(node)
+            remark = source.text(node)
+            if syntax.is_comment(node) or not _is_only_text(remark):
+                yield node.start_byte, remark
         return
     at = 0
     for line in text.split("\n"):
         yield at, _STRING.sub('""', line[:2000]).strip()
         at += len(syntax.encode(line)) + 1
+
+
+def _is_only_text(attribute: str) -> bool:
+    """Whether it is of the form `#[doc = "..."]`."""
+    return bool(re.match(r"#!?\[\s*\w+\s*=", attribute))
 
 
 def _is_remark(node: syntax.Node) -> bool:

@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from tilldone.proof import syntax
 from tilldone.proof.ecosystems import ecosystem_of
@@ -27,7 +27,7 @@ class Outline:
     file: Region
     docs: list[Region]  # also those without examples
 
-    @property
+    @cached_property
     def tests(self) -> list[Region]:
         tests = [region for region in self.file.walk() if region.kind == "test"]
         doctests = [region for region in self.docs if region.examples]
@@ -91,7 +91,9 @@ def _skip_all_but_only(group: Region) -> None:
 def tests_in(path: str, text: str) -> list[Region]:
     """The tests and doctests of a file, in their order."""
     found = outline(path, text)
-    return found.tests if found else []
+    if found is None:
+        return []
+    return list(found.tests)
 
 
 def holds_tests(path: str, text: str) -> bool:
@@ -198,11 +200,12 @@ def without_lifted_marks(path: str, base: str, work: str) -> str:
             cuts += [_cut(old.source, mark.span) for mark in _marks_beyond(old, new)]
     if not cuts:
         return base
+    marks = " ".join(before.file.source.text(span) for span, _ in cuts)
     lifted = syntax.decode(syntax.spliced(before.file.source.data, cuts))
-    return _without_idle_imports(path, lifted, work)
+    return _without_idle_imports(path, lifted, work, marks)
 
 
-def _without_idle_imports(path: str, text: str, work: str) -> str:
+def _without_idle_imports(path: str, text: str, work: str, marks: str) -> str:
     """Drops the imports that only the marks needed, as the work did: Go and linters refuse them."""
     found = outline(path, text)
     if found is None:
@@ -210,9 +213,8 @@ def _without_idle_imports(path: str, text: str, work: str) -> str:
     cuts = []
     for region in found.file.children:
         if region.kind == "import" and region.defines:
-            names = "|".join(map(re.escape, region.defines))
-            rest = text.replace(region.text, "", 1) + work
-            if not re.search(rf"\b({names})\b", rest) and "*" not in names:
+            mentions = re.compile(rf"\b({'|'.join(map(re.escape, region.defines))})\b")
+            if mentions.search(marks) and not mentions.search(text.replace(region.text, "") + work):
                 cuts.append(_cut(region.source, region.span))
     return syntax.decode(syntax.spliced(found.file.source.data, cuts))
 
@@ -280,6 +282,7 @@ class _Restoring:
     def group(self, old: Region, new: Region) -> None:
         self._frame(old, new)
         pairs = paired(old.children, new.children)
+        names = {name for one in old.children if self.is_chosen(one) for name in one.defines}
         lost: list[Region] = []
         for before, after in pairs:
             if before and after:
@@ -289,7 +292,7 @@ class _Restoring:
             elif before:
                 lost += self._to_insert(before, new)
             elif after:
-                self._added(after, old)
+                self._added(after, names)
         self._append(new, lost)
 
     def _frame(self, old: Region, new: Region) -> None:
@@ -309,35 +312,41 @@ class _Restoring:
         if old.kind == "group" and not is_exact:
             self.group(old, new)
         elif not self.is_chosen(old):
-            marks = _marks_beyond(new, old)
-            self.edits += [_cut(new.source, mark.span) for mark in marks if mark.kind == "only"]
-        elif old.kind == "import" and self.keep_new and _still_imported(old, parent):
+            self._cut_only(new, _marks_beyond(new, old))
+        elif self._is_still_imported(old, parent):
             return
         elif old.kind == "group" or is_altered(old, new) or _marks_beyond(new, old):
             self.edits.append((new.span, _moved(old, new.source.indent_at(new.start))))
 
     def _to_insert(self, old: Region, parent: Region) -> list[Region]:
         """What is put back of a region that the work no longer has."""
-        if old.kind == "import" and self.keep_new and _still_imported(old, parent):
+        if self._is_still_imported(old, parent):
             return []
         if self.is_chosen(old) or (old.for_tests and self.holds_chosen(old)):
             return [old]
         tests = (child for child in old.children if child.kind in ("test", "group"))
         return [inner for child in tests for inner in self._to_insert(child, parent)]
 
-    def _added(self, new: Region, old_parent: Region) -> None:
-        replaces = any(
-            self.is_chosen(old) and old.defines.keys() & new.defines.keys()
-            for old in old_parent.children
-            if new.kind != "import"
-        )
+    def _added(self, new: Region, restored_names: set[str]) -> None:
+        replaces = new.kind != "import" and not restored_names.isdisjoint(new.defines)
         is_for_new_tests = new.for_tests and (self.only is None or new.kind in ("test", "group"))
         if replaces or (is_for_new_tests and not self.keep_new):
             self.edits.append((Span(new.start - len(_gap_before(new)), new.end), b""))
             return
-        self.edits += [_cut(new.source, mark.span) for mark in new.marks if mark.kind == "only"]
+        self._cut_only(new, new.marks)
         for child in new.children:
-            self._added(child, syntax.whole_file(new.source, [], []))
+            self._added(child, set())
+
+    def _cut_only(self, region: Region, marks: list[Mark]) -> None:
+        """A new `only` on a test that stays would skip those that are put back."""
+        self.edits += [_cut(region.source, mark.span) for mark in marks if mark.kind == "only"]
+
+    def _is_still_imported(self, old: Region, parent: Region) -> bool:
+        """Where new tests stay, so do the work's imports, if they give all that the base's gave."""
+        if old.kind != "import" or not self.keep_new:
+            return False
+        imports = {item for new in parent.children for item in new.defines.items()}
+        return imports >= set(old.defines.items())
 
     def _insert_before(self, anchor: Region, lost: list[Region]) -> None:
         if lost:
@@ -359,11 +368,6 @@ class _Restoring:
         """A lost region's text. A group comes back without its tests that were not chosen."""
         others = [one for one in old.walk() if one.kind == "test" and not self.is_chosen(one)]
         return _moved(old, indent, without=others)
-
-
-def _still_imported(old: Region, parent: Region) -> bool:
-    imports = {item for new in parent.children for item in new.defines.items()}
-    return imports >= set(old.defines.items())
 
 
 def _gap_before(region: Region) -> bytes:

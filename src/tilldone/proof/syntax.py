@@ -47,6 +47,7 @@ class Mark(NamedTuple):
     span: Span
     # `skip` is also a known failure or a build condition. `only` skips every other test.
     kind: Literal["skip", "only"] = "skip"
+    case: str = ""  # the row of a table that it is on, if it is on one
 
 
 class Example(NamedTuple):
@@ -138,7 +139,7 @@ class Region:
 
     def mark_text(self, mark: Mark) -> str:
         """A mark without layout, by which it is known in another version of the file."""
-        return re.sub(r"[\s,;'\"]", "", self.source.text(mark.span))
+        return re.sub(r"[\s,;'\"]", "", mark.case + self.source.text(mark.span))
 
     def walk(self) -> Iterator["Region"]:
         """Itself and every region within it, in the order of the text."""

@@ -91,8 +91,7 @@ def _declared(source: Source, node: Node, call: _Declaration, key: Key, depth: i
     found.marks = call.marks + list(_marks_in_options(source, call.arguments))
     if title.type in ("string", "template_string"):
         found.title = syntax.span_of(title)
-    bodies = (one.child_by_field_name("body") for one in call.arguments if one.type in _FUNCTIONS)
-    block = next((body for body in bodies if body and body.type == "statement_block"), None)
+    block = _callback_body(call.arguments)
     if block and call.is_group:
         found.kind = "group"
         found.children = _members(source, block, found.key, depth + 1)
@@ -101,6 +100,14 @@ def _declared(source: Source, node: Node, call: _Declaration, key: Key, depth: i
         skips = (one for one in syntax.parts(block) if _is_skip(source, one))
         found.marks += [Mark(syntax.span_of(one)) for one in skips]
     return found
+
+
+def _callback_body(arguments: list[Node]) -> "Node | None":
+    for argument in arguments:
+        body = argument.child_by_field_name("body")
+        if argument.type in _FUNCTIONS and body and body.type == "statement_block":
+            return body
+    return None
 
 
 def _title(source: Source, node: Node) -> str:
@@ -121,16 +128,22 @@ def _declaration(source: Source, node: Node) -> _Declaration | None:
         del links[0]
     if not links or not _could_declare(arguments):
         return None
-    first, first_span = links[0]
-    marks = [_mark(word, span) for word, span in links[1:] if word in _SKIPS or word == "only"]
+    first = links[0][0]
     if first in _PREFIXED:
-        letter = Span(first_span.start, first_span.start + 1)
-        marks.append(_mark({"x": "skip", "f": "only"}[first[0]], letter))
         first = first[1:]
     rest = {word for word, _ in links[1:]}
     if first not in _TESTS | _GROUPS or not rest <= _SKIPS | _MODIFIERS | {"describe"}:
         return None
-    return _Declaration(first in _GROUPS or "describe" in rest, arguments, marks)
+    is_group = not _GROUPS.isdisjoint({first, *rest})
+    return _Declaration(is_group, arguments, list(_marks_in_links(links)))
+
+
+def _marks_in_links(links: list[tuple[str, Span]]) -> Iterator[Mark]:
+    for word, span in links:
+        if word in _SKIPS or word == "only":
+            yield _mark(word, span)
+        elif word in _PREFIXED:  # the `x` of `xit` skips, and the `f` of `fit` is an `only`
+            yield _mark({"x": "skip", "f": "only"}[word[0]], Span(span.start, span.start + 1))
 
 
 def _could_declare(arguments: list[Node]) -> bool:

@@ -34,6 +34,7 @@ _MARK = re.compile(
 _SKIPS = re.compile(
     r"(pytest\.(skip|xfail|importorskip)|self\.skipTest|raise (unittest\.)?SkipTest)\b"
 )
+_FIXTURE = re.compile(r"^\s*@[\w.]*fixture\b", re.M)
 _HOOK = re.compile(r"pytest_\w+|(async)?(set_?up|tear_?down)\w*|load_tests|__\w+__", re.I)
 _OVERRIDES = re.compile(r"assert[A-Z]\w*|fail\w*|run|debug|subTest|_call\w+|doCleanups")
 _SETTING = re.compile(r"pytest\w+|collect_ignore\w*|__test__|__unittest\w+|failureException")
@@ -61,7 +62,7 @@ def _members(source: Source, body: Node, key: Key) -> tuple[list[Region], list[M
         elif node.type in ("import_statement", "import_from_statement"):
             members.append(_import(source, node))
         else:
-            members.append(_statement(source, node))
+            members.append(_statement(source, node, key))
     return members, marks
 
 
@@ -78,7 +79,7 @@ def _defined(source: Source, node: Node, outer: Key) -> Region:
     decorators = source.text(Span(node.start_byte, definition.start_byte))
     if definition.type == "class_definition":
         _fill_class(found, definition)
-    elif name.startswith("test") and "fixture" not in decorators:
+    elif name.startswith("test") and not _FIXTURE.search(decorators):
         found.kind = "test"
         found.for_tests = True
         found.marks = _skips_in_body(source, definition)
@@ -129,7 +130,8 @@ def _marks_of_cases(source: Source, node: Node) -> Iterator[Mark]:
         value = source.field(argument, "value").strip("[]")
         comma = argument.prev_sibling
         if source.field(argument, "name") == "marks" and _MARK.fullmatch(value) and comma:
-            yield Mark(Span(comma.start_byte, argument.end_byte))
+            values = "".join(source.text(one) for one in syntax.parts(argument.parent)[:-1])
+            yield Mark(Span(comma.start_byte, argument.end_byte), case=f"case {values}: ")
 
 
 def _skips_in_body(source: Source, function: Node) -> list[Mark]:
@@ -166,7 +168,7 @@ def _import(source: Source, node: Node) -> Region:
     return syntax.region("import", source, [node], label=f"import {module}", defines=names)
 
 
-def _statement(source: Source, node: Node) -> Region:
+def _statement(source: Source, node: Node, outer: Key) -> Region:
     found = syntax.region("support", source, [node], label=node.type, effect="acts")
     inner = next(iter(syntax.parts(node)), node)
     target = inner.child_by_field_name("left")
@@ -174,6 +176,8 @@ def _statement(source: Source, node: Node) -> Region:
         if target.type == "identifier":
             found.label = source.text(target)
             found.defines = {found.label: ""}
+            if outer:
+                found.key = (*outer, found.label)
             found.effect = _effect_of_assignment(found.label, found.text, inner)
             found.marks = list(_marks_of_cases(source, inner))
     elif _is_for_readers(source, node):

@@ -142,6 +142,8 @@ def _fill_support(found: Region, node: Node) -> None:
     name = source.field(node, "name")
     if name:
         found.defines = {name: ""}
+    if found.for_tests:  # so that it is never taken for a new version of its namesake in the source
+        found.label += " for tests"
     if node.type in ("macro_invocation", "expression_statement"):  # such as `proptest! { ... }`
         found.for_tests |= bool(re.match(r"[\w:]+!", source.text(node))) and "#[test]" in found.text
     is_in_function = node.parent is not None and node.parent.type in ("block", "match_block")
@@ -192,16 +194,18 @@ def _doc_comment(source: Source, key: Key, label: str, lines: list[Node], at: in
         text = source.data[lines[0].start_byte : lines[-1].end_byte].rstrip()
         span = Span(lines[0].start_byte, lines[0].start_byte + len(text))
     found = Region(kind="doctest", source=source, nodes=lines, span=span, key=key, label=label)
-    examples = []
-    for block in re.split(r"```+|~~~+", _COMMENT_LEAD.sub("", found.text))[1::2]:
+    found.examples = tuple(_examples(found.text))
+    return found
+
+
+def _examples(comment: str) -> Iterator[Example]:
+    for block in re.split(r"```+|~~~+", _COMMENT_LEAD.sub("", comment))[1::2]:
         fence, _, code = block.partition("\n")
         words = re.findall(r"[\w-]+", fence)
         if all(map(_RUST_FENCE.fullmatch, words)):
             skips = [word for word in words if word.startswith(("ignore", "no_run"))]
             kept = [word for word in words if word not in (*skips, "rust")]
-            examples.append(Example(" ".join(kept + code.split()), skipped=bool(skips)))
-    found.examples = tuple(examples)
-    return found
+            yield Example(" ".join(kept + code.split()), skipped=bool(skips))
 
 
 def _fit(test: Region, reported: str) -> int:
