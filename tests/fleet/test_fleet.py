@@ -227,6 +227,16 @@ def test_a_failed_batch_is_put_right_with_the_submitter_away(fleet, repo, calls,
     assert "COMPLETE" in repo.tilldone("logs", "RALPH-001.4").stdout
 
 
+def test_the_runs_verify_guards_the_merges_of_a_fleet(fleet, repo, calls):
+    repo.commit({"Plans.md": table(row("a1"))})
+    fleet.worker()
+    agent = scripted_agent(calls, a1="touch a1.txt poison; [ $I = 1 ] || rm poison")
+    flags = ("--agent-cmd", agent, "--verify", "test ! -f poison", "--no-gate")
+    record = repo.record("run", *fleet.flags, *flags)
+    assert record["completed"] and calls.read_text().split() == ["a1:1", "a1:2"]
+    assert "poison" not in repo.git("ls-tree", "--name-only", record["branch"])
+
+
 def test_one_budget_covers_all_workers(fleet, repo, calls, tmp_path):
     repo.commit({"Plans.md": table(*(row(f"t{n}") for n in range(1, 7)))})
     agent = scripted_agent(calls, default=f"{meet(tmp_path / 'met', 2)}; touch $T.txt; seq 3000")

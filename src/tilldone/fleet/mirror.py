@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from tilldone.fleet.remote import Remote, Unreachable
 from tilldone.journal import log
 from tilldone.journal.follow import Follower, Observer
+from tilldone.journal.masking import masked
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
@@ -157,7 +158,7 @@ class Mirror:
             if self.plan.stop:
                 raise Superseded
             now = max(time.time(), self.plan.now)  # another machine's clock may be ahead
-            return log.encode(replace(event, at=round(now, 3))) + b"\n"
+            return log.encode(replace(masked(event), at=round(now, 3))) + b"\n"
 
         self.extend(PLAN, piece, turn, _commits_named_by(event), files)
 

@@ -49,10 +49,11 @@ class OpenPlan(OpenRun):
 
     def require_resumable(self, settings: Settings) -> None:
         plan = self.state
-        new_verify = settings.verify != plan.settings.verify
-        if new_verify and all(task.verify for task in self._unmerged_tasks()):
+        # A guard may be corrected, but a first one is more likely meant for a task that failed.
+        first_verify = settings.verify and not plan.settings.verify
+        if first_verify and all(task.verify for task in self._unmerged_tasks()):
             raise BadInput(
-                "--verify would change nothing: each task that is left has a command of its own. "
+                "--verify would only add a guard: each task left has a command of its own. "
                 "Correct that in the plan, and start the task anew with `tilldone run --task ID`."
             )
         require_not_held(self.workspace.repo, plan)

@@ -98,7 +98,9 @@ class Checker:
             return None
         remove(self._memo(guard, version))
         what = "passed before, and fails now"
-        if failed.failing:
+        if failed.timed_out:
+            what = "passed before, at least in part, and runs out of time now"
+        elif failed.failing:
             what = f"passed these tests before, and does not now: {listed(failed.failing, 20)}"
         return f"`{one_line(guard)}` {what}.\n{tail(failed.excerpt, EXCERPT_LENGTH)}"
 
@@ -167,6 +169,8 @@ class Checker:
         log = self._unused_log()
         check = run_verify(self._checked_out[1], command, log, self.plan.settings.verify_timeout)
         self.seconds[command] = check.seconds
+        if check.timed_out:  # how far it got is chance, so its tests cannot be compared
+            return check, GuardResult(passed=False)
         report = Report.load(log)
         failing = _named(report.failed | report.broken)
         passing = _named(report.passed) - failing

@@ -180,13 +180,7 @@ class MergeQueue:
         if all(change.old.mode == ABSENT for change in self.repo.changes(tip, tree)):
             # Only a new file of settings could matter, and that is found as well by any command.
             commands = commands[:1]
-        # A long plan has many commands, and most work amends nothing, so first ask of all at once.
-        # One that changes folder would lead the reading of those after it astray.
-        plain = [command for command in commands if "cd " not in command]
-        if len(plain) > 1 and not amended("\n".join(plain)):
-            commands = [command for command in commands if "cd " in command]
-        found = {command: amended(command) for command in commands}
-        return {command: paths for command, paths in found.items() if paths}
+        return _paths_by_command(commands, amended)
 
     def _unseen_amendment(
         self, checker: Checker, work: State, amended: dict[str, Sequence[str]]
@@ -295,6 +289,21 @@ class MergeQueue:
         seconds = sum(self._seconds.get(check, 0) for check in landing.merged_checks(self.plan))
         self.record(ev.Landed(round(seconds, 3)))
         self.workspace.point_branch_at(self.plan.head.commit)
+
+
+def _paths_by_command(
+    commands: Sequence[str], find: Callable[[str], Sequence[str]]
+) -> dict[str, Sequence[str]]:
+    """Keep the commands for which `find` gives any paths.
+
+    A long plan has many commands, and most work amends nothing, so it is first asked of all at
+    once. A command that changes folder is kept out of that, since it would mislead those after it.
+    """
+    plain = [command for command in commands if "cd " not in command]
+    if len(plain) > 1 and not find("\n".join(plain)):
+        commands = [command for command in commands if "cd " in command]
+    found = {command: find(command) for command in commands}
+    return {command: paths for command, paths in found.items() if paths}
 
 
 def _proof_of(work: State) -> Proof | None:
