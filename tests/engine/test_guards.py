@@ -69,6 +69,13 @@ def test_an_accept_may_not_break_the_guard_on_the_users_tree(project):
     assert "passed before, and fails now" in project.accept_after({"poison": ""}).stderr
 
 
+def test_a_guard_that_cannot_run_is_said_to_guard_nothing(repo, tmp_path):
+    repo.commit({"Plans.md": table(row("a1"))})
+    agent = scripted_agent(tmp_path / "calls")
+    done = repo.tilldone("run", "--verify", "no-such-tool-here", "--agent-cmd", agent)
+    assert done.returncode == 0 and "guards nothing" in done.stdout
+
+
 def test_a_red_guard_blocks_nothing_and_guards_its_green_tests(project):
     tests = [case("red", "False"), case("turns", "exists('a1.txt') and not exists('poison')")]
     files = {"test_it.py": "\n\n".join(tests)}

@@ -60,7 +60,7 @@ def test_an_agent_that_cannot_work_leaves_every_task_open(repo, calls, tmp_path)
     assert repo.record("resume")["completed"]
 
 
-@pytest.mark.parametrize("where", ["$TILLDONE_JOB = 0"], ids=["queue"])
+@pytest.mark.parametrize("where", ["$TILLDONE_JOB = 0", "-f b1.txt"], ids=["queue", "proof"])
 def test_a_setup_that_is_down_blames_no_task(repo, calls, tmp_path, where):
     down = tmp_path / "down"
     down.touch()

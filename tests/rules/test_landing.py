@@ -118,7 +118,7 @@ def test_a_task_answers_for_every_check_that_it_was_given_back_for():
 
 def test_the_second_new_stop_in_a_row_from_outside_halts_the_plan():
     def stop(task):
-        return landing.stop_for_error(task, OSError())
+        return ev.TaskStopped(task, "blocked", outside=True)
 
     def halts(*events):
         return landing.with_halt(plan_of("abc", *events), stop("c")).halts

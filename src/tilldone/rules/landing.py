@@ -131,11 +131,6 @@ def stop_of_task(task: str, stop: ev.Stopped, *, agent_faulted: bool) -> ev.Task
     return ev.TaskStopped(task, stop.reason, stop.detail, halts)
 
 
-def stop_for_error(task: str, error: Exception) -> ev.TaskStopped:
-    """Tell the plan that git, a file or the setup failed for a task."""
-    return ev.TaskStopped(task, "blocked", str(error), outside=True)
-
-
 def with_halt(plan: PlanState, stop: ev.TaskStopped) -> ev.TaskStopped:
     """Have a stop halt the plan if it is the second in a row whose cause may be outside its task.
 

@@ -48,6 +48,7 @@ class PlanState(Lifecycle):
         # The run as a whole.
         self.steering: list[ev.Steered] = []
         self.flaked: list[ev.Flaked] = []
+        self.unguarded: list[str] = []  # guards that were found to guard nothing
         self.crowded: ev.Crowded | None = None  # since when checks run one at a time
         self.seconds = 0.0
         self.resumes = 0
@@ -93,9 +94,8 @@ class PlanState(Lifecycle):
     @property
     def guards(self) -> list[str]:
         """The commands that no merge may make worse."""
-        if self.settings.verify:
-            return [self.settings.verify]
-        return []
+        commands = (self.settings.verify, *self.start.guards)
+        return list(dict.fromkeys(command for command in commands if command))
 
     @property
     def agreed(self) -> list[Amendment]:
@@ -129,18 +129,24 @@ class PlanState(Lifecycle):
         if not (self.stop or self.paused or isinstance(event, ev.Resumed)):
             self.seconds += max(0.0, event.at - self.now - event.slept)
         self._apply_to_tasks(event)
+        self._note_about_checks(event)
         match event:
             case ev.Steered():
                 self.steering.append(_migrate_addressee(event, self.tasks))
-            case ev.Flaked():
-                self.flaked.append(event)
-            case ev.Crowded():
-                self.crowded = self.crowded or event
             case ev.Stopped():
                 self.running = set()
             case ev.Resumed():
                 self._resume()
         self.apply_lifecycle(event)
+
+    def _note_about_checks(self, event: ev.Event) -> None:
+        match event:
+            case ev.Flaked():
+                self.flaked.append(event)
+            case ev.Crowded():
+                self.crowded = self.crowded or event
+            case ev.Unguarded():
+                self.unguarded.append(event.check)
 
     def _resume(self) -> None:
         """After a kill, a task that had failed stays so. After a stop, it gets another try."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from tilldone.rules.agreement import listed_amendments
 from tilldone.rules.plan_state import PlanState, TaskStatus
 from tilldone.rules.state import State
 from tilldone.rules.task import Task
@@ -80,9 +81,13 @@ class PlanFacts(RunFacts):
         for facts in self.landed:
             name = facts.state.task.id
             found += [f"{name}: {text}" for text in facts.unproven]
-            if facts.changed_checks:
-                found.append(f"{name} changed your checks: {', '.join(facts.changed_checks)}")
-        return found + self.unsteady_checks
+            amended = {amendment.path for amendment in listed_amendments(facts.state)}
+            changed = [path for path in facts.changed_checks if path not in amended]
+            if changed:
+                found.append(f"{name} changed your checks: {', '.join(changed)}")
+        for guard in self.state.unguarded:
+            found.append(f"`{one_line(guard)}` failed at the start, and named no test to guard.")
+        return found
 
     @property
     def unsteady_checks(self) -> list[str]:

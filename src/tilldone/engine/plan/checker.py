@@ -71,11 +71,14 @@ class Checker:
         result = self._recall(guard, version)
         if result is None:
             with self._jobs.turn(self._tick):
-                _, result = self._run(version, guard)
+                check, result = self._run(version, guard)
             if not result.passed:  # a failure by chance would leave something unguarded
                 self._checked_out = None
                 with self._jobs.turn(self._tick, alone=True):
                     result = guarding.best_of(result, self._run(version, guard)[1])
+            guards_nothing = not (result.passed or result.passing)
+            if guards_nothing and version == self.plan.base and guard not in self.plan.unguarded:
+                self._record(ev.Unguarded(guard, check.excerpt))
             self._remember(guard, version, result)
         return result
 

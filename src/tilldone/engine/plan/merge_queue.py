@@ -9,8 +9,9 @@ from typing import assert_never
 from tilldone.engine.plan import guards
 from tilldone.engine.plan.checker import EXCERPT_LENGTH, Checker
 from tilldone.engine.plan.jobs import Jobs, Tick
+from tilldone.engine.plan.stops import stop_for_error
 from tilldone.engine.workspace import Workspace
-from tilldone.errors import SetupFailed
+from tilldone.errors import BrokenEnvironment, SetupFailed
 from tilldone.rules import events as ev
 from tilldone.rules import landing
 from tilldone.rules.agreement import agreed_amendments, standing_objections
@@ -62,7 +63,7 @@ class MergeQueue:
             return {task: "again"}
         return self._merge(work)
 
-    def set_aside(self, task: str, error: Exception) -> Outcomes:
+    def set_aside(self, task: str, error: BrokenEnvironment | OSError) -> Outcomes:
         """Stop a task because git, a file or the setup failed in `land`. It stays open.
 
         The error is raised again if it is not this one task's trouble.
@@ -70,7 +71,7 @@ class MergeQueue:
         require_space(self.workspace.run.folder)
         if task not in self.plan.running:
             raise error
-        self.record(landing.with_halt(self.plan, landing.stop_for_error(task, error)))
+        self.record(landing.with_halt(self.plan, stop_for_error(task, error)))
         return {task: "failed"}
 
     def finish(self) -> Outcomes:

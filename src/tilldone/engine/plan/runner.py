@@ -16,6 +16,7 @@ from tilldone.engine.plan.jobs import Jobs
 from tilldone.engine.plan.marks import Marks
 from tilldone.engine.plan.merge_queue import MergeQueue, Outcomes
 from tilldone.engine.plan.sharing import Sharing
+from tilldone.engine.plan.stops import stop_for_error
 from tilldone.engine.plan.tasks import work_on
 from tilldone.engine.preflight import Adapters
 from tilldone.engine.workspace import Workspace
@@ -192,7 +193,7 @@ class PlanRunner:
             return work_on(self.plan, task, run, self._jobs, observers, self._news, self._adapters)
         except (BrokenEnvironment, OSError) as error:
             require_space(self.run.folder)  # a full disk is no one task's trouble
-            return landing.stop_for_error(task, error)
+            return stop_for_error(task, error)
 
     def _notify(self, state: AnyState, event: ev.Event) -> None:
         with self._lock:

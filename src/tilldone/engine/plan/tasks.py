@@ -8,6 +8,7 @@ from tilldone.agents.registry import adapter_for
 from tilldone.engine.loop import Loop, Observer
 from tilldone.engine.plan.checker import forget_trials
 from tilldone.engine.plan.jobs import JOB_VARIABLE, Jobs
+from tilldone.engine.plan.stops import stop_for_error
 from tilldone.engine.preflight import Adapters
 from tilldone.errors import BadInput, SetupFailed
 from tilldone.journal.store import Run
@@ -85,7 +86,7 @@ def work_on(
             except BadInput as error:  # its own verify cannot run
                 return ev.TaskStopped(task, "blocked", str(error))
             except SetupFailed as error:
-                return landing.stop_for_error(task, error)
+                return stop_for_error(task, error)
             finally:
                 plan.states[task] = loop.state
     state = loop.state
