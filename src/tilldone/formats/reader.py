@@ -28,7 +28,7 @@ MAX_NOTE = 200
 _WRITE_ATTEMPTS = 5
 
 
-def read_file(path: Path) -> Reading:
+def read_file(path: Path, like: Task | None = None) -> Reading:
     return _read(source.load(path), path)
 
 

@@ -20,8 +20,11 @@ class TaskSource(Protocol):
     def name(self) -> str:
         """A short name for messages."""
 
-    def read(self) -> Reading:
-        """Read the task or the plan as it stands now."""
+    def read(self, like: Task | None = None) -> Reading:
+        """Read the task or the plan as it stands now.
+
+        A run gives one of its tasks as `like`, to have the source read as it was for that task.
+        """
 
     def mark(
         self,
@@ -50,8 +53,8 @@ class FileSource:
     def name(self) -> str:
         return self.path.name
 
-    def read(self) -> Reading:
-        return reader.read_file(self.path)
+    def read(self, like: Task | None = None) -> Reading:
+        return reader.read_file(self.path, like)
 
     def mark(
         self,

@@ -1,8 +1,10 @@
 """What the user asked for."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 # A task's status as its plan has it, and the statuses that tilldone writes there. What is
 # written as "blocked" is read back as "skip", like every other task that is not to be run.
@@ -39,6 +41,11 @@ class Task(Struct, frozen=True, kw_only=True):
     # How a Markdown plan spells that status, in each place that it has for one.
     marker: str | None = None
     box: str | None = None
+    optional: bool = False  # left alone unless it is asked for
+    context: tuple[int, ...] = ()  # which of its plan's passages go with it
+    # The format that read it, where that is not the one which the file's name and text alone
+    # would suggest to the first release. It is found again, and marked, in that same format.
+    format: str = ""
 
     @property
     def is_closed(self) -> bool:
@@ -52,3 +59,13 @@ class Plan(Struct, frozen=True, kw_only=True):
     # A checklist states no dependencies, but its order matters. Each inner tuple holds the ids
     # that may run side by side; the groups run one after another unless --jobs says otherwise.
     order: tuple[tuple[str, ...], ...] = ()
+    checks: tuple[str, ...] = ()  # the plan's own commands, which guard every merge
+    # Prose that several tasks share, such as the file's head. It is kept once, however many
+    # tasks name it in their `context`.
+    passages: tuple[str, ...] = ()
+
+
+def with_context(task: Task, passages: Sequence[str]) -> Task:
+    """The task as its worker and its judges get it: its goal, then the plan's words around it."""
+    parts = [task.goal, *(passages[index] for index in task.context)]
+    return replace(task, goal="\n\n".join(parts), context=())
