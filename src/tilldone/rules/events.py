@@ -238,6 +238,7 @@ class PlanStarted(Event, tag="plan_started", frozen=True, kw_only=True):
     builds_on: tuple[str, ...] = ()  # earlier runs whose unaccepted work is in its base
     fleet: dict[str, str] = {}  # where it runs, if not on this machine
     guards: tuple[str, ...] = ()  # the plan's own checks, which no merge may make worse
+    passages: tuple[str, ...] = ()  # prose that its tasks share; see `Task.context`
 
 
 class TaskStarted(Event, tag="task_started", frozen=True):
