@@ -158,6 +158,9 @@ class Claude(JsonAdapter):
 
     def _environment(self) -> dict[str, str]:
         env = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}  # they keep it alive after its result
+        if "CLAUDE_CODE_MAX_RETRIES" not in self.env:  # else the user has tuned its retries
+            # It tries an overloaded service only three times, and by default within two seconds.
+            env["CLAUDE_CODE_OVERLOADED_RETRY_BASE_DELAY_MS"] = "10000"
         wanted = min(self.request.command_timeout or 0, 86_400)
         for name, seconds in COMMAND_LIMITS.items():
             if wanted > seconds:
