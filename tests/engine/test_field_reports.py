@@ -111,7 +111,7 @@ def test_a_file_that_mentions_a_usage_limit_causes_a_timeout_and_no_wait(agent, 
     ("said", "remedy"),
     [
         (claude_result("Not logged in · Please run /login", is_error=True), "log in"),
-        (claude_result("I could not.", permission_denials=[{"tool_name": "Edit"}]), "Allow edits"),
+        (claude_result("I could not.", permission_denials=[{"tool_name": "Edit"}]), "to allow it"),
     ],
     ids=["expired login", "denied tools"],
 )
