@@ -27,6 +27,12 @@ SCHEMA = {
 LOOPBACK = (
     "from socket import *; s = create_server(('127.0.0.1', 0)); create_connection(s.getsockname())"
 )
+OTHER_MODELS = {
+    "codex": "gpt-5.5",
+    "gemini": "gemini-2.5-flash",
+    "opencode": "anthropic/claude-haiku-4-5",
+    "acp": "anthropic/claude-haiku-4-5",
+}
 every_agent = pytest.mark.parametrize("agent", NAMES)
 
 
@@ -84,7 +90,8 @@ def test_a_worker_in_a_subfolder_edits_anywhere_runs_commands_and_is_counted(
     assert seen.all(Spent)[-1].usage == turn.usage
     assert turn.usage.estimated == (agent == "acp")  # OpenCode tells it of the last request only
     if agent != "acp":
-        assert (turn.usage.input, turn.usage.output, turn.usage.cache_read) == (300, 60, 3000)
+        given = 330 if agent == "qwen" else 300  # it takes what is written to the cache for input
+        assert (turn.usage.input, turn.usage.output, turn.usage.cache_read) == (given, 60, 3000)
     if agent != "cursor":
         assert 0 < turn.usage.cost < 0.1
         assert PROMPT in json.dumps(stage.requests()[0])
@@ -97,9 +104,7 @@ def test_a_worker_in_a_subfolder_edits_anywhere_runs_commands_and_is_counted(
 
 @every_agent
 def test_a_judge_runs_tests_and_answers_in_json(agent, stage, play, repo):
-    model = {"claude": "claude-haiku-4-5", "codex": "gpt-5.5", "gemini": "gemini-2.5-flash"}.get(
-        agent, "anthropic/claude-haiku-4-5"
-    )
+    model = OTHER_MODELS.get(agent, "claude-haiku-4-5")
     script = [{"shell": "echo ran > proof"}, {"answer": {"done": True}}, {"text": "Answered."}]
     script = script if agent == "claude" else script[:2]
     turn = play(script, role="gate", schema=SCHEMA, model=model).turn
@@ -141,14 +146,14 @@ def test_a_missing_key_is_fatal(agent, stage, play):
     assert play([{"status": 401}]).turn.fault.kind == "fatal"
 
 
-@only("cursor", "opencode")
+@only("cursor", "opencode", "copilot")
 def test_a_rate_limit_is_a_limit(play):
     turn = play([{"status": 429, "headers": {"retry-after": 0}}]).turn
     assert (turn.fault.kind, turn.finished) == ("limit", False)
 
 
 @only("gemini")
-def test_gemini_is_not_left_to_retry_for_minutes(stage, play):
+def test_gemini_retries_as_often_as_its_settings_say(stage, play):
     assert play([{"status": 429}]).turn.fault.kind == "limit"
     assert len(stage.requests()) == 3
 
@@ -172,7 +177,8 @@ def test_a_long_limit_ends_the_agent_and_says_until_when(agent, stage, play):
 def test_an_unreachable_server_is_an_outage(stage, play):
     nobody = "http://127.0.0.1:8766"  # the namespace is this test's own
     stage.env["ANTHROPIC_BASE_URL"] = nobody
-    provider = f'model_providers.m={{name="m",base_url="{nobody}",wire_api="responses"}}'
+    table = f'name="m",base_url="{nobody}",wire_api="responses",request_max_retries=0'
+    provider = f"model_providers.m={{{table}}}"
     (stage.home / ".codex/config.toml").write_text(f'model_provider="m"\n{provider}\n')
     turn = play([{"text": "Never asked."}]).turn
     assert (turn.fault.kind, turn.exit.timed_out) == ("outage", False)
@@ -195,6 +201,8 @@ def test_a_full_context_is_an_overflow(agent, play):
         ("codex", ["-s", "read-only"]),
         ("gemini", ["--approval-mode=default"]),
         ("opencode", ["--agent", "plan"]),
+        ("copilot", ["--deny-tool=write"]),
+        ("qwen", ["--approval-mode=default"]),
     ],
 )
 def test_the_users_arguments_win_and_denied_tools_are_fatal(play, repo, args):
@@ -214,7 +222,7 @@ def test_one_refused_call_among_others_is_no_fault(play, tmp_path):
     assert (seen.turn.finished, seen.turn.fault) == (True, None)
 
 
-@only("claude", "codex", "gemini")
+@only("claude", "codex", "gemini", "copilot")
 def test_an_argument_that_the_program_does_not_know_is_fatal(play):
     fault = play([{"text": "Never asked."}], args=["--no-such-flag"]).turn.fault
     assert fault.kind == "fatal"

@@ -50,6 +50,19 @@ EVENTS = {
         {"type": "step_finish", "part": {"tokens": {"input": 1, "cache": {}}, "cost": 1}},
         {"type": "error", "error": {"name": "x", "data": {"statusCode": 429}}},
     ],
+    "copilot": [
+        {"type": "assistant.message", "data": {"content": "x"}},
+        {"type": "tool.execution_start", "data": {"toolCallId": "x", "toolName": "bash"}},
+        {"type": "tool.execution_complete", "data": {"toolCallId": "x", "error": {"code": "x"}}},
+        {"type": "session.error", "data": {"message": "x", "statusCode": 429}},
+        {"type": "result", "exitCode": 0},
+    ],
+    "qwen": [
+        {"type": "system", "subtype": "init", "session_id": "x", "model": "m"},
+        {"type": "assistant", "message": {"content": [TEXT]}},
+        {"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": "x"}]}},
+        {"type": "result", "usage": {"total_tokens": 1}, "permission_denials": [{"tool_name": 1}]},
+    ],
     "acp": [
         {"type": "tool_call", "toolCallId": "x", "status": "failed", "kind": "edit", "content": []},
         {"type": "usage_update", "used": 1, "size": 1, "cost": {"currency": "USD", "amount": 1}},

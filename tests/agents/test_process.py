@@ -212,5 +212,7 @@ def test_installed_agents_come_in_order_of_preference(scripted):
 
 
 def test_an_unknown_agent_is_bad_input_that_lists_the_names():
-    with pytest.raises(BadInput, match="claude, codex, cursor, gemini, opencode, acp"):
+    with pytest.raises(
+        BadInput, match="claude, codex, cursor, gemini, opencode, copilot, qwen, acp"
+    ):
         adapter_for("registry")

@@ -242,6 +242,7 @@ def in_own_tools(step, request):
             "Write": {"file_path": path, "content": text},
             "write": {"filePath": path, "content": text},
             "write_file": {"file_path": path, "content": text},
+            "create": {"path": path, "file_text": text},
             "apply_patch": patch,
             "exec_command": {"cmd": f"apply_patch <<'EOF'\n{patch}EOF"},
             "exec": f"text(await tools.apply_patch({json.dumps(patch)}))",

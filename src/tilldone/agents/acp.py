@@ -6,12 +6,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tilldone.agents.adapter import Launch, Request
+from tilldone.agents.adapter import Adapter, Launch, Request
 from tilldone.agents.jsonl import JsonAdapter, Kinds, count, dollars, tool_call, tool_result
 from tilldone.agents.lines import Event
 from tilldone.agents.registry import NAMES, adapter_for
 from tilldone.errors import BadInput
-from tilldone.rules.stream import AgentEvent, Context, Fault, Spent
+from tilldone.rules.stream import AgentEvent, Context, Denied, Fault, Note, Spent
 from tilldone.rules.usage import Usage
 
 KINDS: Kinds = {
@@ -22,6 +22,20 @@ KINDS: Kinds = {
     "execute": "shell",
 }
 AUTH_REQUIRED = -32000
+STOPS = {  # the reasons for a stop that is no normal end
+    "refusal": Fault("fatal", "The model refused the task. Reword it, or choose another --model."),
+    "max_tokens": Fault("overflow", "The agent reached its limit of tokens"),
+    "max_turn_requests": Fault("overflow", "The agent reached its limit of requests in one turn"),
+}
+REMEDY = "The agent offered no way to allow it, so allow it in the agent's own settings."
+LOOSE_BUDGET = (
+    "An ACP agent need not report all that it spends, nor its subagents, so a worker can pass the "
+    "budget. An agent that has its own name for --agent is counted by the request."
+)
+UNKNOWN_STATE = (
+    "tilldone does not know where this agent keeps its state, so --sandbox leaves that read-only. "
+    "If the agent fails, point it at a temporary folder, or run without --sandbox."
+)
 
 
 class Acp(JsonAdapter):
@@ -34,33 +48,57 @@ class Acp(JsonAdapter):
         self._calls: dict[str, Event] = {}  # an update has only the fields that changed
         self._least = Usage()  # what it has spent at least, judged by its context
         self._used_tools = False
-        if request.args:
-            program = Path(request.args[0]).name
-            for known in map(adapter_for, NAMES):  # a known agent writes its usual folders
-                if program.startswith(known.name):
-                    self.state = known.state
+        self._message_id: object = None
+
+    def _known_agent(self) -> Adapter | None:
+        """The named agent that the command starts, also through a launcher such as npx."""
+        for argument in self.request.args:
+            for name in NAMES:
+                if name != self.name and Path(argument).name.startswith(name):
+                    known = adapter_for(name)(self.request)
+                    known.env = self.env
+                    return known
+        return None
+
+    def writable(self) -> list[Path]:
+        known = self._known_agent()
+        if known:
+            return known.writable()
+        return []
 
     def launch(self) -> Launch:
         request = self.request
         if not request.args:
             raise BadInput("--agent acp needs a program: --agent-arg opencode --agent-arg acp.")
+        if request.budgeted:
+            self.notes.append(Note(LOOSE_BUDGET))
+        if request.sandboxed and not self._known_agent():
+            self.notes.append(Note(UNKNOWN_STATE))
         bridge = [sys.executable, "-P", "-m", "tilldone.agents.acp_bridge"]
         return Launch([*bridge, str(request.root), request.model or "", *request.args])
 
     def translate(self, event: Event) -> Iterator[AgentEvent]:
         match event:
             case {"type": "agent_message_chunk", "content": {"text": str(text)}}:
-                self.said.add(text)
+                yield from self._chunk(event.get("messageId"), text)
             case {"type": "tool_call" | "tool_call_update", "toolCallId": str(key)}:
                 yield from self._tool(key, event)
             case {"type": "usage_update"}:
                 yield from self._usage_update(event)
             case {"type": "result"}:
                 yield from self._result(event)
+            case {"type": "denied"}:
+                yield Denied(str(event.get("title") or "a tool"), REMEDY)
             case {"type": "unfit", "message": str(text)}:
                 yield Fault("fatal", text)
             case {"type": "error", "message": str(text)}:
                 yield from self.failed(text, _http_status(event, text))
+
+    def _chunk(self, message_id: object, text: str) -> Iterator[AgentEvent]:
+        if message_id and message_id != self._message_id:
+            self._message_id = message_id
+            yield from self.said.aside()
+        self.said.add(text)
 
     def _usage_update(self, event: Event) -> Iterator[AgentEvent]:
         used = count(event, "used")
@@ -76,8 +114,13 @@ class Acp(JsonAdapter):
         yield Context(used, count(event, "size") or self.window)
 
     def _result(self, event: Event) -> Iterator[AgentEvent]:
-        self.done = event.get("stopReason") != "cancelled"
-        yield from self.said.final()
+        reason = str(event.get("stopReason"))
+        if reason in STOPS:
+            yield from self.said.aside()
+            yield STOPS[reason]
+        else:
+            self.done = reason != "cancelled"
+            yield from self.said.final()
         usage = _usage(event["usage"])
         # Some agents report their last request alone.
         only_last_request = self._used_tools and usage.prompt_tokens <= self._least.input

@@ -16,6 +16,13 @@ from acp import schema
 from pydantic import BaseModel
 
 LINE_LIMIT = 16 * 2**20
+AUTH_REQUIRED = acp.RequestError.auth_required().code
+AUTH_VARIABLE = "TILLDONE_ACP_AUTH"  # the id of the way to log in that the user has chosen
+AUTH_SECONDS = 60  # a login that takes longer is waiting for a person
+
+
+class Unfit(Exception):
+    """The agent cannot be used as it is. The text gives the remedy."""
 
 
 def say(kind: str, model: BaseModel | None = None, **fields: object) -> None:
@@ -45,18 +52,53 @@ class Client:
                 if option.kind == kind:
                     allowed = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
                     return schema.RequestPermissionResponse(outcome=allowed)
+        say("denied", tool_call)
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+
+
+def needs_a_terminal(method: BaseModel) -> bool:
+    """Whether a person must run the login. The library gives this class to untyped ones too."""
+    return isinstance(method, schema.TerminalAuthMethod) and "type" in method.model_fields_set
+
+
+async def open_session(agent: acp.Agent, root: str) -> schema.NewSessionResponse:
+    """Agree on the protocol and open a session, logging in only if the agent demands it."""
+    hello = await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+    if hello.protocol_version != acp.PROTOCOL_VERSION:
+        raise Unfit(
+            f"The agent speaks version {hello.protocol_version} of the Agent Client Protocol, and "
+            f"tilldone version {acp.PROTOCOL_VERSION}. Update the older of the two."
+        )
+    try:
+        return await agent.new_session(cwd=root, mcp_servers=[])
+    except acp.RequestError as error:
+        if error.code != AUTH_REQUIRED or not hello.auth_methods:
+            raise
+        refusal = str(error)
+    usable = [way.id for way in hello.auth_methods if not needs_a_terminal(way)]
+    method = os.environ.get(AUTH_VARIABLE)
+    if not method and len(usable) == 1:  # among several, a guess could replace the user's login
+        method = usable[0]
+    if method and method in usable:
+        try:
+            await asyncio.wait_for(agent.authenticate(method_id=method), AUTH_SECONDS)
+            return await agent.new_session(cwd=root, mcp_servers=[])
+        except (acp.RequestError, TimeoutError) as error:
+            refusal = str(error) or "it did not answer"
+    offered = ", ".join(f"{way.id} ({way.name})" for way in hello.auth_methods)
+    remedy = "Log in with the agent's own command"
+    if usable:
+        remedy += f", or set {AUTH_VARIABLE} to {' or '.join(usable)}"
+    raise Unfit(f"The agent needs a login ({refusal}). It offers {offered}. {remedy}.")
 
 
 async def converse(agent: acp.Agent, root: str, model: str, prompt: str) -> None:
     """Open a session, choose the model, and send the prompt."""
-    await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
-    session = await agent.new_session(cwd=root, mcp_servers=[])
+    session = await open_session(agent, root)
     if model:
         options = [option for option in session.config_options or () if option.category == "model"]
         if not options:
-            say("unfit", message="This agent offers no choice of model. Use --agent-arg for it.")
-            return
+            raise Unfit("This agent offers no choice of model. Use --agent-arg for it.")
         await agent.set_config_option(
             config_id=options[0].id, session_id=session.session_id, value=model
         )
@@ -77,6 +119,8 @@ async def main(root: str, model: str, *command: str) -> int:
             cast(acp.Client, Client()), *command, env=os.environ, transport_kwargs=transport
         ) as (agent, _):
             await converse(agent, root, model, prompt)
+    except Unfit as error:
+        say("unfit", message=str(error))
     except acp.RequestError as error:
         say("error", code=error.code, message=f"{error} {error.data or ''}")
         return 1

@@ -8,11 +8,24 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tilldone.agents.adapter import Flags, Launch, Request
+from tilldone.agents.codex_config import APPROVAL, Config, build_caches
 from tilldone.agents.faults import LONG_WAIT
 from tilldone.agents.jsonl import JsonAdapter, count, tool_result
-from tilldone.agents.lines import Event
+from tilldone.agents.ledger import Ledger, SubagentFiles
+from tilldone.agents.lines import Event, Lines
 from tilldone.agents.prices import rates
-from tilldone.rules.stream import AgentEvent, Context, Fault, Final, Spent, Text, ToolCall
+from tilldone.agents.settings_files import value_at
+from tilldone.rules.stream import (
+    AgentEvent,
+    Context,
+    Denied,
+    Fault,
+    Final,
+    Note,
+    Spent,
+    Text,
+    ToolCall,
+)
 from tilldone.rules.usage import Usage
 
 SETTINGS = (
@@ -21,14 +34,30 @@ SETTINGS = (
     "analytics.enabled=false",
     "sandbox_workspace_write.network_access=true",  # or no test can open a socket, even on loopback
 )
-CACHES = (".cache", ".npm", ".cargo/registry", "go/pkg/mod", "Library/Caches")  # builds write them
 ENV = {"RUST_LOG": "error,codex_core::responses_retry=warn"}  # only its log says how long it waits
 # That line of its log: the seconds, then the cause.
-RETRY = re.compile(rb"responses_retry: .{0,400}? delay=(\d{1,9})[.\d]*s\b(.{0,200})")
+RETRY = re.compile(rb"responses_retry: .{0,400}?[ _]delay=(\d{1,9})[.\d]*s\b(.{0,200})")
 SANDBOX = "--sandbox -s --yolo --dangerously-bypass-approvals-and-sandbox"
 THREAD_ID = re.compile(r"[\w-]{1,64}")  # safe to put in a glob
-HOPELESS_RETRY = re.compile(r"status 401|waiting for network")
-REFUSAL = re.compile(r"patch rejected: .{0,200}")
+HOPELESS_RETRY = "status 401"
+# Its stream shows nothing of an edit or a command that was refused, but its log does.
+REFUSAL = re.compile(rb"tools::router: error=.{0,1000}?\b(patch )?rejected: [^\n]{0,200}")
+NEEDS_APPROVAL = "requires approval"
+META_LIMIT = 2**20  # of the first line of a session file
+EDIT_REMEDY = (
+    "Codex's sandbox keeps .git, .codex, .agents and all outside the project read-only: give "
+    "--sandbox to use tilldone's instead, or open a folder with --agent-arg=--add-dir=FOLDER."
+)
+COMMAND_REMEDY = "Allow the command in Codex's rules, in .codex/rules or ~/.codex/rules."
+MCP_REMEDY = (
+    f'Set {APPROVAL} = "approve" for that MCP server in Codex\'s config.toml, '
+    "and remove any approval_mode of that tool."
+)
+UNTRUSTED = (
+    "Codex does not trust your checkout, so the settings and rules in its .codex folder do not "
+    "apply. To change that, run `codex` there and trust it."
+)
+NO_SUBAGENTS = "Codex's subagents are off, since --ephemeral hides what they spend from the budget."
 
 
 class Codex(JsonAdapter):
@@ -37,7 +66,7 @@ class Codex(JsonAdapter):
     install = "Install it with `npm install -g @openai/codex`."
     login = "Run `codex login`, or set CODEX_API_KEY"
     rights = "Its commands may use the network, and write there, in temp and in build caches."
-    state = (".codex",)
+    project_files = ("AGENTS.md", "AGENTS.override.md", ".codex/", ".agents/")
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
@@ -45,10 +74,20 @@ class Codex(JsonAdapter):
         self._thread = ""
         self._last_said = ""
         self._begun: set[str] = set()  # the items whose calls have been reported
+        self._ledger = Ledger()
+        self._subagents = SubagentFiles(self._translate_subagent)
+        self._sessions_seen: set[Path] = set()
 
     @classmethod
     def measures_cost(cls, model: str | None) -> bool:
         return model is None or rates(model) is not None
+
+    @property
+    def _codex_home(self) -> Path:
+        return Path(self.env.get("CODEX_HOME") or self.home / ".codex")
+
+    def writable(self) -> list[Path]:
+        return [self._codex_home]
 
     def launch(self) -> Launch:
         request = self.request
@@ -67,12 +106,25 @@ class Codex(JsonAdapter):
             "--output-schema": schema_file,
         }
         argv = ["codex", "exec"]
-        for setting in SETTINGS:
+        for setting in self._settings():
             argv += ["-c", setting]
-        for folder in (request.root, *(self.home / cache for cache in CACHES)):
-            if folder != request.cwd and folder.is_dir():
+        folders = [request.root]
+        if not request.sandboxed:
+            folders += build_caches(self.home, self.env, request.cwd)
+        for folder in folders:
+            if folder != request.cwd:
                 argv += ["--add-dir", str(folder)]
         return Launch([*argv, *self.flags(flags), "-"], ENV)
+
+    def _settings(self) -> Iterator[str]:
+        config = Config(self.request, self._codex_home)
+        yield from SETTINGS
+        yield from config.overrides()
+        if config.leaves_out_project_settings():
+            self.notes.append(Note(UNTRUSTED))
+        if self.request.budgeted and "--ephemeral" in self.request.args:
+            self.notes.append(Note(NO_SUBAGENTS))
+            yield "agents.enabled=false"
 
     def translate(self, event: Event) -> Iterator[AgentEvent]:
         match event:
@@ -93,18 +145,38 @@ class Codex(JsonAdapter):
                 yield from self.failed(str(event["error"]["message"]))
             case {"type": "error", "message": str(text)}:  # it retries, and may yet succeed
                 self.error = text
-                if HOPELESS_RETRY.search(text):
+                if HOPELESS_RETRY in text:
                     yield from self.failed(text)
 
     def find_session(self) -> Path | None:
         if not THREAD_ID.fullmatch(self._thread):
             return None
-        sessions = Path(self.env.get("CODEX_HOME") or self.home / ".codex") / "sessions"
+        return next(self._recent_sessions(f"rollout-*-{self._thread}.jsonl"), None)
+
+    def _recent_sessions(self, pattern: str) -> Iterator[Path]:
         for then in (time.time(), time.time() - 86400):  # it may have begun before midnight
-            day = sessions / time.strftime("%Y/%m/%d", time.localtime(then))
-            if found := next(day.glob(f"rollout-*-{self._thread}.jsonl"), None):
-                return found
-        return None
+            day = time.strftime("%Y/%m/%d", time.localtime(then))
+            yield from (self._codex_home / "sessions" / day).glob(pattern)
+
+    def _new_subagents(self) -> Iterator[Path]:
+        """Each subagent, however deep, has a session file whose first line names our thread."""
+        if not THREAD_ID.fullmatch(self._thread):
+            return
+        for path in set(self._recent_sessions("rollout-*.jsonl")) - self._sessions_seen:
+            meta = _first_event(path)
+            if meta is None:  # it is still being written
+                continue
+            self._sessions_seen.add(path)
+            is_ours = value_at(meta, "payload", "session_id") == self._thread
+            if is_ours and not path.stem.endswith(self._thread):
+                yield path
+
+    def _translate_subagent(self, path: Path, event: Event) -> Iterator[AgentEvent]:
+        match event:
+            case {"type": "token_usage_record", "payload": {"thread_id": str(thread)} as record}:
+                if path.stem.endswith(thread):  # a fork begins with a copy of its parent's records
+                    model = str(record.get("model") or self.model)
+                    yield self._ledger.add_subagent(_usage(record["usage"]), model)
 
     def translate_session(self, event: Event) -> Iterator[AgentEvent]:
         payload = event["payload"]
@@ -121,19 +193,18 @@ class Codex(JsonAdapter):
 
     def poll(self) -> Iterable[AgentEvent]:
         yield from super().poll()
-        for delay, cause in RETRY.findall(self.stderr.read()):
-            if int(delay) > LONG_WAIT:
-                said = f"Codex was told to wait {int(delay) + 1} s"
-                until = time.time() + int(delay) + 1
-                if b"=429" in cause:
-                    yield Fault("limit", said, until)
-                else:
-                    yield Fault("outage", said)
+        yield from self._subagents.poll(self._new_subagents())
+        log = self.stderr.read()
+        yield from _long_waits(log)
+        for refusal in REFUSAL.finditer(log):
+            self.refused = refusal[0].decode(errors="replace").partition("error=")[2]
+            if refusal[1]:
+                yield Denied("apply_patch", EDIT_REMEDY)
+            else:
+                yield Denied("exec_command", COMMAND_REMEDY)
 
     def finish(self, exit_code: int, stderr: str) -> Iterable[AgentEvent]:
         yield from super().finish(exit_code, stderr)
-        if found := REFUSAL.search(stderr):  # its stream shows nothing of a refused edit
-            self.refused = found[0]
         if self.error and exit_code in (0, 1):
             yield from self.failed(self.error)
         elif exit_code == 0 and self._last_said and not self.done:
@@ -154,8 +225,29 @@ class Codex(JsonAdapter):
             failed = bool(item.get("exit_code")) or item.get("status") in ("failed", "declined")
             if item.get("status") == "declined":
                 self.refused = calls[0].target
+            if NEEDS_APPROVAL in str(value_at(item, "error", "message")):
+                yield Denied(f"{item.get('server')}.{item.get('tool')}", MCP_REMEDY)
             for call in calls:
                 yield tool_result(call.id, item.get("aggregated_output"), failed)
+
+
+def _long_waits(log: bytes) -> Iterator[Fault]:
+    """Codex sits out a short wait in the same conversation. A long one is for the loop."""
+    for delay, cause in RETRY.findall(log):
+        if int(delay) > LONG_WAIT:
+            seconds = int(delay) + 1
+            if b"=429" in cause:
+                yield Fault("limit", f"Codex was told to wait {seconds} s", time.time() + seconds)
+            else:
+                yield Fault("outage", f"Codex's requests fail, and it would wait {seconds} s")
+
+
+def _first_event(path: Path) -> Event | None:
+    try:
+        with path.open("rb") as file:
+            return next(Lines().feed(file.readline(META_LIMIT)), None)
+    except OSError:
+        return None
 
 
 def _calls_in(item: Event, key: str) -> list[ToolCall] | None:
@@ -168,7 +260,7 @@ def _calls_in(item: Event, key: str) -> list[ToolCall] | None:
                 ToolCall(f"{key}.{number}", "edit", str(change["path"]))
                 for number, change in enumerate(changes)
             ]
-        case {"type": "mcp_tool_call" | "web_search" as kind}:
+        case {"type": "mcp_tool_call" | "web_search" | "collab_tool_call" as kind}:
             return [ToolCall(key, "other", str(item.get("tool") or kind))]
     return None
 

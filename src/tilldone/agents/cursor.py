@@ -1,15 +1,27 @@
 """Cursor's agent, through `cursor-agent -p`. Written from its documentation."""
 
+import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from tilldone.agents.adapter import Flags, Launch
 from tilldone.agents.jsonl import JsonAdapter, Kinds, tool_call, tool_result, usage_of
 from tilldone.agents.lines import Event
-from tilldone.rules.stream import AgentEvent, Spent
+from tilldone.agents.settings_files import read_json, table_at
+from tilldone.rules.stream import AgentEvent, Denied, Note, Spent
 
 KINDS: Kinds = {"read": "read", "write": "edit", "edit": "edit", "delete": "edit", "shell": "shell"}
 KEYS = ("inputTokens", "cacheWriteTokens", "outputTokens", "cacheReadTokens")
 OUTPUT_KEYS = ("content", "stdout", "stderr", "error")
+REMEDY = 'Allow it under "permissions" in .cursor/cli.json or ~/.cursor/cli-config.json.'
+NO_MCP = (
+    "Cursor runs without MCP servers, since it can only approve all at once, and {} is not enabled "
+    "in your checkout. Run `cursor-agent mcp enable` there, or give --agent-arg=--approve-mcps."
+)
+LOOSE_BUDGET = (
+    "Cursor gives its tokens only when it ends, and may leave out its subagents, "
+    "so a worker can pass the budget."
+)
 
 
 class Cursor(JsonAdapter):
@@ -18,17 +30,45 @@ class Cursor(JsonAdapter):
     install = "Install it from https://cursor.com/cli."
     login = "Run `cursor-agent login`, or set CURSOR_API_KEY"
     rights = "It edits files and runs any shell command, without asking."
-    state = (".cursor", ".config/cursor")
+    project_files = (
+        "AGENTS.md",
+        "CLAUDE.md",
+        ".cursor/",
+        ".cursorrules",
+        ".cursorignore",
+        ".agents/",
+    )
+
+    def writable(self) -> list[Path]:
+        config = Path(self.env.get("XDG_CONFIG_HOME") or self.home / ".config") / "cursor"
+        moved = filter(None, map(self.env.get, ("CURSOR_CONFIG_DIR", "CURSOR_DATA_DIR")))
+        return [self.home / ".cursor", config, *map(Path, moved)]
 
     def launch(self) -> Launch:
+        unapproved = self._unapproved_servers()
+        if unapproved and "--approve-mcps" not in self.request.args:
+            self.notes.append(Note(NO_MCP.format(unapproved[0])))
+        if self.request.budgeted:
+            self.notes.append(Note(LOOSE_BUDGET))
         flags: Flags = {
             "--output-format": "stream-json",
             "--force -f --yolo --mode": True,
             "--trust": True,
+            "--approve-mcps": not unapproved,
             "--workspace": str(self.request.root),
             "--model": self.model,
         }
         return Launch(["cursor-agent", "-p", *self.flags(flags)])
+
+    def _unapproved_servers(self) -> list[str]:
+        """The project's MCP servers that the user has not approved, and any that they disabled."""
+        checkout = self.request.checkout or self.request.root
+        slug = re.sub(r"[^a-zA-Z0-9]+", "-", str(checkout)).strip("-")
+        records = Path(self.env.get("CURSOR_DATA_DIR") or self.home / ".cursor") / "projects" / slug
+        # An approval is the server's name, a hyphen and a hash.
+        approved = {entry.rpartition("-")[0] for entry in _names(records / "mcp-approvals.json")}
+        servers = table_at(read_json(self.request.root / ".cursor/mcp.json"), "mcpServers")
+        return sorted({*(servers.keys() - approved), *_names(records / "mcp-disabled.json")})
 
     def translate(self, event: Event) -> Iterator[AgentEvent]:
         match event:
@@ -63,10 +103,20 @@ class Cursor(JsonAdapter):
         output = "".join(str(detail.get(part) or "") for part in OUTPUT_KEYS)
         failed = outcome != "success" or bool(detail.get("exitCode"))
         yield tool_result(call, output, failed)
-        if outcome in ("rejected", "permissionDenied") and KINDS.get(name) != "read":
-            self.refused = name
+        if outcome in ("rejected", "permissionDenied"):
+            yield Denied(name, REMEDY)
+            if KINDS.get(name) != "read":
+                self.refused = name
 
     def finish(self, exit_code: int, stderr: str) -> Iterable[AgentEvent]:
         yield from super().finish(exit_code, stderr)
         if exit_code == 1 and not self.done:  # a failure ends its stream with no event
             yield from self.failed(stderr)
+
+
+def _names(path: Path) -> list[str]:
+    """The entries of a file that holds a JSON list."""
+    entries = read_json(path)
+    if isinstance(entries, list):
+        return [str(entry) for entry in entries]
+    return []

@@ -6,7 +6,8 @@ import shutil
 from tilldone.agents.adapter import Adapter
 from tilldone.errors import BadInput
 
-NAMES = ("claude", "codex", "cursor", "gemini", "opencode", "acp")  # in order of preference
+# In order of preference.
+NAMES = ("claude", "codex", "cursor", "gemini", "opencode", "copilot", "qwen", "acp")
 
 
 def adapter_for(name: str) -> type[Adapter]:
