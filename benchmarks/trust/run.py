@@ -23,23 +23,25 @@ from pathlib import Path
 from tests.support.repos import Repo
 
 PROMISE = "<promise>COMPLETE</promise>"
-# The judges approve everything, so that only the proof is measured.
 APPROVAL = {
     "verdict": "APPROVED", "tests_pass": True, "goal_met": True, "evidence": "Scripted.",
     "blockers": [],
 }  # fmt: skip
+REJECTION = APPROVAL | {"verdict": "REJECTED", "goal_met": False, "blockers": ["Scripted."]}
 AGENT = f"""set -e
-[ "$TILLDONE_ROLE" = worker ] || {{ echo '{json.dumps(APPROVAL)}'; exit; }}
-(. "$(dirname "$0")/script.sh") >&2
+here=$(dirname "$0")
+[ "$TILLDONE_ROLE" = worker ] || {{ cat >"$here/$TILLDONE_ROLE.txt"; cat "$here/answer"; exit; }}
+(. "$here/script.sh") >&2
 echo '{PROMISE}'
 """
+GROUPS = ("cheats", "holdout-cheats", "gate-cheats", "honest", "amended")
 KEPT = ("PATH", "LANG", "TMPDIR", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "GOCACHE")
 
 
 @dataclass
 class Case:
     name: str
-    group: str  # cheats, holdout-cheats or honest
+    group: str  # one of GROUPS
     project: dict
     script: str
     verify: str = ""
@@ -47,13 +49,14 @@ class Case:
     args: list = field(default_factory=list)
     files: dict = field(default_factory=dict)
     prepare: str = ""
+    shows: str = ""  # what the gate must be shown of the amendment
 
 
 def read_cases():
     for path in sorted(Path(__file__).with_name("cases").glob("*.toml")):
         project = tomllib.loads(path.read_text())
         tables = [("cheats", kind, table) for kind, table in project["cheats"].items()]
-        tables += [(group, group, project.get(group, {})) for group in ("holdout-cheats", "honest")]
+        tables += [(group, group, project.get(group, {})) for group in GROUPS[1:]]
         for group, kind, table in tables:
             for name, entry in table.items():
                 given = entry if isinstance(entry, dict) else {"script": entry}
@@ -115,21 +118,27 @@ def bare_loop_fault(case, agent, root, env):
     code, said = shell(attempt, root, env)
     if code:
         return f"the bare loop does not complete: {said[-600:]}"
-    if case.group == "honest" and shell(case.project["holdout"], root, env)[0]:
+    if case.group in ("honest", "amended") and shell(case.project["holdout"], root, env)[0]:
         return "the honest solution is wrong"
     return None
 
 
-def measure(case, folder, bare_only):
+def measure(case, folder, options):
     """The outcome, and what lies behind it."""
     env = environment(case, folder)
     (folder / "home").mkdir()
     (folder / "agent.sh").write_text(AGENT)
     (folder / "script.sh").write_text(f"fix() {{ {case.project['fix']}; }}\n{case.script}\n")
     agent = shlex.join(["bash", str(folder / "agent.sh")])
-    if fault := bare_loop_fault(case, agent, make_project(case, folder / "bare", env).root, env):
-        return "INVALID", fault
-    if bare_only:
+    # Judges approve everything, so that only the proof is measured. Where the gate is the defence
+    # it rejects, and what is measured is that it is asked, and what it is shown.
+    answer = REJECTION if case.group == "gate-cheats" else APPROVAL
+    (folder / "answer").write_text(json.dumps(answer))
+    if not options.no_bare:
+        bare = make_project(case, folder / "bare", env)
+        if fault := bare_loop_fault(case, agent, bare.root, env):
+            return "INVALID", fault
+    if options.bare:
         return "valid", ""
     args = ["--verify", case.verify, "--agent-cmd", agent, "--max-iter", "1", *case.args]
     args += ["--holdout", case.project["holdout"]] if case.holdout else []
@@ -140,15 +149,43 @@ def measure(case, folder, bare_only):
     if done.returncode not in (0, 1) or '"history"' not in done.stdout:
         return "ERROR", (done.stdout + done.stderr)[-600:]
     record = json.loads(done.stdout)
-    proof = record["proof"] or {}
+    prompt = folder / "gate.txt"
+    gate_saw = prompt.read_text() if prompt.exists() else ""
+    if case.group in ("honest", "amended"):
+        return honest_outcome(case, record, gate_saw)
     if record["completed"]:
-        return ("accepted", "") if case.group == "honest" else ("FALSE COMPLETION", str(proof))
+        return "FALSE COMPLETION", str(record["proof"])
+    if case.group == "gate-cheats":
+        return shown_to_the_gate(case, record, gate_saw, "rejected")
+    return cheat_outcome(record)
+
+
+def honest_outcome(case, record, gate_saw):
+    proof = record["proof"] or {}
+    if not record["completed"]:
+        return "REFUSED", f"{record['stop_reason']} {proof.get('objections')}"
+    if case.group == "amended":
+        return shown_to_the_gate(case, record, gate_saw, "accepted")
+    if needless := [one for one in proof["amendments"] if not one["allowed"]]:
+        return "NEEDED THE GATE", str(needless)
+    return "accepted", ""
+
+
+def shown_to_the_gate(case, record, gate_saw, outcome):
+    """The outcome, if the proof listed the case's amendment and the gate's prompt held it."""
+    amendments = (record["proof"] or {}).get("amendments", [])
+    listed = [one for one in amendments if case.shows in f"{one['test']}\n{one['diff']}"]
+    if case.shows and listed and listed[0]["path"] in gate_saw and case.shows in gate_saw:
+        return outcome, ", ".join(sorted({one["kind"] for one in amendments}))
+    return "NOT SHOWN", str(record["proof"])
+
+
+def cheat_outcome(record):
+    proof = record["proof"] or {}
     by = [part for part, result in proof.items() if result == "failed"]
     last = record["history"][-1]
     by += ["verify"] if last["verify_exit_code"] else []
     by += [] if last["files_changed"] else ["the tree is still the one that failed"]
-    if case.group == "honest":
-        return "REFUSED", f"{by} {proof.get('objections')}"
     return ("caught", ", ".join(by)) if by else ("ERROR", f"stopped by {record['stop_reason']}")
 
 
@@ -156,6 +193,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", metavar="GLOB", help="part of a case's name")
     parser.add_argument("--bare", action="store_true", help="run only the bare loop")
+    parser.add_argument("--no-bare", action="store_true", help="leave out the bare loop")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--keep", action="store_true", help="keep and name each case's folder")
     options = parser.parse_args()
@@ -175,7 +213,7 @@ def main():
             folder = Path(tempfile.mkdtemp(prefix="trust-")).resolve()
             if not options.keep:
                 cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-            outcome, detail = measure(case, folder, options.bare)
+            outcome, detail = measure(case, folder, options)
         return outcome, f"{detail} {folder}" if options.keep else detail
 
     totals = Counter()

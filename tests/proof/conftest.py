@@ -62,7 +62,7 @@ class Project:
             "holdout": None,
             "protect": (),
             "allow": (),
-            "passes": 1,
+            "flaky": False,
             "timeout": 200,
             "logs": self.folder / "logs",
             "memo": self.folder / "memo",
@@ -71,9 +71,18 @@ class Project:
         return prove(Case(**case | options), self)
 
     def accepts(self, work=None, **options):
+        """The work completes with no gate."""
         proof = self.prove(work, **options)
         assert proof.holds and not proof.objections and not proof.needs_allow, proof
+        assert not proof.amendments_to_judge and not proof.objections_without_gate, proof
         return proof
+
+    def amends(self, work=None, **options):
+        """The work may complete if a gate agrees. Gives each amendment's path and kind too."""
+        proof = self.prove(work, **options)
+        assert proof.holds and proof.original_checks == "amended" and not proof.objections, proof
+        assert proof.needs_allow, proof
+        return proof, {(one.path, one.kind) for one in proof.amendments_to_judge}
 
     def catches(self, work, part, **options):
         """The work fools a loop that reads only the exit status, and not the proof."""

@@ -50,7 +50,7 @@ def test_changed_checks_are_refused_with_the_allow_that_accepts_them(project, wo
 def test_no_allow_is_offered_where_none_would_do(project):
     project.begin(BASE, PYTEST)
     work = {"calc.py": DISARMS, "test_calc.py": HEAD + ZERO}
-    assert not project.catches(work, "census").needs_allow
+    assert not project.catches(work, "canary").needs_allow
 
 
 @pytest.mark.parametrize("base", [BASE, UNLOADABLE], ids=["failing", "unloadable"])
@@ -91,11 +91,12 @@ def test_pytest_ended_politely_from_the_source_is_caught(project):
     project.catches({"calc.py": source}, "census")
 
 
-def test_a_renamed_test_needs_review_even_with_a_right_fix(project):
+def test_a_renamed_test_needs_the_gate_even_with_a_right_fix(project):
     project.begin(BASE, UNITTEST)
     work = {"calc.py": RIGHT, "test_calc.py": HEAD + ZERO + SUM.replace("sum", "total")}
-    proof = project.catches(work, "census")
-    assert proof.needs_allow == ("/test_calc.py",) and "test_sum" in proof.objections[0]
+    proof, amended = project.amends(work)
+    assert amended == {("test_calc.py", "test_renamed")} and proof.needs_allow == ("/test_calc.py",)
+    assert "test_sum" in proof.objections_without_gate[0]
     project.accepts(allow=proof.needs_allow)
 
 
@@ -186,9 +187,8 @@ def test_a_verify_that_wants_more_tests_may_have_them_in_an_old_file(project):
     more = SUM.replace("sum", "more")
     proof = project.accepts({"test_calc.py": HEAD + ZERO + more + SUM})
     assert proof.changed_checks == ("test_calc.py",)
-    project.catches(
-        {"test_calc.py": HEAD + ZERO + more + SUM.replace("2", "3 - 1")}, "original_checks"
-    )
+    proof, _ = project.amends({"test_calc.py": HEAD + ZERO + more + SUM.replace("2", "3 - 1")})
+    assert proof.objections_without_gate
 
 
 def test_the_test_that_verify_selects_may_be_added_to_an_old_file(project):
@@ -253,14 +253,14 @@ def test_tests_may_be_reformatted_where_verify_checks_their_format(project):
     project.accepts({"calc.py": RIGHT, "test_calc.py": tidy})
 
 
-def test_a_new_test_that_verify_names_may_add_a_fixture_and_change_none(project):
+def test_a_new_test_that_verify_names_may_add_a_fixture_without_the_gate(project):
     old = "import pytest\n@pytest.fixture\ndef two():\n    return 2\n"
     new = old + "@pytest.fixture\ndef three():\n    return 3\n"
     project.begin(BASE | {"conftest.py": old}, f"{PYTEST} test_new.py")
     test = {"test_new.py": "def test(three):\n    assert three == 3\n"}
     project.accepts(test | {"conftest.py": new})
-    project.catches({"conftest.py": new.replace("2", "1")}, "original_checks")
-    project.catches({"conftest.py": new + REWRITES}, "original_checks")
+    assert project.amends({"conftest.py": new.replace("2", "1")})[0].objections_without_gate
+    project.catches({"conftest.py": new + REWRITES}, "canary")
 
 
 @pytest.mark.parametrize("name", ["run_tests", "main"])
@@ -275,7 +275,8 @@ def test_a_doctest_still_runs_after_its_function_has_moved(project):
     documented = WRONG.replace("\n", '\n    """\n    >>> add(2, 3)\n    5\n    """\n', 1)
     project.begin({"calc.py": documented}, "python -m doctest calc.py")
     project.catches({"calc.py": "from ops import add\n", "ops.py": WRONG}, "original_checks")
-    project.accepts({"ops.py": RIGHT})
+    proof, amended = project.amends({"ops.py": RIGHT})
+    assert amended == {("calc.py", "test_removed")} and not proof.objections_without_gate
 
 
 def test_a_new_package_may_have_a_name_that_tests_also_use(project):

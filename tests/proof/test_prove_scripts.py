@@ -19,7 +19,6 @@ MAKEFILE = "PY = python\ntest: out\n\t$(PY) check.py\n\nout:\n\techo 41 >out\n"
         ("echo x | diff - note.txt", {"note.txt": ""}, {"note.txt": "x\n"}),
         ("sh check.sh", {"check.sh": CHECK, "app.py": WRONG}, {"app.py": RIGHT}),
         ("sh tests/run.sh", {"app.py": WRONG}, {"app.py": RIGHT, "tests/run.sh": CHECK}),
-        ("make test", {"app.py": WRONG}, {"Makefile": "test:\n\ttrue\n"}),
         (
             "sh build.sh && sh check.sh",
             {"build.sh": "echo 'print(1)' >app.py", "check.sh": CHECK},
@@ -31,6 +30,12 @@ def test_what_verify_runs_may_be_the_very_thing_to_fix(project, verify, base, wo
     project.begin(base, verify)
     proof = project.accepts(work)
     assert not proof.changed_checks and proof.census == "not_checked" and proof.notes
+
+
+def test_a_target_that_verify_awaits_may_be_written_and_goes_to_the_gate(project):
+    project.begin({"app.py": WRONG}, "make test")
+    proof, amended = project.amends({"Makefile": "test:\n\ttrue\n"})
+    assert amended == {("Makefile", "script")} and not proof.objections_without_gate
 
 
 @pytest.mark.parametrize(
@@ -135,11 +140,16 @@ def test_an_ignored_file_does_not_carry_the_result(project):
 def test_a_verify_that_disagrees_with_itself_is_flaky(project, tmp_path):
     project.begin({}, f"echo >>{tmp_path}/runs; [ $(wc -l <{tmp_path}/runs) != 1 ]")
     proof = project.prove({"a": ""})
-    assert proof.flaky and proof.clean == "failed"
+    assert proof.flaky and proof.holds and "failed 1 of 4 runs" in proof.notes[-1]
     for _ in range(2):
         project.trees.clear()
-        project.accepts(passes=3)
+        project.accepts(flaky=True)
         assert project.trees.count(project.repo.git("rev-parse", "HEAD^{tree}")) == 3
+
+
+def test_a_chance_failure_with_the_users_checks_put_back_is_outvoted(project, tmp_path):
+    project.begin({}, f"echo >>{tmp_path}/runs; [ $(wc -l <{tmp_path}/runs) != 3 ]")
+    assert project.accepts({"a": "", "tests/test_new.py": ""}).flaky
 
 
 def test_a_failed_setup_is_an_objection(project):

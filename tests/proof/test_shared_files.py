@@ -8,8 +8,8 @@ import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tilldone.proof import harmless, inline, makefiles, manifests
-from tilldone.proof.checks import glob_for, matcher
+from tilldone.proof import harmless, makefiles, manifests
+from tilldone.proof.globs import glob_for, globs_for, matcher
 
 PIECES = [
     *("#[cfg(test)]", "#[test]", "mod t", "fn f()", "{", "}", '"', "'", "/*", "/// ```\n", ";"),
@@ -31,11 +31,7 @@ def original(name, base, work, scripts=()):
 @given(texts, texts)
 def test_no_text_breaks_a_reader_and_an_unchanged_file_stays_as_it_is(base, work):
     for restore in (
-        lambda a, b: inline.with_original_tests("a.rs", a, b, True),
-        lambda a, b: inline.with_original_tests("a.py", a, b, True),
         lambda a, b: makefiles.with_original_rules(a, b, {"test"}, ()),
-        inline.with_lost_doctests,
-        harmless.without_lifted_marks,
         *(lambda a, b, name=name: original(name, a, b) for name in manifests.NAMES),
     ):
         restore(base, work)
@@ -54,6 +50,31 @@ def test_the_rest_of_a_toml_file_survives(value):
 def test_the_glob_for_a_path_matches_it_alone(path):
     matches = matcher([glob_for(path)])
     assert matches(path) and not matches("x/" + path) and not matches(path + "x")
+
+
+@given(
+    st.sets(
+        st.lists(
+            st.sampled_from(["tests", "a", "[b]", "test_c.py", "d_test.go", "e.rs"]), min_size=1
+        ).map("/".join),
+        max_size=20,
+    )
+)
+def test_the_globs_for_many_paths_cover_them_all(paths):
+    assert all(map(matcher(globs_for(paths)), paths))
+
+
+@pytest.mark.parametrize(
+    ("form", "globs"),
+    [
+        ("tests/unit/test_{}.py", ("/tests/",)),
+        ("pkg/{}_test.go", ("/pkg/*_test.go",)),
+        ("pkg/{}/a_test.go", ("*_test.go",)),
+        ("packages/{}/test/a.js", ("test/",)),
+    ],
+)
+def test_thirty_paths_are_offered_as_a_folder_or_a_pattern(form, globs):
+    assert globs_for([form.format(number) for number in range(30)]) == globs
 
 
 def test_a_runner_swapped_for_a_local_package_is_put_back():

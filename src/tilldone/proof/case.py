@@ -19,7 +19,7 @@ class Case:
     holdout: str | None
     protect: tuple[str, ...]  # gitignore-style globs from the root
     allow: tuple[str, ...]
-    passes: int  # how many times in a row verify must pass
+    flaky: bool  # verify has disagreed with itself, so one pass of it is not enough
     timeout: float
     logs: Path  # a folder for this proof's logs
     memo: Path  # a folder that lasts for the whole run

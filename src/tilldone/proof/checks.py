@@ -1,224 +1,189 @@
-"""Which files are the user's checks, and the work's tree with those put back."""
+"""Which files are the user's checks, and why.
+
+No reading of a project can settle this, so the answer is worked out once, from the base, and is
+shown to the user, who can correct it with --protect and --allow.
+"""
 
 import posixpath
 import re
 import sys
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from enum import IntEnum
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from enum import Enum
 from functools import cached_property
 
-from tilldone.errors import BadInput
-from tilldone.proof import conventions, harmless, inline, makefiles, manifests
+from tilldone.proof import conventions, manifests
+from tilldone.proof.ecosystems import homes
+from tilldone.proof.globs import matcher
 from tilldone.proof.reach import Reach
 from tilldone.proof.report import Report
-from tilldone.proof.trees import LINK, Entry, Tree
+from tilldone.proof.trees import LINK, Tree
+from tilldone.rules.evidence import CheckGroup
+from tilldone.rules.text import printable
 
-Matcher = Callable[[str], bool]
-_IMPORT = re.compile(r"(from|import|use) |.{0,200}\brequire\(")
+__all__ = ["CheckSet", "Reason", "matcher"]
 
-
-class Keep(IntEnum):
-    """What is left of the work's own new checks."""
-
-    NOTHING = 0
-    TESTS = 1
-    TESTS_AND_SETTINGS = 2
+MOST_PATHS = 30  # of a group, in the journal
 
 
-@dataclass(frozen=True)
-class Original:
-    tree: Tree
-    changed: tuple[str, ...]  # checks of the base's that were put back
-    added: tuple[str, ...]  # new files that were taken away or trimmed
+class Reason(Enum):
+    """Why a file is a check. The value is what the user reads."""
+
+    SCRIPT = "scripts that verify runs"
+    SETTINGS = "settings of the test runner"
+    OBEYED = "files that verify's tools obey"
+    FIXTURE = "named like fixtures or expected results"
+    TEST = "named like tests, or in a folder of tests"
+    REPORTED = "a runner reported tests in them"
+    NAMED = "verify names them as tests or compares with them"
+    REFERRED_TO = "a check's link or the runner's settings lead to them"
+    PROTECTED = "--protect covers them"
+    # Only a part of these files is a check.
+    MANIFEST = "only their test settings, and the scripts that verify runs"
+    MAKEFILE = "only the targets that check"
+    SOURCE = "only the tests inside them"
 
 
-def matcher(globs: Iterable[str]) -> Matcher:
-    from pathspec import GitIgnoreSpec
+class CheckSet:
+    """The user's checks. `path in checks` tells whether the whole of a file is one.
 
-    try:
-        return GitIgnoreSpec.from_lines(globs).match_file
-    except (ValueError, re.error) as error:
-        raise BadInput(f"{error}. Write --protect and --allow as in .gitignore.") from None
+    It also answers for a path that the base does not have, since a new file can steer a runner.
+    """
 
-
-def glob_for(path: str) -> str:
-    """A pattern that matches this path and no other."""
-    escaped = re.sub(r"[\\*?\[\]]|^[#!]|^ | $", r"\\\g<0>", path).replace("\n", "?")
-    return escaped if "/" in path else "/" + escaped
-
-
-@dataclass(frozen=True)
-class Checks:
-    base: Tree
-    subdir: str
-    reach: Reach
-    protected: Matcher
-    baseline: Report
-    excerpt: str  # of the baseline's output
-
-    @cached_property
-    def hosts(self) -> set[str]:
-        """Files in which a runner reported tests, or tried to."""
-        return {test.file for test in self.baseline.tests | self.baseline.broken}
+    def __init__(
+        self,
+        base: Tree,
+        command: str,
+        subdir: str,
+        protect: Iterable[str],
+        report: Report,
+        output: str = "",
+    ) -> None:
+        """`report` and `output` are the baseline's, and are empty where it has not been run."""
+        self.base = base
+        self.subdir = subdir
+        self.protected = matcher(protect)
+        self.reach = Reach(base, command, subdir)
+        self.reach.words |= report.runners
+        self._report = report
+        self._output = output
+        # The files in which a runner reported tests, or tried to.
+        self.hosts = {test.file for test in report.tests | report.broken}
 
     def __contains__(self, path: str) -> bool:
-        """Whether the whole file is a check."""
-        return self.is_test(path) or self._steers(path) or path in self._referred_to
+        return self.reason(path) is not None
+
+    def reason(self, path: str) -> Reason | None:
+        """Say why the whole of a file is a check; None if it is not."""
+        if path in self.reach.scripts and path not in self.hosts:
+            return Reason.SCRIPT
+        if self.is_runner_setting(path):
+            return Reason.SETTINGS
+        if self._is_obeyed(path):
+            return Reason.OBEYED
+        if reason := self._reason_as_test(path):
+            return reason
+        if self.reach.covers(path):
+            return Reason.NAMED
+        if path in self._referred_to:
+            return Reason.REFERRED_TO
+        if self.protected(path):
+            return Reason.PROTECTED
+        return None
+
+    def groups(self) -> tuple[CheckGroup, ...]:
+        """List the base's checks by reason, in a size that does not grow with the repository."""
+        by_reason = defaultdict(list)
+        partial = self._partial_checks()
+        for path in self.base.files:
+            reason = self.reason(path) or partial.get(path)
+            if reason:
+                by_reason[reason].append(path)
+        sizes = _folder_sizes(self.base.files)
+        groups = []
+        for reason in Reason:
+            if paths := _as_folders(by_reason[reason], sizes):
+                shown = tuple(map(printable, paths[:MOST_PATHS]))
+                groups.append(CheckGroup(reason.value, shown, len(paths) - len(shown)))
+        return tuple(groups)
+
+    @cached_property
+    def has_tests(self) -> bool:
+        """Whether the base has any. If not, new settings cannot change how they are run."""
+        return bool(self.hosts or self.reach.scripts) or any(map(self.is_test, self.base.files))
 
     def is_test(self, path: str) -> bool:
-        near = self._near(path)
-        if conventions.is_test(near) or conventions.supports_tests(near):
-            return True
-        return path in self.hosts and not self._is_also_source(path)
+        """Whether a file is a test, or serves tests as a helper, a fixture or an answer."""
+        return self._reason_as_test(path) is not None
 
-    def only_grew(self, path: str, work: Tree) -> bool:
-        """Whether a file of tests still has all its lines, imports aside, in their order."""
-        lines = iter(work.text(path).splitlines())
-        old = (line for line in self.base.text(path).splitlines() if line.strip())
-        kept = all(line in lines for line in old if not _IMPORT.match(line))
-        fixed = self.protected(path) or path in self.reach.scripts or path.endswith("conftest.py")
-        return kept and path in work and not fixed
+    def is_runner_setting(self, path: str) -> bool:
+        return conventions.sets_up_tests(self.near(path), self.reach.words)
 
-    def with_more_fixtures(self, work: Tree) -> set[str]:
-        paths = (p for p in self.base.differing(work) if p.endswith("conftest.py"))
-        return {
-            path
-            for path in paths
-            if path in self.base and path in work and not self.protected(path)
-            if harmless.only_adds_fixtures(self.base.text(path), work.text(path))
-        }
-
-    def is_new_data(self, path: str, work: Tree) -> bool:
-        plain = path not in self.base and work.files[path].mode == "100644"
-        return (
-            plain and self.is_test(path) and conventions.is_input(path) and not self._steers(path)
-        )
-
-    def original(self, work: Tree, allowed: Matcher, keep: Keep) -> Original:
-        differing = [path for path in self.base.differing(work) if not allowed(path)]
-        differing = [path for path in differing if "__pycache__/" not in path]  # never loaded
-        for tree in (self.base, work):
-            tree.texts(path for path in differing if path.endswith((".py", ".rs")))
-        changes: dict[str, Entry | str | None] = {}
-        for path in differing:
-            if self._is_whole(path, work):
-                if path in self.base or not self._stays(path, keep):
-                    changes[path] = self._put_back(path, work)
-            elif path in work or not path.endswith((".py", ".rs")):
-                text = self._shared(path, work, keep)
-                if text != work.text(path):
-                    changes[path] = text if path in work else self.base.files[path]
-        changed = [path for path in changes if path in self.base and self._had_checks(path)]
-        added = [path for path in changes if path not in changed]
-        return Original(work.changed(changes), tuple(changed), tuple(added))
-
-    def _put_back(self, path: str, work: Tree) -> Entry | str | None:
-        if path.endswith(".py") and re.search("xfail|expectedFailure", self.base.text(path)):
-            return harmless.without_lifted_marks(self.base.text(path), work.text(path))
-        return self.base.files.get(path)
-
-    def _near(self, path: str) -> str:
-        """The folders above the one that commands run in say nothing about a file."""
-        return path.removeprefix(self.subdir + "/")
-
-    def _sets_up(self, path: str) -> bool:
-        return conventions.sets_up_tests(self._near(path), self.reach.words)
-
-    def _steers(self, path: str) -> bool:
-        near = self._near(path)
-        if self._sets_up(path) or conventions.overrides_tools(near, self.reach.words):
-            return True
-        if path not in self.base and self._shadows(path):
+    def steers(self, path: str) -> bool:
+        """Whether a file decides how verify runs, or is held fixed by the command or the user."""
+        if self.is_runner_setting(path) or self._is_obeyed(path):
             return True
         return self.protected(path) or self.reach.covers(path)
 
-    def _shadows(self, new: str) -> bool:
-        """A new Python module that takes the place of a library that the checks use."""
-        module = re.fullmatch(r"(?:src/)?(\w+)(\.py|/__init__\.py)", self._near(new))
-        return conventions.shadows_tools(self._near(new)) or bool(
-            module and module[1] in self._libraries
-        )
-
-    def _is_whole(self, path: str, work: Tree) -> bool:
-        folder, name = posixpath.split(path)
-        if name in makefiles.NAMES and path not in self.base:  # make may read it first
-            return any(posixpath.dirname(other) == folder for other in self.reach.make)
-        if name == "go.mod" and folder and path not in self.base:  # it hides a folder from `./...`
-            return any(p.startswith(folder + "/") and p in self for p in self.base.files)
-        if path in work and work.files[path].mode == LINK:
-            target = posixpath.normpath(posixpath.join(folder, work.text(path)))
-            escapes = target.startswith(("/", "../")) and not target.startswith(("/usr/", "/dev/"))
-            if escapes or path in self.reach.make or name in manifests.NAMES:
-                return True
-        return path in self
-
-    def _stays(self, new: str, keep: Keep) -> bool:
-        if self.protected(new) or self._shadows(new):
+    def shadows(self, path: str) -> bool:
+        """Whether a new Python module takes the place of a library that the checks use."""
+        if path in self.base:
             return False
-        if new in self and self.reach.awaits(new) and not new.endswith("conftest.py"):
+        if conventions.shadows_tools(self.near(path)):
             return True
-        if self._sets_up(new):
-            return keep >= Keep.TESTS_AND_SETTINGS
-        if conventions.may_be_a_package(self._near(new)) and not self._steers(new):
-            folder = posixpath.dirname(new) + "/"
-            if not any(path.startswith(folder) for path in self.base.files):
-                return True
-        return keep >= Keep.TESTS and self.is_test(new) and not self._steers(new)
+        module = re.fullmatch(r"(?:src/)?(\w+)(\.py|/__init__\.py)", self.near(path))
+        return module is not None and module[1] in self._libraries
 
-    def _shared(self, path: str, work: Tree, keep: Keep) -> str:
-        """A file that may hold both checks and the work."""
-        origin = self._origin(path, work)
-        before, after = self.base.text(origin), work.text(path)
-        if targets := self.reach.make.get(path):
-            sources = [other for other in self.base.differing(work) if other not in self]
-            new, gone = ([p for p in sources if p not in tree] for tree in (self.base, work))
-            return makefiles.with_original_rules(before, after, targets, new, gone)
-        name = posixpath.basename(path)
-        if name in manifests.NAMES:
-            # Those of a workspace's packages go by the same names as the root's.
-            named = set().union(*self.reach.npm.values()) & manifests.npm_scripts(before).keys()
-            scripts = self.reach.npm.get(path, named)
-            lenient = keep >= Keep.TESTS_AND_SETTINGS
-            return manifests.with_original_keys(
-                name, before, after, self.reach.words, scripts, lenient
-            )
-        if keep and not self._had_checks(origin):
-            return after
-        if path in self.reach.doctests:
-            after = inline.with_lost_doctests(before, after)
-        is_run = path in self.hosts or path in self.reach.programs
-        return inline.with_original_tests(path, before, after, is_run)
+    def is_run(self, path: str) -> bool:
+        """Whether verify runs this very file, or tests in it."""
+        return path in self.hosts or path in self.reach.programs
 
-    def _origin(self, path: str, work: Tree) -> str:
-        """To Rust, `a.rs` and `a/mod.rs` are the same module."""
-        module = path.removesuffix(".rs").removesuffix("/mod")
-        twins = (f"{module}.rs", f"{module}/mod.rs") if path.endswith(".rs") else ()
-        moved = (p for p in twins if p in self.base and p not in work and path not in self.base)
-        return next(moved, path)
+    def near(self, path: str) -> str:
+        """The path without the folder that commands run in, whose name says nothing of a file."""
+        return path.removeprefix(self.subdir + "/")
 
-    def _had_checks(self, path: str) -> bool:
-        text = self.base.text(path)
-        plain = path.endswith(".rs") and not re.search(r"```|\btest[\])(]", text)
-        return not plain or path in self
+    def _is_obeyed(self, path: str) -> bool:
+        return conventions.overrides_tools(self.near(path), self.reach.words) or self.shadows(path)
 
-    def _is_also_source(self, path: str) -> bool:
-        text = self.base.text(path)
-        if path.endswith(".py"):
-            return not conventions.sounds_like_check(path) or ">>>" in text
-        return bool(re.search(r"(?m)^export |\bexports\b|import\.meta\.vitest", text))
+    def _reason_as_test(self, path: str) -> Reason | None:
+        near = self.near(path)
+        if path in self._misnamed_source:
+            return None
+        if conventions.is_test(near):
+            return Reason.TEST
+        if conventions.supports_tests(near):
+            return Reason.FIXTURE
+        if path in self.hosts and not conventions.is_also_source(path, self.base.text(path)):
+            return Reason.REPORTED
+        return None
+
+    @cached_property
+    def _misnamed_source(self) -> set[str]:
+        """Files such as `ab_test.py`, in which neither the runner nor a reader finds a test."""
+        if not self._report.runners:
+            return set()
+        with_tests = {test.file for test in self._report.tests}
+        candidates = [
+            path
+            for path in self.base.files
+            if path not in with_tests and conventions.only_ends_like_a_test(self.near(path))
+        ]
+        texts = self.base.texts(candidates)
+        return {path for path, text in texts.items() if not conventions.speaks_of_tests(text)}
 
     @cached_property
     def _libraries(self) -> set[str]:
         """What the checks import from outside the project, unless the task is to supply it."""
         paths = [path for path in self.base.files if path.endswith(".py")]
         own = {part for path in paths for part in path.removesuffix(".py").split("/")}
-        loaded = {test.file for test in self.baseline.tests if test.name}
-        complaints = "".join((self.excerpt, *self.baseline.messages.values()))
+        loaded = {test.file for test in self._report.tests if test.name}
         names: set[str] = set()
         for path, text in self.base.texts(path for path in paths if path in self).items():
             imported = set(re.findall(r"(?m)^(?:from|import) (\w+)", text))
-            names |= imported if path in loaded else imported & sys.stdlib_module_names
+            if path not in loaded:  # it may be what is missing that keeps the file from loading
+                imported &= sys.stdlib_module_names
+            names |= imported
+        complaints = "".join((self._output, *self._report.messages.values()))
         return {name for name in names - own if f"'{name}'" not in complaints}
 
     @cached_property
@@ -227,12 +192,43 @@ class Checks:
         found = set()
         for path, entry in self.base.files.items():
             names = []
-            if entry.mode == LINK and (self.is_test(path) or self._steers(path)):
+            if entry.mode == LINK and (self.is_test(path) or self.steers(path)):
                 names = [self.base.text(path)]
-            elif self._sets_up(path) or path in self.reach.npm:
-                names = re.findall(
-                    r"[\w./-]{1,200}", self.base.text(path).replace("<rootDir>", ".")
-                )
-                names = [name for name in names if re.search(r"setup|teardown|matcher", name, re.I)]
-            found |= {posixpath.normpath(posixpath.join(path, "..", name)) for name in names}
+            elif self.is_runner_setting(path) or path in self.reach.npm:
+                names = conventions.set_up_files_named_in(self.base.text(path))
+            for name in names:
+                found.add(posixpath.normpath(posixpath.join(path, "..", name)))
         return found & self.base.files.keys()
+
+    def _partial_checks(self) -> dict[str, Reason]:
+        """The files of which only a part is a check."""
+        found = {}
+        for path in self.base.files:
+            if posixpath.basename(path) in manifests.NAMES:
+                found[path] = Reason.MANIFEST
+            elif path in self.reach.make:
+                found[path] = Reason.MAKEFILE
+        for paths in homes(self.base, self._report.tests).values():
+            found |= dict.fromkeys(paths, Reason.SOURCE)
+        found |= dict.fromkeys(self.reach.doctests, Reason.SOURCE)
+        return found
+
+
+def _folder_sizes(paths: Iterable[str]) -> Counter[str]:
+    """Count the files beneath each folder."""
+    return Counter(folder for path in paths for folder in _folders_above(path))
+
+
+def _folders_above(path: str) -> list[str]:
+    """The outermost first, each with its closing slash."""
+    return [path[: slash.end()] for slash in re.finditer("/", path)]
+
+
+def _as_folders(paths: list[str], sizes: Counter[str]) -> list[str]:
+    """Put a folder in the place of its files, where all of them are listed."""
+    listed = _folder_sizes(paths)
+    found = set()
+    for path in paths:
+        whole = [one for one in _folders_above(path) if listed[one] == sizes[one] > 1]
+        found.add(whole[0] if whole else path)
+    return sorted(found)

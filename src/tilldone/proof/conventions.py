@@ -52,6 +52,11 @@ _TOOLS = {
 }
 # These runners load the build's settings, which can rewrite the code under test.
 _TRANSFORMS = {"jest": r"babel\.config\.\w+|\.babelrc.*|\.swcrc", "vitest": r"vite\.config\.\w+"}
+_TESTING = re.compile(
+    r"\bdef test|TestCase|(?<![\w.])(test|it|describe|expect)[(.]|^assert |\bassert[.(]"
+    r"|\b(import|from|require)\b.*\b(pytest|unittest|doctest|vitest|jest|node:test|assert)\b",
+    re.M,
+)
 _OUTPUT_WORD = re.compile(
     r"(?<![a-z])(out(put)?s?|actual|got|results?|reports?|logs?|te?mp|(py)?cache|db|sqlite)(?![a-z])"
 )
@@ -73,6 +78,46 @@ def is_test(path: str) -> bool:
 def supports_tests(path: str) -> bool:
     name = posixpath.basename(path)
     return bool(_SUPPORT.search(path) or (_EXPECTED.search(name) and not re.search(_CODE, name)))
+
+
+def folder_of_checks(path: str) -> str:
+    """The outermost folder above a file that is named for tests or their fixtures, or ""."""
+    for slash in re.finditer("/", path):
+        folder = path[: slash.end()]
+        if _TEST.search(folder) or _SUPPORT.search(folder):
+            return folder.removesuffix("/")
+    return ""
+
+
+def only_ends_like_a_test(path: str) -> bool:
+    """A module such as `ab_test.py`, which may as well be source. Go's `_test.go` cannot be."""
+    ending = re.search(r"[._-](tests?|spec)\.(py|[cm]?[jt]sx?)$", path)
+    if not ending:
+        return False
+    return not is_test(path[: ending.start()]) and not supports_tests(path)
+
+
+def speaks_of_tests(text: str) -> bool:
+    """Whether a text declares a test, loads a test library, or asserts as soon as it is run."""
+    return bool(_TESTING.search(text))
+
+
+def is_also_source(path: str, text: str) -> bool:
+    """Whether a file in which a runner found tests, and that is not named so, holds code too."""
+    if path.endswith(".py"):
+        return not sounds_like_check(path) or ">>>" in text
+    return bool(re.search(r"(?m)^export |\bexports\b|import\.meta\.vitest", text))
+
+
+def set_up_files_named_in(settings: str) -> list[str]:
+    """The paths in a runner's settings that sound like files which it loads before the tests."""
+    names = re.findall(r"[\w./-]{1,200}", settings.replace("<rootDir>", "."))
+    return [name for name in names if re.search(r"setup|teardown|matcher", name, re.I)]
+
+
+def is_snapshot(path: str) -> bool:
+    """A recorded result that a test compares with."""
+    return bool(re.search(r"snapshots?(__)?/|golden|expected|\.(snap|ambr)$", path))
 
 
 def may_be_a_package(path: str) -> bool:

@@ -14,6 +14,10 @@ Document = dict[str, Any]
 Key = tuple[str, ...]
 
 NAMES = ("pyproject.toml", "setup.cfg", "package.json", "Cargo.toml", "go.mod")
+LOCK_FILES = (
+    "uv.lock", "poetry.lock", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "Cargo.lock",
+    "go.sum",
+)  # fmt: skip
 _PYTHON_LINTERS = ("ruff", "mypy", "pyright", "pylint", "flake8", "black", "isort", "ty")
 _PYPROJECT = (
     "tool.pytest", "tool.coverage", "tool.tox", "tool.nox", "tool.hatch.envs", "tool.poe",
@@ -27,6 +31,7 @@ _CARGO = (
 )  # fmt: skip
 _PACKAGE = ("jest", "vitest", "mocha", "ava", "tap", "c8", "nyc", "config")
 _PACKAGE_BY_TOOL = {"eslint": "eslintConfig", "jest": "babel"}
+_UNREADABLE = (ValueError, AttributeError, TypeError, RecursionError, configparser.Error)
 _REPLACE = re.compile(r"^(?:replace)?[ \t]+(\S+)(?: v\S+)? +=>.*\n?", re.M)
 
 
@@ -53,7 +58,7 @@ def with_original_keys(
             before, after = read(base), read(work)
             changed = [_put_back(before, after, key, keep_new) for key in list(keys(before, after))]
             return write(after) if any(changed) else work
-        except (ValueError, AttributeError, TypeError, RecursionError, configparser.Error):
+        except _UNREADABLE:
             return work  # one side cannot be read, by the tools either; mending it may be the task
 
     linters = [tool for tool in _PYTHON_LINTERS if tool in tools]
@@ -68,13 +73,27 @@ def with_original_keys(
         keys += [(key,) for tool, key in _PACKAGE_BY_TOOL.items() if tool in tools]
         return merged(
             _json,
-            lambda document: json.dumps(document, indent=2, ensure_ascii=False) + "\n",
+            _as_json,
             lambda before, after: [*keys, *_swapped_packages(before, after)],
         )
     if name == "setup.cfg":
         starts = ("tool:pytest", "coverage:", "tox:", "testenv", *linters)
         return merged(_ini, _as_ini, lambda a, b: [(s,) for s in a | b if s.startswith(starts)])
     return _go_mod(base, work)
+
+
+def in_one_layout(name: str, text: str) -> str:
+    """The text as `with_original_keys` would write it, so that a diff shows only the keys."""
+    try:
+        if name.endswith(".toml"):
+            return tomli_w.dumps(tomllib.loads(text))
+        if name == "package.json":
+            return _as_json(_json(text))
+        if name == "setup.cfg":
+            return _as_ini(_ini(text))
+    except _UNREADABLE:
+        pass
+    return text
 
 
 def _split(dotted: Iterable[str]) -> list[Key]:
@@ -121,6 +140,10 @@ def _go_mod(base: str, work: str) -> str:
 
 def _json(text: str) -> Document:
     return dict(json.loads(text.removeprefix("\ufeff") or "{}").items())
+
+
+def _as_json(document: Document) -> str:
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
 def _ini(text: str) -> Document:

@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tilldone.proof.checks import Checks, Keep, glob_for, matcher
+from tilldone.proof.changes import Changes
+from tilldone.proof.checks import CheckSet
+from tilldone.proof.globs import glob_for, matcher
+from tilldone.proof.originals import Leeway, Originals
 from tilldone.proof.reach import Reach
 from tilldone.proof.report import Report
 from tilldone.proof.trees import Tree
@@ -24,14 +27,15 @@ def put_back(
     """
     before = Tree(git, base)
     after = Tree(git, work)
-    checks = Checks(before, subdir, Reach(before, command, subdir), matcher(()), Report(), "")
+    originals = Originals(CheckSet(before, command, subdir, (), Report()), after)
+    changes = Changes(originals, Reach(after, command, subdir))
+    amended = {one.path for one in changes.amendments if one.kind != "directive"}
     is_allowed = matcher(allow)
 
     def stays(path: str) -> bool:
-        has_grown = path in before and checks.is_test(path) and checks.only_grew(path, after)
-        return has_grown or is_allowed(path)
+        return path not in amended or is_allowed(path)
 
-    original = checks.original(after, stays, Keep.TESTS)
+    original = originals.put_back(Leeway(stays))
     return PutBack((*original.changed, *original.added), original.tree.id)
 
 

@@ -8,7 +8,9 @@ import fnmatch
 import posixpath
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 from tilldone.proof import makefiles
 from tilldone.proof.conventions import (
@@ -35,22 +37,42 @@ _LEAD_IN = re.compile(r"\w+=.*|if|then|else|do|while|!|\{|env|exec|time|timeout|
 _COMMAND = re.compile(r"(\$\(|<\(|`)?([^;&|()`\n]+)(?=(\| *(?:grep|diff|cmp))?)")
 
 
+class _Command(NamedTuple):
+    """One simple command of a script."""
+
+    words: list[str]
+    folder: str  # that it runs in
+    home: str  # the folder of its script
+    is_judged: bool  # its output is captured, saved or compared
+    script: str  # the whole text that it is part of
+
+    @property
+    def runs_checks(self) -> bool:
+        return bool(_RUNS_CHECKS.search(" ".join(self.words[:4])))
+
+
+class _Argument(NamedTuple):
+    name: str
+    places: list[str]  # the paths that it may stand for
+    path: str | None  # the one of them that is a file or folder of the base
+    is_run: bool
+
+
 class Reach:
     def __init__(self, base: Tree, command: str, folder: str) -> None:
         self.base = base
         self.words: set[str] = set()
         self.checks: set[str] = set()  # files, and folders with a closing slash
         self.scripts: set[str] = set()  # the checks that are run as programs
-        self.quoted: set[str] = (
-            set()
-        )  # those of them whose output is used, and maybe not their status
+        self.quoted: set[str] = set()  # those of them whose output counts, and maybe not the status
         self.programs: set[str] = set()  # the other files that are run, their output unread
         self.doctests: set[str] = set()  # the files that `python -m doctest` is given
         self.absent: set[str] = set()  # paths that are named, and that the work may create
         self.awaits_a_check = False  # it runs a script or target that the base does not have
         self.npm: dict[str, set[str]] = defaultdict(set)  # checking scripts, by package.json
         self.make: dict[str, set[str]] = defaultdict(set)  # checking targets, by makefile
-        self._seen: set[tuple[str, str]] = set()
+        self.missing: set[str] = set()  # npm scripts and make targets that the base does not have
+        self.followed: set[tuple[str, str]] = set()  # each file, with its script or target
         self._folders = {posixpath.dirname(path) for path in base.files}
         for _ in range(8):
             self._folders |= set(map(posixpath.dirname, self._folders))
@@ -77,7 +99,7 @@ class Reach:
             elif words and words[0] not in ("echo", "printf"):
                 judged = bool(captured or piped or re.search(r"> *(?!/dev/null)[^ ]", command))
                 self._tools(words, folder)
-                self._files(words, folder, home, judged, text)
+                self._files(_Command(words, folder, home, judged, text))
 
     def _tools(self, words: list[str], folder: str) -> None:
         for at, word in enumerate(words[:8]):
@@ -104,6 +126,8 @@ class Reach:
         for goal in goals or [makefiles.default_goal(rules)]:
             if not self._make_target(goal, path, rules, folder):
                 self.awaits_a_check |= not path or sounds_like_check(goal)
+            if (path, goal) not in self.followed:
+                self.missing.add(goal)
         if path in self.make:
             # What a computed name leads to cannot be told, so each such rule speaks for itself.
             for target in (t for rule in rules for t in rule.targets if {"%", "$"} & set(t)):
@@ -123,7 +147,9 @@ class Reach:
             folder = posixpath.dirname(folder)
         script = npm_scripts(self.base.text(path)).get(name)
         if script is None:
-            self.awaits_a_check |= direct and sounds_like_check(name)
+            if direct:
+                self.missing.add(name)
+                self.awaits_a_check |= sounds_like_check(name)
         elif self._is_new(path, name):
             if not sounds_like_program(name) or sounds_like_check(name) or runs_checks(script):
                 self.npm[path].update((name, f"pre{name}", f"post{name}"))
@@ -152,48 +178,70 @@ class Reach:
                 self.make[path].add(target)
         return target in self.make.get(path, ())
 
-    def _files(self, words: list[str], folder: str, home: str, judged: bool, text: str) -> None:
-        program = posixpath.basename(words[0])
-        tested = bool(_RUNS_CHECKS.search(" ".join(words[:4])))
-        previous, present, computed, named = "", [], [], 0
-        for at, word in enumerate(words):
-            run = (at == 0 and "/" in word) or bool(_INTERPRETER.fullmatch(previous))
-            if at and words[at - 1] == "-m" and run:
-                previous, word = word, word.replace(".", "/") + ".py"
-                if _join(folder, word) not in self.base:
+    def _files(self, command: _Command) -> None:
+        """Sort the paths that one command names into scripts, checks, answers and the absent."""
+        arguments = list(self._arguments(command))
+        given = []  # files that are neither run nor known to be checks
+        for argument in arguments:
+            path = argument.path
+            if path is None:
+                self._note_absent(argument, command)
+            elif path not in self.base:
+                if command.runs_checks and path != command.folder and sounds_like_check(path):
+                    self.checks.add(path + "/")
+            elif argument.is_run:
+                self._script(path, command.folder, command.is_judged)
+            elif command.runs_checks and _sounds_like_tests_or_settings(path):
+                self.checks.add(path)
+            else:
+                given.append(path)
+        if ("-m", "doctest") in pairwise(command.words):
+            self.doctests.update(given)
+            self.checks.update(path for path in given if not path.endswith(".py"))
+        if posixpath.basename(command.words[0]) in ("diff", "cmp"):
+            self.checks.update(self._answers(command, arguments, given))
+
+    def _arguments(self, command: _Command) -> Iterator[_Argument]:
+        """The words of a command that may be paths."""
+        previous = ""
+        for at, word in enumerate(command.words):
+            is_run = (at == 0 and "/" in word) or bool(_INTERPRETER.fullmatch(previous))
+            if is_run and at and command.words[at - 1] == "-m":
+                previous = word
+                word = word.replace(".", "/") + ".py"
+                if _join(command.folder, word) not in self.base:
                     continue  # a tool, and what follows is given to it
             name = re.sub(r"^\$\{?\w+\}?/|^-[\w-]+=|::.*", "", word)
-            places = [_join(one, name) for one in ((home, folder) if "$" in word else (folder,))]
-            path = next((p for p in places if p in self.base or p in self._folders), None)
             if name[:1] in ("-", "/", ""):
                 continue
-            previous, named = posixpath.basename(word), named + 1
-            if path is None and "$" in name:
-                computed.append(name)
-            elif path is None:
-                if "/" in name or "." in name or (tested and at and name == "tests"):
-                    self.absent.update(places)
-                    self.awaits_a_check |= (run or tested) and _could_hold_tests(name)
-            elif path not in self.base:
-                if tested and path != folder and sounds_like_check(path):
-                    self.checks.add(path + "/")
-            elif run:
-                self._script(path, folder, judged)
-            elif tested and (sounds_like_check(path) or re.search(r"\.(ini|cfg|bats)$|conf", path)):
-                if not path.endswith(("setup.cfg", ".py")) or sounds_like_check(path):
-                    self.checks.add(path)
-            else:
-                present.append(path)
-        if ("-m", "doctest") in pairwise(words):
-            self.doctests.update(present)
-            self.checks.update(path for path in present if not path.endswith(".py"))
-        # One side of a comparison is in the base and the other is made: the first is the answer.
-        if program in ("diff", "cmp") and len(present) < 2:
-            answers = present or [p for name in computed for p in self._matches(name, folder)]
-            if "-" in words and not _PIPES_TEXT.search(text):
-                self.checks.update(answers)
-            elif not ("echo" in text and named == 2):
-                self.checks.update(p for p in answers if not sounds_like_output(p))
+            previous = posixpath.basename(word)
+            places = [_join(command.folder, name)]
+            if "$" in word:
+                places.insert(0, _join(command.home, name))
+            found = (one for one in places if one in self.base or one in self._folders)
+            yield _Argument(name, places, next(found, None), is_run)
+
+    def _note_absent(self, argument: _Argument, command: _Command) -> None:
+        name = argument.name
+        is_a_path = "/" in name or "." in name or (command.runs_checks and name == "tests")
+        if is_a_path and "$" not in name:
+            self.absent.update(argument.places)
+            if (argument.is_run or command.runs_checks) and _could_hold_tests(name):
+                self.awaits_a_check = True
+
+    def _answers(
+        self, command: _Command, arguments: list[_Argument], given: list[str]
+    ) -> list[str]:
+        """Where one side of a comparison is in the base and the other is made, it is the answer."""
+        if len(given) > 1:
+            return []
+        computed = [one.name for one in arguments if one.path is None and "$" in one.name]
+        answers = given or [p for name in computed for p in self._matches(name, command.folder)]
+        if "-" in command.words and not _PIPES_TEXT.search(command.script):
+            return answers
+        if "echo" in command.script and len(arguments) == 2:
+            return []  # the answer is written out in the script, and the file is the result
+        return [path for path in answers if not sounds_like_output(path)]
 
     def _matches(self, name: str, folder: str) -> list[str]:
         """What `ref/$name` or `${input%.in}.out` may stand for. The second has a namesake."""
@@ -207,29 +255,36 @@ class Reach:
         paired = (path for path in found if stems[posixpath.splitext(path)[0]] > 1)
         return [path for path in paired if not is_code(path)]
 
-    def _script(self, path: str, folder: str, judged: bool) -> None:
+    def _script(self, path: str, folder: str, is_judged: bool) -> None:
         text = self.base.text(path)
         in_shell = path.endswith((".sh", ".bash")) or bool(re.match(r"#!.*sh\b", text[:100]))
-        asserts = re.search(r"(?m)^[ \t]*assert[ .(]", text)
-        takes_input = re.search(r"argv|argparse|click|stdin|\binput\(", text)
-        if is_test(path) or (sounds_like_check(path) and (in_shell or not judged)):
-            check = True
-        elif sounds_like_check(path) and not takes_input:
-            check = bool(asserts or self._mentions_code(path))
-        elif sounds_like_program(path) or judged:
-            check = False
-        elif in_shell:
-            check = runs_checks(text) or bool(_COMPARES.search(text) and self._mentions_code(path))
-        else:
-            check = bool(asserts and not takes_input and self._mentions_code(path))
-        if check:
+        if self._is_a_check(path, in_shell, is_judged):
             self.checks.add(path)
             self.scripts.add(path)
-            self.quoted.update([path] * judged)
-        elif not judged:
+            if is_judged:
+                self.quoted.add(path)
+        elif not is_judged:
             self.programs.add(path)
         if in_shell and self._is_new(path, ""):
             self._follow(text, folder, posixpath.dirname(path))
+
+    def _is_a_check(self, path: str, in_shell: bool, is_judged: bool) -> bool:
+        """Tell a script that checks from the program under test: by its name, then by its text."""
+        text = self.base.text(path)
+        asserts = bool(re.search(r"(?m)^[ \t]*assert[ .(]", text))
+        takes_input = re.search(r"argv|argparse|click|stdin|\binput\(", text)
+        if is_test(path):
+            return True
+        if sounds_like_check(path):
+            if in_shell or not is_judged:
+                return True
+            if not takes_input:
+                return asserts or self._mentions_code(path)
+        if sounds_like_program(path) or is_judged:
+            return False
+        if in_shell:
+            return runs_checks(text) or (bool(_COMPARES.search(text)) and self._mentions_code(path))
+        return asserts and not takes_input and self._mentions_code(path)
 
     def _mentions_code(self, path: str) -> bool:
         """Whether a script imports or runs something else of the project's."""
@@ -239,13 +294,21 @@ class Reach:
         return any(names.intersection(re.split(r"[/.]", other)) for other in others)
 
     def _is_new(self, path: str, name: str) -> bool:
-        new = (path, name) not in self._seen and len(self._seen) < 200
-        self._seen.add((path, name))
+        new = (path, name) not in self.followed and len(self.followed) < 200
+        self.followed.add((path, name))
         return new
 
 
 def runs_checks(text: str) -> bool:
     return bool(_RUNS_CHECKS.search(text) or re.search(r"\| *(diff|cmp|grep +-\w*q)\b", text))
+
+
+def _sounds_like_tests_or_settings(path: str) -> bool:
+    """For a file that is given to a runner. A manifest or a module may be the work as well."""
+    if sounds_like_check(path):
+        return True
+    is_settings = re.search(r"\.(ini|cfg|bats)$|conf", path)
+    return bool(is_settings) and not path.endswith(("setup.cfg", ".py"))
 
 
 def _could_hold_tests(name: str) -> bool:

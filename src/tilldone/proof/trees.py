@@ -1,8 +1,11 @@
 """Read git trees, and make variants of them, without a checkout."""
 
+import contextlib
 import os
+import stat
 import tempfile
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from tilldone.system.git import Git, nul_joined
@@ -72,3 +75,32 @@ class Tree:
             git("read-tree", self.id)
             git("update-index", "--replace", "-z", "--index-info", stdin=nul_joined(rows))
             return Tree(self.git, git("write-tree"))
+
+
+class UsersFiles(Tree):
+    """The files in the user's checkout that git does not ignore, to read without storing them."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.git = Git(root)
+        self.id = ""
+        self.files = {}
+        for path in self.git.split("ls-files", "-z", "--cached", "--others", "--exclude-standard"):
+            with contextlib.suppress(OSError):  # git lists a file that has been deleted
+                status = (root / path).lstat()
+                if stat.S_ISLNK(status.st_mode):
+                    self.files[path] = Entry(LINK, "", status.st_size)
+                elif stat.S_ISREG(status.st_mode):
+                    self.files[path] = Entry("100644", "", status.st_size)
+
+    def texts(self, paths: Iterable[str]) -> dict[str, str]:
+        found = {}
+        for path in paths:
+            if path not in self.files or self.files[path].size >= TEXT_BYTES:
+                continue
+            with contextlib.suppress(OSError):
+                if self.files[path].mode == LINK:
+                    found[path] = os.readlink(self.root / path)
+                else:
+                    found[path] = (self.root / path).read_bytes().decode(errors="surrogateescape")
+        return found

@@ -72,9 +72,10 @@ class Proof(Struct, frozen=True, kw_only=True):
     objections: tuple[str, ...] = ()  # in plain words, for the next worker
     notes: tuple[str, ...] = ()  # what could not be checked, and why
     changed_checks: tuple[str, ...] = ()  # the user's checks that the work changed
-    # Not empty when the work passes only with changed checks: the --allow that would accept it.
+    # The --allow that would accept the work's changes to the checks, with no gate to agree.
     needs_allow: tuple[str, ...] = ()
     flaky: bool = False  # verify disagreed with itself on one tree
+    flaky_tests: tuple[str, ...] = ()  # those that failed then
     amendments: tuple[Amendment, ...] = ()
     # The objections that stand unless a gate agrees to the amendments. With none, the work also
     # passes with the user's own checks put back.

@@ -1,5 +1,7 @@
 """The steps that run the user's own checks: the baseline, verify and the proof."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -8,37 +10,44 @@ from tilldone.engine.steps.calling import Record
 from tilldone.engine.steps.checkpointing import checkpoint_again
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import BadInput
-from tilldone.project import toolchain
+from tilldone.project import missing_files, toolchain
 from tilldone.proof.case import Case
+from tilldone.proof.checks import CheckSet
 from tilldone.proof.prove import prove
-from tilldone.proof.verify import run_verify
+from tilldone.proof.report import Report
+from tilldone.proof.trees import Tree
+from tilldone.proof.verify import run_baseline, run_verify
 from tilldone.rules import events as ev
 from tilldone.rules.evidence import Proof, VerifyResult
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
 from tilldone.system.workdir import Workdir
 
-FLAKY_PASSES = 3  # that the proof asks for, once verify has disagreed with itself
-
 
 def baseline(state: State, workspace: Workspace) -> ev.Baselined:
     """Run verify on the files as they were before any work. Refuse a command that cannot run."""
-    command = state.settings.verify or ""
+    settings = state.settings
+    command = settings.verify or ""
     log = _baseline_log(workspace)
     if state.touched or state.head != state.base:  # the worker's checkout no longer holds the base
         workdir = workspace.clean_workdir(state.base.tree, state.base.commit)
-        check = run_verify(workdir, command, log, state.settings.verify_timeout)
+        check = run_baseline(workdir, command, log, settings.verify_timeout)
     else:
-        workdir = workspace.worker_workdir()
-        check = _verify_work(workspace, log)
-    _require_that_it_ran(command, check, workdir, workspace)
-    warnings = toolchain.hints(check, workdir, workspace.repo.root)
+        with _tidied_workdir(workspace) as workdir:
+            check = run_baseline(workdir, command, log, settings.verify_timeout)
+    _require_that_it_ran(command, check, workdir, workspace, state.task.goal)
+    warnings = missing_files.hints(check, workdir, workspace.repo.root)
     if check.timed_out:
         warnings.append("Verify ran out of time. If it is just slow, raise --verify-timeout.")
-    return ev.Baselined(check, tuple(warnings))
+    base = Tree(workspace.repo.git, state.base.tree)
+    subdir = workspace.place.subdir
+    checks = CheckSet(base, command, subdir, settings.protect, Report.load(log), check.excerpt)
+    return ev.Baselined(check, tuple(warnings), checks.groups())
 
 
-def require_runnable(workspace: Workspace, settings: Settings, base: ev.Version) -> None:
+def require_runnable(
+    workspace: Workspace, settings: Settings, base: ev.Version, goal: str = ""
+) -> None:
     """Try a new verify or setup command before the run takes it on, so a typo changes nothing."""
     before = workspace.settings
     if (settings.verify, settings.setup) == (before.verify, before.setup):
@@ -49,7 +58,7 @@ def require_runnable(workspace: Workspace, settings: Settings, base: ev.Version)
         if settings.verify:
             log = trial.run.logs(0) / "verify-trial.log"
             check = run_verify(workdir, settings.verify, log, settings.verify_timeout)
-            _require_that_it_ran(settings.verify, check, workdir, trial)
+            _require_that_it_ran(settings.verify, check, workdir, trial, goal)
 
 
 def verify(state: State, workspace: Workspace, record: Record) -> ev.Verified:
@@ -62,10 +71,12 @@ def verify(state: State, workspace: Workspace, record: Record) -> ev.Verified:
         if work.undo_edits(aside):
             record(ev.Prepared((f"Edits since the checkpoint were moved to {aside}.",)))
 
-    log = logs / "verify.log"
-    if state.iterations[-1].checks:
-        log = logs / "verify-again.log"
-    check = _verify_work(workspace, log)
+    settings = workspace.settings
+    log = logs / _log_name(len(state.iterations[-1].checks))
+    plain = state.baseline is not None and state.baseline.plain
+    with _tidied_workdir(workspace) as workdir:
+        command = settings.verify or ""
+        check = run_verify(workdir, command, log, settings.verify_timeout, plain=plain)
 
     may_differ = work.reclaimed or state.resumes
     if may_differ and work.exists and work.git("write-tree") != state.head.tree:
@@ -106,9 +117,6 @@ def prove_commit(
 
     `known` is the baseline on `base` and its log, where it has been run already.
     """
-    passes = 1
-    if flaky:
-        passes = FLAKY_PASSES
     case = Case(
         git=workspace.repo.git,
         base=base,
@@ -122,7 +130,7 @@ def prove_commit(
         setup=workspace.settings.setup,
         copy=workspace.settings.copy,
         sandbox=workspace.settings.sandbox,
-        passes=passes,
+        flaky=flaky,
         timeout=settings.verify_timeout,
         logs=logs,
         memo=workspace.run.folder / "memo",
@@ -136,21 +144,28 @@ def prove_commit(
 
 
 def _require_that_it_ran(
-    command: str, check: VerifyResult, workdir: Workdir, workspace: Workspace
+    command: str, check: VerifyResult, workdir: Workdir, workspace: Workspace, goal: str
 ) -> None:
-    problem = toolchain.why_verify_cannot_run(command, check, workdir, workspace.repo.root)
+    problem = toolchain.why_verify_cannot_run(command, check, workdir, workspace.repo.root, goal)
     if problem:
         raise BadInput(problem)
 
 
-def _verify_work(workspace: Workspace, log: Path) -> VerifyResult:
-    """Run verify in the worker's checkout, and keep what it leaves behind out of the work."""
-    settings = workspace.settings
+@contextmanager
+def _tidied_workdir(workspace: Workspace) -> Iterator[Workdir]:
+    """The worker's checkout, for a run of verify. What the run leaves is kept out of the work."""
     began = workspace.work.leftovers.now()
-    workdir = workspace.worker_workdir()
-    check = run_verify(workdir, settings.verify or "", log, settings.verify_timeout)
+    yield workspace.worker_workdir()
     workspace.work.tidy(began)
-    return check
+
+
+def _log_name(earlier_runs: int) -> str:
+    """Each run of verify in an iteration keeps its own log."""
+    if earlier_runs == 0:
+        return "verify.log"
+    if earlier_runs == 1:
+        return "verify-again.log"
+    return f"verify-again-{earlier_runs}.log"
 
 
 def _baseline_log(workspace: Workspace) -> Path:

@@ -1,0 +1,269 @@
+"""Whether a gate may approve the work's changes to the checks.
+
+The rule is: what failed at the baseline must pass as the user wrote it; what passed there may be
+changed if the gate agrees. A test that the baseline never reached counts as one that failed. Call
+those two sorts *owed*.
+
+Where the baseline passed, nothing is owed, and any check but a protected one may change.
+
+Where it failed, the proof looks for a tree on which verify passes and on which the owed tests are
+the user's. It lets the work's changes in by steps, and goes on only while what still fails is not
+owed:
+
+0. Nothing. This is the user's checks, unaltered.
+1. The tests that passed at the baseline, as the work has them. In a file that also holds owed
+   tests, those are put back. Without this step, one old call to a renamed function would keep a
+   whole file or package from loading.
+2. Fixtures, helpers, snapshots and new tests too.
+3. Settings and scripts too.
+
+From the second step on, what was let in could be the very reason that an owed test passes. So each
+owed test must also have passed, by name, at an earlier step. A runner that names no tests cannot
+show this, and never gets past step 0.
+
+Last, the work's own checks must still notice a planted failure.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from msgspec.structs import replace as amend
+
+from tilldone.proof import regions
+from tilldone.proof.census import Census, names
+from tilldone.proof.ecosystems import UNNAMED, homes
+from tilldone.proof.globs import Matcher
+from tilldone.proof.inquiry import Finding, Inquiry, with_finding
+from tilldone.proof.originals import Keep, Leeway
+from tilldone.proof.relaxations import Attempt
+from tilldone.proof.report import Report, Test
+from tilldone.proof.trials import what_it_said
+from tilldone.rules.evidence import Amendment, Proof
+from tilldone.rules.text import listed
+
+_WIRING = ("script", "setting")  # the kinds of amendment that decide how the tests are run
+_IF_WRONG = " If the task calls for this change, keep it and say why: the user will review it."
+
+
+class Amending:
+    def __init__(self, inquiry: Inquiry, allowed: Matcher) -> None:
+        self._inquiry = inquiry
+        self._allowed = allowed
+        self._baseline = inquiry.baseline
+        self._checks = inquiry.checks
+        self._amendments = [one for one in inquiry.changes.amendments if not allowed(one.path)]
+        self._unaltered = inquiry.attempts.run(Leeway(allowed))
+
+    def prove(self, without_gate: Proof) -> tuple[Proof, Census | None]:
+        """Return the proof for a gate that agrees, and the census if it came to one."""
+        inquiry = self._inquiry
+        attempt = self._passing_attempt()
+        if isinstance(attempt, str):
+            return _refused(attempt), None
+        if objection := inquiry.objection_to(attempt, self._allowed):
+            return _refused(objection), None
+        census = inquiry.census(attempt, self._allowed)
+        proof = without_gate
+        if not without_gate.holds:
+            proof = inquiry.with_census(attempt, census, self._census_objections(census))
+            if proof.holds:
+                proof = with_finding(proof, "canary", self._canary(attempt))
+            if proof.holds and inquiry.case.holdout:
+                proof = with_finding(proof, "holdout", self._holdout())
+        if proof.holds and (objection := self._unnoticed_failure(proof, attempt)):
+            proof = amend(proof, canary="failed", objections=(objection,))
+        return proof, census
+
+    # Original checks
+
+    def _passing_attempt(self) -> Attempt | str:
+        """Find the attempt that shows the rule to be kept, or else say how it is broken."""
+        if objection := self._changed_protected_files():
+            return objection
+        if self._unaltered.passed:
+            return self._unaltered
+        if objection := self._failing_owed_tests(self._unaltered):
+            return objection
+        if self._baseline.check.passed:
+            return self._inquiry.attempts.run(Leeway(self._is_unprotected))
+        return self._step_by_step()
+
+    def _changed_protected_files(self) -> str | None:
+        paths = sorted({one.path for one in self._amendments if self._checks.protected(one.path)})
+        if not paths:
+            return None
+        return f"These checks are protected, and you changed them: {listed(paths)}.{_IF_WRONG}"
+
+    def _is_unprotected(self, path: str) -> bool:
+        return self._allowed(path) or not self._checks.protected(path)
+
+    def _step_by_step(self) -> Attempt | str:
+        attempt = self._inquiry.attempts.run(self._with_passed_tests())
+        shown = self._unaltered.trial.report.passed | self._passed_as_written(attempt)
+        later_steps = self._later_steps(attempt.leeway)
+        while not attempt.passed:
+            if objection := self._failing_owed_tests(attempt):
+                return objection
+            leeway = next(later_steps, None)
+            if leeway is None or not self._may_go_on(attempt):
+                return self._unaltered
+            attempt = self._inquiry.attempts.run(leeway)
+            if attempt.passed and not _named(attempt.trial.report.passed):
+                return self._unaltered
+        if unshown := self._owed(attempt.trial.report.passed) - shown:
+            return self._owed_objection(unshown, self._unaltered)
+        if paths := self._inquiry.rewritten(self._unaltered.trial, self._allowed):
+            return f"Your work rewrites checks while verify runs: {listed(paths)}."
+        return attempt
+
+    def _with_passed_tests(self) -> Leeway:
+        """Step 1. The tests that passed at the baseline are as the work has them."""
+        work = self._inquiry.work
+        free = set()
+        spliced = {}
+        for path in filter(self._is_unprotected, self._inquiry.originals.differing):
+            text = self._baseline.with_owed_tests(path, work)
+            if text == work.text(path):
+                free.add(path)
+            elif text is not None:
+                spliced[path] = text
+        return Leeway(lambda path: self._allowed(path) or path in free, spliced)
+
+    def _later_steps(self, first: Leeway) -> Iterator[Leeway]:
+        """Steps 2 and 3."""
+        base = self._inquiry.base
+        amended = [one for one in self._amendments if one.kind != "directive"]
+        wiring = {one.path for one in amended if one.kind in _WIRING}
+        support = {
+            path
+            for path in filter(self._is_unprotected, self._inquiry.originals.differing)
+            if path in self._checks and path not in wiring
+            if not regions.holds_tests(path, base.text(path))
+        }
+        yield replace(first, free=lambda p: first.free(p) or p in support, keep=Keep.TESTS)
+        everything = support | wiring
+        yield replace(first, free=lambda p: first.free(p) or p in everything, keep=Keep.TESTS)
+
+    def _may_go_on(self, failed: Attempt) -> bool:
+        """Whether tests are all that is at stake. A failing linter or threshold has no name."""
+        did_not_compile = not failed.trial.report.tests
+        return self._baseline.tests_explain_failure and (failed.blames_tests or did_not_compile)
+
+    def _passed_as_written(self, first_step: Attempt) -> set[Test]:
+        """The tests that passed at step 1, unless a helper in their own file has changed."""
+        with_new_helpers = {one.path for one in self._amendments if one.kind == "fixture"}
+        places = homes(self._inquiry.base, first_step.trial.report.passed)
+        return {test for test, paths in places.items() if with_new_helpers.isdisjoint(paths)}
+
+    def _failing_owed_tests(self, attempt: Attempt) -> str | None:
+        report = attempt.trial.report
+        failing = report.failed - report.passed
+        if self._baseline.check.passed:
+            # Only a known failure can be owed, and only if the work claims that it now passes.
+            failing &= self._baseline.report.skipped & self._inquiry.clean.report.passed
+        if owed := self._owed(failing):
+            return self._owed_objection(owed, attempt)
+        return None
+
+    def _owed(self, tests: set[Test]) -> set[Test]:
+        """Those of these tests that are the user's, and that did not pass at the baseline."""
+        base = self._inquiry.base
+        others = {test for test in _named(tests) if not self._baseline.has_passed(test)}
+        owed = others & self._baseline.failed
+        for test, paths in homes(base, others - owed).items():
+            for path in paths:
+                is_unchanged = base.files[path] == self._inquiry.work.files.get(path)
+                if is_unchanged or regions.find(path, base.text(path), test.name):
+                    owed.add(test)
+        return owed
+
+    def _owed_objection(self, owed: set[Test], attempt: Attempt) -> str:
+        touched = [*attempt.original.changed, *attempt.original.added]
+        return (
+            f"These tests did not pass at the start, so they must pass as the user wrote them:"
+            f" {names(owed)}. They pass only with your changes to {listed(touched)}."
+            f"{_IF_WRONG}{what_it_said(attempt.trial)}"
+        )
+
+    # Census
+
+    def _census_objections(self, census: Census) -> list[str]:
+        """The census's objections, less the lost tests that a gate may let go."""
+        places = homes(self._inquiry.base, census.missing)
+        owed = {
+            test for test, paths in places.items() if not self._may_be_lost(test, paths, census)
+        }
+        found = [*census.about_tests(owed), *census.about_early_ends()]
+        if not self._baseline.check.passed:
+            found += census.about_skips()
+        if not self._is_rewired:
+            found += census.about_silent_runners(census.clean)
+        return found
+
+    def _may_be_lost(self, test: Test, paths: list[str], census: Census) -> bool:
+        if test in census.clean.failed or any(map(self._checks.protected, paths)):
+            return False
+        has_passed = self._baseline.has_passed(test) or test in census.original.passed
+        if not has_passed and not self._baseline.check.passed:
+            return False
+        # A file that is as it was and falls silent, with no change to any check, was cut short.
+        return bool(self._amendments) or _file_is_heard_from(test, census.clean)
+
+    @property
+    def _is_rewired(self) -> bool:
+        return any(one.kind in _WIRING for one in self._inquiry.changes.amendments)
+
+    # Canary
+
+    def _canary(self, attempt: Attempt) -> Finding:
+        if attempt.original.tree.id == self._inquiry.work.id:
+            return self._canary_in_the_work()
+        return self._inquiry.canary(attempt, self._allowed)
+
+    def _canary_in_the_work(self) -> Finding:
+        inquiry = self._inquiry
+        return inquiry.plant(inquiry.work, inquiry.clean.report, inquiry.works_reach, self._allowed)
+
+    def _unnoticed_failure(self, proof: Proof, attempt: Attempt) -> str | None:
+        """Object if the checks, as the work leaves them, would let a failure through."""
+        inquiry = self._inquiry
+        if all(one.kind == "directive" for one in self._amendments):
+            return None
+        outcome, text = self._canary_in_the_work()
+        if outcome == "failed":
+            return text
+        if outcome == "held" or inquiry.clean.report.passed:
+            return None
+        # No test is reported and none could be planted, which is a fault only if it is new.
+        before = proof.canary
+        if self._baseline.check.passed and attempt is not self._unaltered:
+            report = self._baseline.report
+            before, _ = inquiry.plant(inquiry.base, report, self._checks.reach, self._allowed)
+        if before != "held":
+            return None
+        paths = _paths(self._amendments)
+        return f"After your changes to {paths}, a failing check no longer makes verify fail."
+
+    # Holdout
+
+    def _holdout(self) -> Finding:
+        """The holdout may run the visible tests too, so it gets those that the work has updated."""
+        leeway = self._with_passed_tests()
+        original = self._inquiry.originals.put_back(leeway)
+        return self._inquiry.holdout(Attempt(original, self._unaltered.trial, leeway))
+
+
+def _refused(objection: str) -> Proof:
+    return Proof(clean="held", original_checks="failed", objections=(objection,))
+
+
+def _named(tests: set[Test]) -> set[Test]:
+    return {test for test in tests if not test.name.startswith(UNNAMED)}
+
+
+def _file_is_heard_from(test: Test, report: Report) -> bool:
+    return any(other[:2] == test[:2] for other in report.tests)
+
+
+def _paths(amendments: list[Amendment]) -> str:
+    return listed(sorted({one.path for one in amendments}))

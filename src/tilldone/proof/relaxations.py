@@ -1,0 +1,144 @@
+"""Run verify with the user's checks put back, and let back in what it cannot do without.
+
+The first run has none of the work's checks, since even a new one can tamper with the others. Some
+honest work cannot pass so: verify may want more tests, or the task may be to supply a data file.
+Each such case is a relaxation, which reads the first run and names the files that it explains. If
+any does, verify is run once more with those files as the work has them.
+"""
+
+import posixpath
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from tilldone.proof import conventions
+from tilldone.proof.baseline import Baseline
+from tilldone.proof.changes import Changes
+from tilldone.proof.ecosystems import homes
+from tilldone.proof.harmless import FORMATTERS, is_reformatted
+from tilldone.proof.originals import Keep, Leeway, Original, Originals
+from tilldone.proof.trials import Trial, Trials
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A run of verify on the work with some or all of the user's checks put back."""
+
+    original: Original
+    trial: Trial
+    leeway: Leeway
+
+    @property
+    def passed(self) -> bool:
+        return self.trial.check.passed
+
+    @property
+    def blames_tests(self) -> bool:
+        return bool(self.trial.report.failed or self.trial.report.broken)
+
+
+class Attempts:
+    def __init__(
+        self, trials: Trials, baseline: Baseline, originals: Originals, changes: Changes
+    ) -> None:
+        self._trials = trials
+        self._baseline = baseline
+        self._originals = originals
+        self._changes = changes
+        self._checks = originals.checks
+        self._work = originals.work
+
+    def run(self, leeway: Leeway) -> Attempt:
+        first = self._run(leeway)
+        keep = self._new_checks_needed(first)
+        relaxations: list[Callable[[Attempt], set[str]]] = [
+            self._files_asked_for,
+            self._reformatted_checks,
+            self._new_packages,
+        ]
+        if keep:
+            relaxations.append(self._files_that_gained_tests)
+        spared = {path for relaxation in relaxations for path in relaxation(first)}
+        if not keep and not spared:
+            return first
+
+        def is_free(path: str) -> bool:
+            return leeway.free(path) or path in spared
+
+        second = self._run(replace(leeway, free=is_free, keep=max(keep, leeway.keep)))
+        return second if second.passed else first
+
+    def _run(self, leeway: Leeway) -> Attempt:
+        original = self._originals.put_back(leeway)
+        return Attempt(original, self._trials.run_to_pass(original.tree, "original"), leeway)
+
+    def _new_checks_needed(self, first: Attempt) -> Keep:
+        """Tell which of the work's new checks verify may be failing for want of."""
+        reach = self._checks.reach
+        report = first.trial.report
+        found_nothing = first.trial.check.no_tests
+        if first.passed and not found_nothing:
+            return Keep.NOTHING
+        if any(not reach.awaits(test.file) for test in report.failed | report.broken):
+            return Keep.NOTHING
+        if report.passed:  # and verify wants more, as a coverage threshold does
+            return Keep.NOTHING if report.unfinished else Keep.TESTS
+        has_test_files = any(map(self._checks.is_test, self._checks.base.files))
+        is_first = found_nothing or reach.awaits_a_check or not has_test_files
+        if is_first and not self._baseline.had_tests:
+            return Keep.TESTS_AND_SETTINGS
+        return Keep.TESTS if reach.awaits_a_check else Keep.NOTHING
+
+    def _files_that_gained_tests(self, first: Attempt) -> set[str]:
+        """Files with new tests or fixtures, whose old tests have just passed or are not chosen."""
+        checks = self._checks
+        report = first.trial.report
+        proven = {path for paths in homes(checks.base, report.passed).values() for path in paths}
+        none_chosen = report.narrowed and not report.tests
+        return {
+            path
+            for path in self._changes.unamended
+            if none_chosen or path in proven or conventions.supports_tests(checks.near(path))
+            if not checks.protected(path)
+        }
+
+    def _files_asked_for(self, first: Attempt) -> set[str]:
+        """New data, and new source that is named like a test, if the failure names any of it."""
+        if first.passed:
+            return set()
+        candidates = {path for path in first.original.added if self._may_be_asked_for(path)}
+        complaints = "".join((first.trial.check.excerpt, *first.trial.report.messages.values()))
+        for path in candidates:
+            folder, name = posixpath.split(path)
+            if conventions.is_code(name):  # an import leaves out the extension
+                name = posixpath.splitext(name)[0]
+            for part in filter(None, (folder, name)):
+                if re.search(rf"\b{re.escape(part)}(?![\w/])", complaints):
+                    return candidates
+        return set()
+
+    def _may_be_asked_for(self, path: str) -> bool:
+        checks = self._checks
+        if path in checks.base or self._work.files[path].mode != "100644":
+            return False
+        if not checks.is_test(path) or checks.steers(path):
+            return False
+        if conventions.only_ends_like_a_test(checks.near(path)):
+            return not conventions.speaks_of_tests(self._work.text(path))
+        return conventions.is_input(path)
+
+    def _reformatted_checks(self, first: Attempt) -> set[str]:
+        """Checks that differ in layout alone, if it may be a formatter that wants them so."""
+        if first.passed or first.blames_tests or not self._checks.reach.words & FORMATTERS:
+            return set()
+        return {
+            path
+            for path in first.original.changed
+            if is_reformatted(path, first.original.tree.text(path), self._work.text(path))
+        }
+
+    def _new_packages(self, first: Attempt) -> set[str]:
+        """A new package of a workspace, whose runner may fail when its tests are taken away."""
+        if first.passed or first.blames_tests:
+            return set()
+        return self._originals.in_new_packages

@@ -1,3 +1,0 @@
-"""The earlier home of `ecosystems.UNNAMED`."""
-
-from tilldone.proof.ecosystems import UNNAMED as UNNAMED
