@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from tests.support.outside import need
 from tests.support.pythons import make_venv, site_packages
 from tilldone.project.environment import environment
-from tilldone.project.toolchain import hints, suggest_verify, why_verify_cannot_run
+from tilldone.project.missing_files import hints
+from tilldone.project.toolchain import suggest_verify, why_verify_cannot_run
 from tilldone.rules.evidence import VerifyResult
 from tilldone.system.process import Guardian
 from tilldone.system.workdir import Workdir, shell

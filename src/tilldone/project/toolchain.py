@@ -16,10 +16,9 @@ from tilldone.project.suggestions import (
     suggest_verify,
 )
 from tilldone.rules.evidence import VerifyResult
-from tilldone.system.git import is_ignored
 from tilldone.system.workdir import Workdir
 
-__all__ = ["hints", "suggest_verify", "why_verify_cannot_run"]
+__all__ = ["suggest_verify", "why_verify_cannot_run"]
 
 PROGRAMS = (*PYTHON_TOOLS, "python3", "python", "npm", "node", "go", "cargo", "make", "uv")
 # Python modules whose package has another name.
@@ -268,31 +267,3 @@ def _names_script(goal: str, name: str) -> bool:
 
 
 # A file that git ignores
-
-
-def hints(check: VerifyResult, workdir: Workdir, source: Path) -> list[str]:
-    """Warnings about ignored files that a failing verify seems to miss."""
-    if check.passed or workdir.root == source:
-        return []
-    warnings = []
-    for path in _users_files_named(check.excerpt, workdir, source):
-        if not os.path.lexists(workdir.root / path) and is_ignored(source, path):
-            warnings.append(
-                f"The output points to {path}, which git ignores, so the run's checkout lacks it. "
-                f"If verify needs it, add --copy {shlex.quote(path)}."
-            )
-    return warnings[:5]
-
-
-def _users_files_named(output: str, workdir: Workdir, source: Path) -> list[str]:
-    """The paths that exist in the user's checkout and that the output points to."""
-    words = re.findall(r"[\w./@+-]+", output.replace(f"{workdir.root}/", f"{source}/"))
-    if re.search(r"(?i)environ|env var|dotenv|KeyError: '[A-Z_]+'", output):
-        words.append(".env")
-    here = source / workdir.cwd.relative_to(workdir.root)
-    named = set()
-    for word in words:
-        for folder in (here, source):
-            named.add(os.path.normpath(folder / word.rstrip(".")))
-    existing = map(Path, filter(os.path.exists, sorted(named)))
-    return [str(path.relative_to(source)) for path in existing if source in path.parents]
