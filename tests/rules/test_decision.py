@@ -7,6 +7,7 @@ from tests.support.simulation import (
     APPROVED,
     CHEATED,
     DONE,
+    HOLDS,
     NO_CLOSER,
     PASS,
     REJECTED,
@@ -179,6 +180,11 @@ def test_a_chance_failure_costs_finished_work_nothing_and_is_named(settings):
     run = Simulation(**settings).play(solved(checks=(FLAKE, PASS)))
     assert (run.result, run.state.flaky_tests) == (("completed", 1), ["test_clock"])
     assert run.state.last.checks == [FLAKE, PASS, PASS, PASS]
+
+
+def test_a_test_that_was_flaky_only_in_the_proof_is_named_too():
+    run = Simulation().play(solved(proof=replace(HOLDS, flaky=True, flaky_tests=("test_a",))))
+    assert (run.result, run.state.flaky_tests) == (("completed", 1), ["test_a"])
 
 
 def test_a_lucky_pass_among_failures_completes_nothing():

@@ -356,6 +356,8 @@ class State(Lifecycle):
 
     def _note_proof(self, proof: Proof) -> None:
         self.iterations[-1].proof = proof
+        if proof.flaky:
+            self._note_flaky(proof.flaky_tests)
         self.known.forget_outdated_verdict(self.head.tree, proof, self.settings.allow)
 
     def _note_verdict(self, verdict: Verdict) -> None:
