@@ -13,6 +13,7 @@ from tilldone.agents import claude_project
 from tilldone.agents.adapter import Flags, Launch, Request
 from tilldone.agents.claude_denials import denial
 from tilldone.agents.claude_spending import KEYS, Spending
+from tilldone.agents.command_time import longer_timeout
 from tilldone.agents.faults import LONG_WAIT, Cause, fault_of
 from tilldone.agents.jsonl import JsonAdapter, Kinds, count, tool_call, tool_result, usage_of
 from tilldone.agents.lines import Event
@@ -161,10 +162,10 @@ class Claude(JsonAdapter):
         if "CLAUDE_CODE_MAX_RETRIES" not in self.env:  # else the user has tuned its retries
             # It tries an overloaded service only three times, and by default within two seconds.
             env["CLAUDE_CODE_OVERLOADED_RETRY_BASE_DELAY_MS"] = "10000"
-        wanted = min(self.request.command_timeout or 0, 86_400)
         for name, seconds in COMMAND_LIMITS.items():
-            if wanted > seconds:
-                env[name] = str(round(wanted * 1000))
+            longer = longer_timeout(self.request, seconds)
+            if longer:
+                env[name] = str(longer)
         return env
 
     def translate(self, event: Event) -> Iterator[AgentEvent]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tilldone.agents.adapter import Adapter
 from tilldone.agents.registry import adapter_for
 from tilldone.errors import AgentMissing, BadInput
-from tilldone.proof.checks import matcher
+from tilldone.proof.globs import matcher
 from tilldone.rules.settings import COMMAND_AGENT, Settings
 from tilldone.system import sandbox
 
