@@ -37,7 +37,7 @@ PROOF_PARTS = {
         "It passes with the original checks put back",
     ),
     "census": ProofPart(
-        "census", "No test went missing or was skipped", "No test is newly missing or skipped"
+        "census", "No test is lost or skipped unseen", "No test is lost or skipped unseen"
     ),
     "canary": ProofPart(
         "canary", "A planted failing test is noticed", "A planted failing test makes it fail"
