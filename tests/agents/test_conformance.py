@@ -140,7 +140,7 @@ def test_a_refused_key_is_fatal_and_names_the_remedy(play):
     assert "log" in turn.fault.message.lower()
 
 
-@only("gemini", "opencode")  # test_through_the_loop.py has the other two, here and below
+@only("gemini", "opencode", "qwen")  # test_through_the_loop.py has Claude Code and Codex
 def test_a_missing_key_is_fatal(agent, stage, play):
     stage.env = {name: value for name, value in stage.env.items() if "API_KEY" not in name}
     assert play([{"status": 401}]).turn.fault.kind == "fatal"
@@ -156,6 +156,16 @@ def test_a_rate_limit_is_a_limit(play):
 def test_gemini_retries_as_often_as_its_settings_say(stage, play):
     assert play([{"status": 429}]).turn.fault.kind == "limit"
     assert len(stage.requests()) == 3
+
+
+@only("gemini")
+def test_gemini_is_not_left_to_sit_out_a_long_limit(play):
+    wait = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "90s"}
+    error = {"code": 429, "message": "Slow down", "details": [wait]}
+    turn = play([{"status": 429, "body": {"error": error}}]).turn
+
+    assert (turn.fault.kind, turn.exit.timed_out) == ("limit", False)
+    assert turn.fault.until == pytest.approx(time.time() + 90, abs=60)
 
 
 @only("claude", "codex")
@@ -184,7 +194,7 @@ def test_an_unreachable_server_is_an_outage(stage, play):
     assert (turn.fault.kind, turn.exit.timed_out) == ("outage", False)
 
 
-@only("claude", "codex", "gemini", "opencode")
+@only("claude", "codex", "gemini", "opencode", "copilot")
 def test_a_full_context_is_an_overflow(agent, play):
     error = {"type": "invalid_request_error", "code": "context_length_exceeded"}
     error["message"] = "prompt is too long: 300000 tokens > 200000 maximum"

@@ -115,6 +115,20 @@ def test_nothing_runs_in_a_checkout_that_the_user_distrusts(agent, stage, play, 
 
 
 @only("codex")
+def test_a_hook_that_the_user_approved_for_codex_in_the_checkout_runs(stage, play, repo, checkout):
+    hook = {"type": "command", "command": "echo no >&2; exit 2"}
+    repo.write({".codex/hooks.json": json.dumps({"hooks": {"PreToolUse": [{"hooks": [hook]}]}})})
+    its_hash = "sha256:83931d7b806a8dabef97e02a814eb828fda5e8783be80f112cb942ce2505f9a4"
+    with trust("codex", stage, checkout).open("a") as config:
+        config.write(f'[hooks.state."{checkout}/.codex/hooks.json:pre_tool_use:0:0"]\n')
+        config.write(f'trusted_hash = "{its_hash}"\n')
+    seen = play(TOUCH)
+
+    assert not (repo.root / "forbidden").exists()
+    assert len(seen.all(Denied)) == 1
+
+
+@only("codex")
 def test_codex_may_call_mcp_tools_unless_the_user_wants_to_be_asked(stage, play, repo, checkout):
     server = f"command = {json.dumps(MCP['command'])}\nargs = {json.dumps(MCP['args'])}\n"
     guarded = f'[mcp_servers.guarded]\n{server}default_tools_approval_mode = "prompt"\n'

@@ -41,14 +41,16 @@ SANDBOX = "--sandbox -s --yolo --dangerously-bypass-approvals-and-sandbox"
 THREAD_ID = re.compile(r"[\w-]{1,64}")  # safe to put in a glob
 HOPELESS_RETRY = "status 401"
 # Its stream shows nothing of an edit or a command that was refused, but its log does.
-REFUSAL = re.compile(rb"tools::router: error=.{0,1000}?\b(patch )?rejected: [^\n]{0,200}")
+REFUSAL = re.compile(
+    rb"tools::router: error=.{0,1000}?\b(patch rejected|rejected|blocked by \w+ hook): .{0,200}"
+)
 NEEDS_APPROVAL = "requires approval"
 META_LIMIT = 2**20  # of the first line of a session file
 EDIT_REMEDY = (
     "Codex's sandbox keeps .git, .codex, .agents and all outside the project read-only: give "
     "--sandbox to use tilldone's instead, or open a folder with --agent-arg=--add-dir=FOLDER."
 )
-COMMAND_REMEDY = "Allow the command in Codex's rules, in .codex/rules or ~/.codex/rules."
+COMMAND_REMEDY = "Allow the command in Codex's rules and hooks, under .codex or ~/.codex."
 MCP_REMEDY = (
     f'Set {APPROVAL} = "approve" for that MCP server in Codex\'s config.toml, '
     "and remove any approval_mode of that tool."
@@ -198,7 +200,7 @@ class Codex(JsonAdapter):
         yield from _long_waits(log)
         for refusal in REFUSAL.finditer(log):
             self.refused = refusal[0].decode(errors="replace").partition("error=")[2]
-            if refusal[1]:
+            if refusal[1] == b"patch rejected":
                 yield Denied("apply_patch", EDIT_REMEDY)
             else:
                 yield Denied("exec_command", COMMAND_REMEDY)

@@ -25,6 +25,7 @@ KINDS: Kinds = {
     "read_bash": "shell",  # it waits for a command that is still running
 }
 SHELL_NUMBER = re.compile(r"<shellId: \S+ ")  # which would make each failure look new
+TOO_LONG = "rejected the prompt as too long"
 TRUST_VARIABLE = "COPILOT_ALLOW_ALL"  # with exactly "true", it also trusts the working folder
 TRUSTED_FILES = (".github/copilot", ".github/hooks", ".github/mcp.json", ".mcp.json")
 REMEDY = (
@@ -124,6 +125,8 @@ class Copilot(JsonAdapter):
             case {"type": "session.error", "data": dict(error)} if not from_subagent:
                 self.error = str(error.get("message") or error.get("errorType"))
                 self._status = count(error, "statusCode") or None
+                if TOO_LONG in self.error:
+                    self._status = 413
             case {"type": "result", "exitCode": 0} if not self.error:
                 self.done = True
                 yield Final(self._last_said)

@@ -32,6 +32,7 @@ REQUEST_KEYS = ("input_token_count", "cached_content_token_count", "total_token_
 RESULT_KEYS = ("input_tokens", "cache_read_input_tokens", "total_tokens")
 OWN_PROMPT = "########"  # is in the id of the agent's own prompts, and not in that of a subagent's
 COMMAND_SECONDS = 120  # what it gives a command by itself
+NO_LOGIN = re.compile(r"settings\.security\.auth|no auth type", re.IGNORECASE)
 TRUST_FILE = "QWEN_CODE_TRUSTED_FOLDERS_PATH"
 DEFAULTS_FILE = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
 REMEDY = 'Allow it under "permissions" in the settings of Qwen Code.'
@@ -163,7 +164,10 @@ class Qwen(JsonAdapter):
         if self._reported_total:
             yield self._ledger.settle(self._reported_total)
         if self.error and exit_code in (0, 1):
-            yield from self.failed(self.error)
+            status = None
+            if NO_LOGIN.search(self.error):
+                status = 401
+            yield from self.failed(self.error, status)
 
 
 def _block(block: Event) -> Iterator[AgentEvent]:
