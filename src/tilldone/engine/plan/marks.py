@@ -65,7 +65,9 @@ class Marks:
         return stops
 
     def _current_tasks(self) -> tuple[Task, ...]:
-        plan = self.source.read().plan
+        # A stored run reads its file as it did at its start.
+        like = next(iter(self.plan.tasks.values()), None)
+        plan = self.source.read(like=like).plan
         if plan is None:
             return ()
         return plan.tasks

@@ -16,6 +16,7 @@ from tilldone.rules import events as ev
 from tilldone.rules import landing
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.state import State
+from tilldone.rules.task import with_context
 from tilldone.system.process import end_leftovers
 
 
@@ -105,7 +106,7 @@ def _start_of(plan: PlanState, task: str, run: Run) -> ev.RunStarted:
     return ev.RunStarted(
         format=ev.FORMAT,
         id=run.id,
-        task=plan.tasks[task],
+        task=with_context(plan.tasks[task], plan.start.passages),
         settings=plan.settings_of(task),
         place=place,
         texts=plan.start.texts,
