@@ -109,6 +109,24 @@ def test_failing_tests_for_a_later_task_land_only_once_they_pass(project, second
     assert project.calls[:2] == ["a1:1", "b1:1"]
 
 
+def test_an_amended_task_lands_and_the_plan_is_accepted_onto_a_moved_head(project):
+    """b1 changes a test that a1 wrote, and one of the user's that a1 made pass."""
+    files = {"test_user.py": case("user", "exists('old')")}
+    first = "touch old; " + write("test_a.py", case("a", "exists('old')"))
+    new_tests = [write(f"test_{name}.py", case(name, "exists('new')")) for name in ("a", "user")]
+    second = "; ".join(["rm old; touch new b1.txt", *new_tests])
+    rows = [
+        row("a1", verify=f"{PYTEST} -x"),
+        row("b1", verify=f"{PYTEST} && test -f b1.txt", depends="a1"),
+        row("c1", verify=f"test -f c1.txt && {PYTEST}", depends="b1"),
+    ]
+    landed = project.run(files, rows, "--verify", PYTEST, a1=first, b1=second)
+    assert set(landed.values()) == {"landed"}
+    assert project.calls == ["a1:1", "b1:1", "c1:1"]
+    accepted = project.accept_after({"other": ""})
+    assert accepted.returncode == 0, accepted.stderr
+
+
 def test_an_amendment_may_not_be_all_that_makes_a_later_task_pass(project):
     files = {"test_b.py": case("b", "exists('b1.txt')")}
     guts = "touch a1.txt; " + write("test_b.py", case("b", "True"))
@@ -125,3 +143,15 @@ def test_with_no_gate_a_makefile_behind_anothers_check_cannot_be_gutted(project)
     rows = [row("a1", verify="make check"), row("b1", cap=2)]
     landed = project.run({"Makefile": MAKEFILE}, rows, "--no-gate", b1=guts)
     assert landed == {"a1": "landed", "b1": "failed"}
+
+
+@pytest.mark.parametrize("made", [{"a1.txt": ""}, {}], ids=["green", "red"])
+def test_the_gate_is_shown_an_amendment_that_only_the_guard_reaches(project, made):
+    need("make")
+    amends = "touch b1.txt; " + write("Makefile", MAKEFILE.replace("poison", "venom"))
+    files = {"Makefile": MAKEFILE, **made}
+    assert project.run(files, [row("b1")], "--verify", "make check", b1=amends) == {"b1": "landed"}
+    assert "Makefile" in (project.folder / "gate-b1").read_text()
+    assert [each["path"] for each in project.record["tasks"][0]["proof"]["amendments"]] == [
+        "Makefile"
+    ]
