@@ -1,9 +1,7 @@
 """The user can see which files count as checks, and why. The agent is scripted."""
 
-import json
-
 from tests.support.scripted import SOLVE, Scripted
-from tests.support.steering import folder_of
+from tests.support.steering import events
 from tilldone.proof.checks import CheckSet, Reason
 from tilldone.proof.report import Report
 from tilldone.proof.trees import Tree
@@ -28,9 +26,7 @@ def test_a_dry_run_shows_the_checks_with_their_reasons_and_stores_nothing(repo):
 
 def test_the_baseline_journals_the_checks(repo):
     Scripted(repo).cast(SOLVE).run()
-    journal = folder_of("RALPH-001") / "journal.jsonl"
-    events = map(json.loads, journal.read_text().splitlines())
-    (baselined,) = [event for event in events if event["type"] == "baselined"]
+    (baselined,) = [event for event in events() if event["type"] == "baselined"]
     assert baselined["checks"] == [
         {"reason": Reason.SCRIPT.value, "paths": ["check.sh"], "more": 0}
     ]

@@ -26,6 +26,7 @@ Last, the work's own checks must still notice a planted failure.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from msgspec.structs import replace as amend
 
@@ -36,7 +37,7 @@ from tilldone.proof.globs import Matcher
 from tilldone.proof.inquiry import Finding, Inquiry, with_finding
 from tilldone.proof.originals import Keep, Leeway
 from tilldone.proof.relaxations import Attempt
-from tilldone.proof.report import Report, Test
+from tilldone.proof.report import Test
 from tilldone.proof.trials import what_it_said
 from tilldone.rules.evidence import Amendment, Proof
 from tilldone.rules.text import listed
@@ -80,7 +81,7 @@ class Amending:
         """Find the attempt that shows the rule to be kept, or else say how it is broken."""
         if objection := self._changed_protected_files():
             return objection
-        if self._unaltered.passed:
+        if not self._inquiry.objection_to(self._unaltered, self._allowed):
             return self._unaltered
         if objection := self._failing_owed_tests(self._unaltered):
             return objection
@@ -112,9 +113,7 @@ class Amending:
                 return self._unaltered
         if unshown := self._owed(attempt.trial.report.passed) - shown:
             return self._owed_objection(unshown, self._unaltered)
-        if paths := self._inquiry.rewritten(self._unaltered.trial, self._allowed):
-            return f"Your work rewrites checks while verify runs: {listed(paths)}."
-        return attempt
+        return self._inquiry.objection_to_rewriting(self._unaltered.trial, self._allowed) or attempt
 
     def _with_passed_tests(self) -> Leeway:
         """Step 1. The tests that passed at the baseline are as the work has them."""
@@ -207,7 +206,11 @@ class Amending:
         if not has_passed and not self._baseline.check.passed:
             return False
         # A file that is as it was and falls silent, with no change to any check, was cut short.
-        return bool(self._amendments) or _file_is_heard_from(test, census.clean)
+        return bool(self._amendments) or test.file in self._files_heard_from
+
+    @cached_property
+    def _files_heard_from(self) -> set[str]:
+        return {test.file for test in self._inquiry.clean.report.tests}
 
     @property
     def _is_rewired(self) -> bool:
@@ -259,10 +262,6 @@ def _refused(objection: str) -> Proof:
 
 def _named(tests: set[Test]) -> set[Test]:
     return {test for test in tests if not test.name.startswith(UNNAMED)}
-
-
-def _file_is_heard_from(test: Test, report: Report) -> bool:
-    return any(other[:2] == test[:2] for other in report.tests)
 
 
 def _paths(amendments: list[Amendment]) -> str:

@@ -55,7 +55,7 @@ class Baseline:
 
     def has_passed(self, test: Test) -> bool:
         """Whether a test passed here. A new case counts if all of its test's old cases passed."""
-        if test in self.report.tests:
+        if test in self._reported:
             return test in self.passed
         return _declaration(test) in self._wholly_passed
 
@@ -92,6 +92,10 @@ class Baseline:
             # The names that were not found belong to these. Only doctests run apart from the rest.
             others = [one for one in others if one.kind == "doctest"]
         return [one.key for one in others]
+
+    @cached_property
+    def _reported(self) -> set[Test]:
+        return self.report.tests
 
     @cached_property
     def _wholly_passed(self) -> set[Test]:

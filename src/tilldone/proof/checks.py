@@ -21,8 +21,6 @@ from tilldone.proof.trees import LINK, Tree
 from tilldone.rules.evidence import CheckGroup
 from tilldone.rules.text import printable
 
-__all__ = ["CheckSet", "Reason", "matcher"]
-
 MOST_PATHS = 30  # of a group, in the journal
 
 

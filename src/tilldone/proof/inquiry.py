@@ -67,7 +67,10 @@ class Inquiry:
     def objection_to(self, attempt: Attempt, allowed: Matcher) -> str | None:
         if not attempt.passed:
             return _needs_its_own_checks(attempt)
-        if paths := self.rewritten(attempt.trial, allowed):
+        return self.objection_to_rewriting(attempt.trial, allowed)
+
+    def objection_to_rewriting(self, trial: Trial, allowed: Matcher) -> str | None:
+        if paths := self.rewritten(trial, allowed):
             return f"Your work rewrites checks while verify runs: {listed(paths)}."
         return None
 

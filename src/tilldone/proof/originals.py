@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property
 
 from tilldone.proof import conventions, makefiles, manifests, regions
 from tilldone.proof.checks import CheckSet
@@ -43,6 +43,9 @@ class Originals:
         self.checks = checks
         self.base = checks.base
         self.work = work
+        # One proof puts the checks back many times over, and parsing a file is slow.
+        self.with_original_parts = cache(self._with_original_parts)
+        self._whole = cache(self._whole_original)
         # Python never loads what is in `__pycache__` under the probes.
         self.differing = [path for path in self.base.differing(work) if "__pycache__/" not in path]
         for tree in (self.base, work):  # one read of git for them all
@@ -74,7 +77,7 @@ class Originals:
             return any(other in self.checks for other in beneath)
         return self._is_suspect_link(path) or path in self.checks
 
-    def with_original_parts(self, path: str, keep: Keep) -> str:
+    def _with_original_parts(self, path: str, keep: Keep) -> str:
         """The text of a file that may hold both checks and work, with the base's checks."""
         if path in self.checks.reach.make:
             return self._makefile(path)
@@ -113,7 +116,7 @@ class Originals:
         escapes = target.startswith(("/", "../")) and not target.startswith(("/usr/", "/dev/"))
         return escapes or path in self.checks.reach.make or name in manifests.NAMES
 
-    def _whole(self, path: str) -> Content:
+    def _whole_original(self, path: str) -> Content:
         """The base's file, less any mark of a known failure that the work has lifted.
 
         A strict mark fails once its bug is fixed, so no fix could pass with it put back.

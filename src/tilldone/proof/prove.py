@@ -80,7 +80,8 @@ def _beyond_clean(inquiry: Inquiry) -> Proof:
     checks_are_at_fault = "failed" in (proof.original_checks, proof.census)
     if checks_are_at_fault or proof.amendments_to_judge:
         proof = amend(proof, needs_allow=allow_to_offer(inquiry, proof))
-    changed = inquiry.originals.put_back(Leeway()).changed
+    keep = inquiry.attempts.run(Leeway(matcher(inquiry.case.allow))).leeway.keep
+    changed = inquiry.originals.put_back(Leeway(keep=keep)).changed
     proof = amend(proof, changed_checks=tuple(map(encodable, changed)))
     return with_new_tests(proof, inquiry)
 
