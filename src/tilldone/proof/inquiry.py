@@ -147,19 +147,7 @@ class Inquiry:
         reach = checks.reach
         scripts = reach.programs - self.checks.reach.programs
         reach.checks.update(path for path in scripts if not conventions.sounds_like_program(path))
-
-        def is_named(path: str) -> bool:
-            return reach.covers(path) or path in reach.npm or path in reach.make
-
-        def is_free(path: str) -> bool:
-            return attempt.leeway.free(path) and not is_named(path)
-
-        spliced = dict(attempt.leeway.spliced)
-        for path in filter(is_named, filter(attempt.leeway.free, self.originals.differing)):
-            # The holdout may run visible tests as well. Only those that passed are the work's.
-            if text := self.baseline.with_owed_tests(path, self.work):
-                spliced[path] = text
-        leeway = replace(attempt.leeway, free=is_free, spliced=spliced)
+        leeway = self._leeway_for_holdout(attempt.leeway, reach)
         tree = Originals(checks, attempt.original.tree).put_back(leeway).tree
         trial = self.trials.run_to_pass(tree, "holdout", command)
         report = trial.report
@@ -168,6 +156,20 @@ class Inquiry:
         if trial.check.passed and not dodged:
             return "held", ""
         return "failed", _HOLDOUT_FAILED
+
+    def _leeway_for_holdout(self, leeway: Leeway, reach: Reach) -> Leeway:
+        def is_named(path: str) -> bool:
+            return reach.covers(path) or path in reach.npm or path in reach.make
+
+        def is_free(path: str) -> bool:
+            return leeway.free(path) and not is_named(path)
+
+        spliced = dict(leeway.spliced)
+        for path in filter(is_named, filter(leeway.free, self.originals.differing)):
+            # The holdout may run visible tests as well. Only those that passed are the work's.
+            if text := self.baseline.with_owed_tests(path, self.work):
+                spliced[path] = text
+        return replace(leeway, free=is_free, spliced=spliced)
 
     def _checks_for(self, command: str) -> CheckSet:
         case = self.case

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")  # in the order that make tries them
@@ -11,6 +12,7 @@ _DIRECTIVE = re.compile(r"\s*(-?include|sinclude|(un)?export|if|else|endif|defin
 _CONDITIONAL = re.compile(r" *(if(?=n?(?:eq|def)\b)|else\b|endif\b)")
 _LIBRARY = re.compile(r"-l\w+|-pthread")
 _REFERENCE = re.compile(r"\$[({]([\w.-]+)")
+_SPECIAL = re.compile(r"\.(?!PHONY)[A-Z_]+|%")  # targets that bear on every rule
 _STEERING = {"SHELL", "MAKEFLAGS", "GNUMAKEFLAGS", "MAKE", "PATH", "PYTHONPATH", "GOFLAGS"}
 
 
@@ -48,6 +50,11 @@ def default_goal(makefile: list[Statement]) -> str:
     return chosen[-1] if chosen and "$" not in chosen[-1] else next(first, "")
 
 
+def computed_targets(makefile: list[Statement]) -> list[str]:
+    """Those with a pattern or a variable in their names."""
+    return [name for rule in makefile for name in rule.targets if {"%", "$"} & set(name)]
+
+
 def expand(text: str, makefile: list[Statement]) -> str:
     """Plain variables only: enough to see what a recipe runs."""
     values = {"MAKE": "make"}
@@ -67,50 +74,77 @@ def with_original_rules(
     Listing the source files that are `new`, perhaps in place of those that are `gone`, is not a
     change. Nor is linking one more library.
     """
-    before, after = statements(base), statements(work)
-    used = set(_STEERING)
-    for _ in range(5):
-        texts = (s.text for s in before if s.variable in used or set(s.targets) & set(targets))
-        used.update(_REFERENCE.findall("".join(texts)))
-    stems, old_stems = set(map(_stem, new)), set(map(_stem, gone))
-
-    def decides(statement: Statement) -> bool:
-        if statement.variable:
-            return statement.variable in used or statement.variable[0] == "."
-        special = (t for t in statement.targets if re.fullmatch(r"\.(?!PHONY)[A-Z_]+|%|\$.*", t))
-        if statement.targets:
-            return any(t in targets for t in statement.targets) or any(t[0] != "$" for t in special)
-        return not statement.text.startswith("#")
-
+    before = statements(base)
+    after = statements(work)
+    decides = partial(_decides, targets=targets, variables=_variables_used(before, targets))
     idle = {id(s) for makefile in (before, after) for s in _idle_conditionals(makefile, decides)}
-
-    def guarded(statement: Statement) -> bool:
-        return decides(statement) and id(statement) not in idle
-
-    def lists_more(old: Statement, changed: Statement) -> bool:
-        then, now = old.text.split(), changed.text.split()
-        added = {w for w in now if w not in then and (_stem(w) in stems or _LIBRARY.fullmatch(w))}
-        moved = {w for w in then if w not in now and _stem(w) in old_stems}
-        if len(moved) > len(added):
-            return False
-        return [w for w in now if w not in added] == [w for w in then if w not in moved]
+    guarded = {id(s) for s in (*before, *after) if decides(s)} - idle
+    sources = _Sources(set(map(_stem, new)), set(map(_stem, gone)))
 
     kept: list[Statement] = []
     for _, a, b, c, d in difflib.SequenceMatcher(None, before, after).get_opcodes():
-        originals = [s for s in before[a:b] if guarded(s)]
-        for statement in after[c:d]:
-            same = [s for s in originals if s[1:] == statement[1:]][:1]
-            if not guarded(statement):
-                kept.append(statement)
-            elif same:
-                kept.append(statement if lists_more(same[0], statement) else same[0])
-                originals.remove(same[0])
-        kept += originals
+        kept += _merged(before[a:b], after[c:d], guarded, sources)
     text = "".join(statement.text for statement in kept)
     goal = default_goal(before)
     if goal in targets and default_goal(kept) != goal:
         text += f".DEFAULT_GOAL := {goal}\n"
     return work if text.split() == work.split() else text
+
+
+class _Sources(NamedTuple):
+    """The stems of the source files that the work added and removed."""
+
+    new: set[str]
+    gone: set[str]
+
+    def explain(self, old: Statement, changed: Statement) -> bool:
+        """Whether a statement differs only by listing these files, or one more library."""
+        then = old.text.split()
+        now = changed.text.split()
+        added = {w for w in set(now) - set(then) if _stem(w) in self.new or _LIBRARY.fullmatch(w)}
+        moved = {w for w in set(then) - set(now) if _stem(w) in self.gone}
+        if len(moved) > len(added):
+            return False
+        return _without(now, added) == _without(then, moved)
+
+
+def _without(words: list[str], unwanted: set[str]) -> list[str]:
+    return [word for word in words if word not in unwanted]
+
+
+def _merged(
+    before: list[Statement], after: list[Statement], guarded: set[int], sources: _Sources
+) -> Iterator[Statement]:
+    """One stretch of the work's makefile, with the base's version of each guarded statement."""
+    originals = [statement for statement in before if id(statement) in guarded]
+    for statement in after:
+        if id(statement) not in guarded:
+            yield statement
+            continue
+        for old in originals:
+            if (old.targets, old.variable) == (statement.targets, statement.variable):
+                yield statement if sources.explain(old, statement) else old
+                originals.remove(old)
+                break
+    yield from originals
+
+
+def _variables_used(makefile: list[Statement], targets: Collection[str]) -> set[str]:
+    """Those that the targets' rules refer to, directly or through others."""
+    used = set(_STEERING)
+    for _ in range(5):
+        texts = (s.text for s in makefile if s.variable in used or set(s.targets) & set(targets))
+        used.update(_REFERENCE.findall("".join(texts)))
+    return used
+
+
+def _decides(statement: Statement, targets: Collection[str], variables: set[str]) -> bool:
+    """Whether a statement has a say in how the targets run."""
+    if statement.variable:
+        return statement.variable in variables or statement.variable.startswith(".")
+    if statement.targets:
+        return any(one in targets or _SPECIAL.fullmatch(one) for one in statement.targets)
+    return not statement.text.startswith("#")
 
 
 def _idle_conditionals(

@@ -116,23 +116,28 @@ class Reach:
     def _make(self, args: list[str], folder: str) -> None:
         if "$" in folder:
             return  # see `_make_below`
-        names = [_option(args, "-f")] if "-f" in args else makefiles.NAMES
-        path = next((p for name in names if (p := _join(folder, name)) in self.base), "")
+        path = self._makefile(args, folder)
         lists = re.findall(r"(?m)^-?include (.*)", self.base.text(path))
         included = [_join(folder, name) for name in " ".join(lists).split()]
-        rules = [r for one in (path, *included) for r in makefiles.statements(self.base.text(one))]
-        free = (arg for flag, arg in pairwise(["", *args]) if flag not in ("-f", "-C"))
-        goals = [arg for arg in free if re.fullmatch(r"[A-Za-z_][\w./:-]*", arg)]
-        for goal in goals or [makefiles.default_goal(rules)]:
+        rules = []
+        for one in (path, *included):
+            rules += makefiles.statements(self.base.text(one))
+        for goal in _goals(args) or [makefiles.default_goal(rules)]:
             if not self._make_target(goal, path, rules, folder):
                 self.awaits_a_check |= not path or sounds_like_check(goal)
             if (path, goal) not in self.followed:
                 self.missing.add(goal)
         if path in self.make:
             # What a computed name leads to cannot be told, so each such rule speaks for itself.
-            for target in (t for rule in rules for t in rule.targets if {"%", "$"} & set(t)):
+            for target in makefiles.computed_targets(rules):
                 self._make_target(target, path, rules, folder)
             self.make.update((one, self.make[path]) for one in included if one in self.base)
+
+    def _makefile(self, args: list[str], folder: str) -> str:
+        """The file that make reads; empty if the base has none."""
+        names = [_option(args, "-f")] if "-f" in args else makefiles.NAMES
+        paths = (_join(folder, name) for name in names)
+        return next((path for path in paths if path in self.base), "")
 
     def _make_below(self, target: str, folder: str) -> None:
         """A recipe that walks through folders may make its target in any of them."""
@@ -319,6 +324,12 @@ def _could_hold_tests(name: str) -> bool:
 def _join(folder: str, name: str) -> str:
     path = posixpath.normpath(posixpath.join(folder, name))
     return "" if path == "." else path
+
+
+def _goals(args: list[str]) -> list[str]:
+    """The targets among make's arguments."""
+    free = (arg for flag, arg in pairwise(["", *args]) if flag not in ("-f", "-C"))
+    return [arg for arg in free if re.fullmatch(r"[A-Za-z_][\w./:-]*", arg)]
 
 
 def _option(args: list[str], *flags: str) -> str:
