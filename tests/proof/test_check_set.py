@@ -3,6 +3,7 @@
 from tests.support.scripted import SOLVE, Scripted
 from tests.support.steering import events
 from tilldone.proof.checks import CheckSet, Reason
+from tilldone.proof.put_back import put_back
 from tilldone.proof.report import Report
 from tilldone.proof.trees import Tree
 from tilldone.system.git import Git
@@ -37,3 +38,14 @@ def test_the_list_of_checks_stays_short_in_a_large_repository(repo):
     base = Tree(Git(repo.root), repo.commit(files))
     (group,) = CheckSet(base, "go test ./...", "", (), Report()).groups()
     assert (len(group.paths), group.more) == (30, 170)
+
+
+def test_without_a_run_amended_checks_are_put_back_and_directives_are_listed(repo):
+    test = "def test_a():\n    assert 1\n"
+    base = repo.commit({"a.py": "import os\n", "test_a.py": test, "test_b.py": test})
+    grown = test + test.replace("_a", "_new")
+    work = repo.commit({"a.py": "import os  # noqa\n", "test_a.py": "", "test_b.py": grown})
+    git = Git(repo.root)
+    undone = put_back(git, base, work, subdir="", command="ruff check && pytest", allow=())
+    assert undone.paths == ("test_a.py", "a.py")
+    assert Tree(git, undone.tree).differing(Tree(git, work)) == ["test_a.py"]

@@ -1,6 +1,7 @@
 """Find the checks of a command that some work has amended, without running anything."""
 
 from collections.abc import Iterable
+from itertools import filterfalse
 from typing import NamedTuple
 
 from tilldone.proof.changes import Changes
@@ -23,7 +24,8 @@ def put_back(
 ) -> PutBack:
     """Undo the amendments to a command's checks, but for those that `allow` matches.
 
-    Whole new tests are no amendments, so they stay.
+    Whole new tests are no amendments, so they stay. A new directive is part of the source, so its
+    file is listed and left as it is.
     """
     before = Tree(git, base)
     after = Tree(git, work)
@@ -36,7 +38,9 @@ def put_back(
         return path not in amended or is_allowed(path)
 
     original = originals.put_back(Leeway(stays))
-    return PutBack((*original.changed, *original.added), original.tree.id)
+    silenced = [one.path for one in changes.amendments if one.kind == "directive"]
+    paths = [*original.changed, *original.added, *filterfalse(is_allowed, silenced)]
+    return PutBack(tuple(dict.fromkeys(paths)), original.tree.id)
 
 
 def globs_for(paths: Iterable[str]) -> tuple[str, ...]:
