@@ -13,7 +13,10 @@ from tilldone.rules.plan_state import PlanState
 from tilldone.rules.task import Plan
 from tilldone.rules.task_selection import TaskSelection
 from tilldone.rules.text import listed
+from tilldone.system import locks
 from tilldone.system.repository import Repository
+
+LONGEST_TAKING_SECONDS = 300  # a run that starts takes a snapshot of the user's files meanwhile
 
 
 class Landing(NamedTuple):
@@ -67,6 +70,21 @@ def carried(
         message = f"The unaccepted work of {', '.join(sources)}"
         base = ev.Version(repo.commit(tree, [base.commit], message), tree)
     return base, tuple(sources), notes
+
+
+@contextlib.contextmanager
+def taking_tasks(repo: Repository) -> Iterator[None]:
+    """Keep other runs from taking tasks meanwhile.
+
+    Hold this from asking which tasks are held until the run's journal says that it holds the rest.
+    """
+    store = Store(repo)
+    store.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    store.folder.mkdir(parents=True, exist_ok=True)
+    with open(store.folder / "tasks.lock", "ab") as file:
+        if not locks.acquire(file, LONGEST_TAKING_SECONDS):
+            raise Refused("Another run of a plan is still starting here. Wait for it, or end it.")
+        yield
 
 
 def without_held(
