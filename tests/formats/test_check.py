@@ -5,6 +5,7 @@ from click.testing import CliRunner
 from tilldone.cli.check import check
 
 EMPTY = {"verify": None, "max_iterations": None, "criteria": [], "tasks": [], "signs": []}
+EMPTY |= {"checks": []}
 
 
 def run(path, text, *flags):
@@ -28,7 +29,7 @@ def test_a_plan_fills_tasks_and_its_problems_are_warnings(tmp_path):
     record = json.loads(run(tmp_path / "Plans.md", text, "--json"))
     assert record.pop("warnings")[0].startswith("line 3: task 1 has the unknown dependency 9")
     task = {"id": "1", "title": "a", "done": False, "ralph": True, "depends": ["9"]}
-    task |= {"verify": "make", "max_iterations": None}
+    task |= {"verify": "make", "max_iterations": None, "optional": False}
     assert record == EMPTY | {"format": "plans_md", "tasks": [task]}
 
 

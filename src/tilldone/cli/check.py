@@ -16,12 +16,11 @@ if TYPE_CHECKING:
 def check(file: str, as_json: bool) -> None:
     """Show how a task, plan or guardrails file is read. Runs nothing."""
     import json
-    from pathlib import Path
 
-    from tilldone.formats.reader import read_file
+    from tilldone.formats.task_source import open_source
     from tilldone.rules.text import printable
 
-    reading = read_file(Path(file))
+    reading = open_source(file).read()
     if as_json:
         click.echo(json.dumps(_record(reading), indent=2))
     else:
@@ -40,10 +39,13 @@ def _warnings(reading: "Reading") -> list[str]:
 
 def _record(reading: "Reading") -> dict[str, Any]:
     """The reading for --json, which has the same keys for every format."""
+    from tilldone.formats.verify_commands import all_of
+
     record: dict[str, Any] = {
         "format": reading.format,
         "verify": None,
         "max_iterations": None,
+        "checks": [],
         "criteria": [],
         "tasks": [],
         "signs": [
@@ -57,7 +59,8 @@ def _record(reading: "Reading") -> dict[str, Any]:
         record["max_iterations"] = task.max_iterations
         record["criteria"] = [{"text": each.text, "done": each.done} for each in task.criteria]
     if plan := reading.plan:
-        record["verify"] = plan.verify
+        record["verify"] = plan.verify or all_of(plan.checks)
+        record["checks"] = plan.checks
         record["tasks"] = list(map(_task_record, plan.tasks))
     return record
 
@@ -68,6 +71,7 @@ def _task_record(task: "Task") -> dict[str, Any]:
         "title": task.title,
         "done": task.status == "done",
         "ralph": task.ralph,
+        "optional": task.optional,
         "depends": task.depends,
         "verify": task.verify,
         "max_iterations": task.max_iterations,
@@ -101,12 +105,16 @@ def _task_lines(task: "Task") -> Iterator[str]:
 def _plan_lines(plan: "Plan") -> Iterator[str]:
     if plan.verify:
         yield f"Verify: {plan.verify}"
+    for command in plan.checks:
+        yield f"Check: {command}"
     done = sum(task.status == "done" for task in plan.tasks)
     yield f"Tasks: {len(plan.tasks)}, {done} done"
     for task in plan.tasks:
         line = f"  {task.status:<4}  {task.id}  {task.title}"
         if task.ralph:
             line += " [ralph]"
+        if task.optional:
+            line += " [optional]"
         yield line
         facts = {
             "after": ", ".join(task.depends),

@@ -20,7 +20,7 @@ _events = click.option("--events", is_flag=True, help="Stream the journal to std
 )
 @options.settings(*options.CHANGEABLE, *options.FIXED)
 @click.option("--task", "picked", metavar="ID", multiple=True, help="Run this task of a plan.")
-@click.option("--all", "everything", is_flag=True, help="Also run tasks not marked [ralph].")
+@click.option("--all", "everything", is_flag=True, help="Also run optional and unmarked tasks.")
 @click.option("--temporal", metavar="HOST:PORT", help="Run a plan on a fleet of workers.")
 @click.option("--remote", metavar="GIT_URL", help="The git remote that the fleet works through.")
 @click.option("--namespace", metavar="NAME", help="The Temporal namespace.")
@@ -43,8 +43,8 @@ def run(
 ) -> int:
     """Run the loop on a goal, a task file or a plan.
 
-    With no argument it looks for RALPH_TASK.md, Plans.md and prd.json. Flags win over the task
-    file, which wins over tilldone.toml.
+    With no argument it looks for RALPH_TASK.md, Plans.md and prd.json, and then for the plans of
+    other tools. Flags win over the task file, which wins over tilldone.toml.
     """
     from pathlib import Path
 
@@ -58,7 +58,7 @@ def run(
     console = _console(as_json, events, detach)
     given = options.given(values)
     if target is None and console.can_ask:
-        target = _ask_for_goal(given)
+        target = _ask_for_target(given)
     request = read_request(Path.cwd(), target, given, picked=picked, everything=everything)
     if dry_run:
         show_dry_run(console, request)
@@ -103,16 +103,35 @@ def resume(
     return attending.resume(console, store, found, given, accept=accept)
 
 
-def _ask_for_goal(given: dict[str, Any]) -> str | None:
-    """With no file to run, ask what to do. Add a verify command to `given` if it has none."""
+def _ask_for_target(given: dict[str, Any]) -> str | None:
+    """Ask which plan to run if there are several, or for a goal if there is no file at all."""
+    import os
     from pathlib import Path
 
-    from tilldone.engine.request import default_file
-    from tilldone.project import toolchain
+    from tilldone.engine.request import default_file, found_plans
+    from tilldone.rules.text import one_line
     from tilldone.system.repository import Repository
 
-    if default_file(Repository.around(Path.cwd())):
+    repo = Repository.around(Path.cwd())
+    if default_file(repo):
         return None
+    found = found_plans(repo)
+    if not found:
+        return _ask_for_goal(given)
+    if len(found) == 1:
+        return None
+    for number, (file, count) in enumerate(found.items(), 1):
+        click.echo(f"{number:>3}  {one_line(os.path.relpath(file), 200)} ({count} open)")
+    chosen: int = click.prompt("Which plan should be run", type=click.IntRange(1, len(found)))
+    return str(list(found)[chosen - 1])
+
+
+def _ask_for_goal(given: dict[str, Any]) -> str:
+    """Ask what to do. Add a verify command to `given` if it has none."""
+    from pathlib import Path
+
+    from tilldone.project import toolchain
+
     goal: str = click.prompt("What should be done")
     if "verify" not in given:
         question = "Which command tells success (- for none: agents then judge the work)"

@@ -2,17 +2,18 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from tilldone.agents import registry
 from tilldone.errors import BadInput
 from tilldone.formats import settings as settings_format
-from tilldone.formats import source
+from tilldone.formats import source, surroundings
 from tilldone.rules.settings import Settings
 from tilldone.rules.task import Plan, Task
 from tilldone.rules.text import encodable, one_line
@@ -71,20 +72,24 @@ def read_request(
 ) -> RunRequest:
     """Read a goal or a file, and the settings. Bad input ends here, with nothing made.
 
-    With no `target`, the work is in one of the default files. With `as_text`, the whole of a file
-    is the goal, whatever its format.
+    With no `target`, the work is in one of the default files, or else in the one plan that can be
+    found. With `as_text`, the whole of a file is the goal, whatever its format.
     """
     given = settings_format.checked(options)
     repo = Repository.around(cwd)
     saved = saved_settings(repo)
-    file = default_file(repo) if target is None else _named_file(cwd, target)
+    notes: list[str] = []
+    if target is None:
+        file = default_file(repo) or _only_plan(repo, cwd, notes)
+    else:
+        file = _named_file(cwd, target)
     work: Task | Plan
     if not file:
         work, warnings = _typed_goal(target or "")
     elif as_text:
         work, warnings = Task(goal=source.load(file).text), []
     else:
-        work, warnings = _read_work(file)
+        work, warnings = _read_work(file, repo)
     if (picked or everything) and isinstance(work, Task):
         raise BadInput(
             "--task and --all choose among a plan's tasks. Give a plan, or leave them out."
@@ -96,7 +101,7 @@ def read_request(
         given=given,
         saved=saved,
         default_agent=_default_agent(saved, given),
-        file_warnings=tuple(warnings),
+        file_warnings=(*notes, *warnings),
         picked=tuple(picked),
         everything=everything,
     )
@@ -150,6 +155,32 @@ def default_file(repo: Repository) -> Path | None:
     return None
 
 
+def found_plans(repo: Repository) -> dict[Path, int]:
+    """Find other tools' plans, here or else at the repository's root, and count their open tasks."""
+    from tilldone.formats.finding import open_plans  # a typed goal needs no readers
+
+    here = repo.root / repo.subdir
+    found = open_plans(here)
+    if not found and here != repo.root:
+        return open_plans(repo.root)
+    return found
+
+
+def _only_plan(repo: Repository, cwd: Path, notes: list[str]) -> Path | None:
+    """Return the plan that is found, if there is just one. Several are refused, with a list."""
+    found = found_plans(repo)
+    if not found:
+        return None
+    if len(found) == 1:
+        (file,) = found
+        notes.append(f"No file was named, so {os.path.relpath(file, cwd)} is run.")
+        return file
+    lines = ["There are several plans with open tasks. Name one:"]
+    for file, count in found.items():
+        lines.append(f"  tilldone run {shlex.quote(os.path.relpath(file, cwd))}  # {count} open")
+    raise BadInput("\n".join(lines))
+
+
 def _default_agent(saved: Mapping[str, Any], given: Mapping[str, Any]) -> str | None:
     if names_an_agent(saved) or names_an_agent(given):
         return None
@@ -166,20 +197,30 @@ def _named_file(cwd: Path, target: str) -> Path | None:
     return None
 
 
-def _read_work(file: Path) -> tuple[Task | Plan, list[str]]:
+def _read_work(file: Path, repo: Repository) -> tuple[Task | Plan, list[str]]:
     from tilldone.formats.task_source import open_source  # a typed goal needs no readers
 
     reading = open_source(str(file)).read()
     work = reading.task or reading.plan
     if not work:
         raise BadInput(f"{file} holds signs, not a task. Give a goal, a task file or a plan.")
+    if isinstance(work, Plan):
+        work = _with_passage(work, surroundings.note(file, repo.root))
     return work, list(reading.warnings)
+
+
+def _with_passage(plan: Plan, text: str) -> Plan:
+    """Give every task of a plan one more passage, before its others."""
+    index = len(plan.passages)
+    tasks = [replace(task, context=(index, *task.context)) for task in plan.tasks]
+    return replace(plan, tasks=tuple(tasks), passages=(*plan.passages, text))
 
 
 def _typed_goal(goal: str) -> tuple[Task, list[str]]:
     if not goal.strip():
         raise BadInput(
             f"There is no goal, and no {', '.join(DEFAULT_FILES[:-1])} or {DEFAULT_FILES[-1]}. "
+            "No other plan with open tasks was found. "
             'Try: tilldone run "make the tests pass" --verify "pytest -q"'
         )
     warnings = []

@@ -15,6 +15,8 @@ MAX_TASKS = 100_000
 _WHOLE_NUMBER = re.compile(r"(\d{1,9})(?:\.0+)?(?:\s++[#(].*)?")  # 5, 5.0, 5 (a remark)
 _CODE_SPAN = re.compile(r"(`++)(?P<code>[^`]*+)\1")
 _NOT_LETTERS_OR_DIGITS = re.compile(r"[\W_]+")
+_NUMBERED_ID = re.compile(r"(?P<stem>.{0,40}?)(?P<number>\d{1,9})")
+_OPTIONAL = re.compile(r"^[*_]*+(?:[(\[]optional[)\]]|optional:)|[(\[]optional[)\]][*_.]*+$", re.I)
 _ASCII_WORD = re.compile("[a-z0-9]+")
 
 
@@ -77,6 +79,24 @@ def derived_ids(titles: Sequence[str], sections: Sequence[str]) -> list[str]:
             name = f"{name}-{id_counts[name]}"
         ids.append(name)
     return ids
+
+
+def next_id(ids: Sequence[str]) -> str:
+    """An unused id in the style of the last one that ends in a number, or "" if none does."""
+    used = set(ids)
+    for name in reversed(ids):
+        if found := _NUMBERED_ID.fullmatch(name):
+            number = int(found["number"])
+            while name in used:
+                number += 1
+                name = found["stem"] + str(number).zfill(len(found["number"]))
+            return name
+    return ""
+
+
+def says_optional(title: str) -> bool:
+    """Whether a title starts or ends with "(optional)", or starts with "Optional:"."""
+    return bool(_OPTIONAL.search(title))
 
 
 def _slug(text: str) -> str:

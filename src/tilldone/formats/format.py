@@ -21,6 +21,7 @@ class Document(Struct, frozen=True):
 
     path: Path
     text: str
+    part: str = ""  # which of its several plans is meant, in a format that can hold several
 
     @property
     def name(self) -> str:
@@ -29,6 +30,14 @@ class Document(Struct, frozen=True):
     @property
     def is_named_as_task(self) -> bool:
         return bool(_TASK_FILE_NAME.search(self.name))
+
+    def edit_at(self, start: int, end: int, new: str) -> Edit:
+        """The edit that replaces `text[start:end]`, which lies within one line."""
+        line = self.text.count("\n", 0, start) + 1
+        if "\n" in self.text[start:end]:
+            raise BadInput(f"line {line}: a status must be one word, or true or false. Correct it.")
+        column = start - self.text.rfind("\n", 0, start) - 1
+        return Edit(line, column, column + end - start, new)
 
     def require_text(self) -> None:
         if not self.text.strip():
@@ -66,6 +75,9 @@ class Format(Protocol):
 
     def edit(self, document: Document, change: StatusChange) -> list[Edit] | None:
         """The edits that make the change, or None if the document does not hold the task."""
+
+    def add(self, document: Document, title: str) -> list[Edit]:
+        """The edits that append an open task. There are none if the format has no way to."""
 
 
 class StatusPlace(Protocol):

@@ -7,6 +7,7 @@ from pathlib import Path
 from tilldone.formats import markdown, scanner, source
 from tilldone.formats.format import Document, Reading, StatusChange
 from tilldone.formats.markdown import Line
+from tilldone.formats.source import Edit
 from tilldone.rules.signs import unknown
 from tilldone.rules.task import Sign
 from tilldone.rules.text import one_line
@@ -53,6 +54,10 @@ def read(document: Document) -> Reading:
 
 def edit(document: Document, change: StatusChange) -> None:
     """Guardrails hold no task to mark."""
+
+
+def add(document: Document, title: str) -> list[Edit]:
+    return []
 
 
 def read_people_text(path: Path) -> str:

@@ -34,7 +34,11 @@ _LEGEND = re.compile("legend|markers|凡例|マーカー", re.I)
 class ItemFinder:
     """Reads all the lines when it is made. `items`, `commands` and `warnings` are the result."""
 
-    def __init__(self, lines: list[Line]) -> None:
+    def __init__(self, lines: list[Line], subtask: re.Pattern[str] | None = None) -> None:
+        """A nested box is a criterion, unless its text starts with a match of `subtask`."""
+        self.structure: set[int] = set()  # the numbers of the lines of task tables and settings
+        self._subtask = subtask
+        self._lead_in = ""
         self.items: list[Item] = []
         self.commands: list[str] = []  # the plan's own verify commands
         self.warnings: list[str] = []
@@ -62,7 +66,13 @@ class ItemFinder:
         elif not line.shown.strip() and not line.fenced:  # only a comment
             if group := _GROUP.search(line.text):
                 self._group = int(group[1])
-        elif not self._take_setting(line) and not self._take_table_line(line, below):
+        elif self._take_setting(line):
+            self.structure.add(line.number)
+            if owner := self._current or self._pending:
+                owner.below.append(line.number)
+        elif self._take_table_line(line, below):
+            self.structure.add(line.number)
+        else:
             self._read_prose(line)
 
     def _add(self, item: Item) -> None:
@@ -79,7 +89,9 @@ class ItemFinder:
     # Lists and headings
 
     def _read_box(self, line: Line, box: Box, whole_text: str) -> None:
-        if self._current and self._current.holds(box):
+        is_subtask = self._subtask and self._subtask.match(box.text)
+        if self._current and self._current.holds(box) and not is_subtask:
+            self._current.below.append(line.number)
             self._current.criteria.append(Criterion(whole_text, box.status == "done"))
             # The goal shows the box empty, so that a tick does not change the goal.
             self._current.details.append(f"{line.text[: box.column]} {line.text[box.end :]}")
@@ -107,6 +119,7 @@ class ItemFinder:
         self._headings = tuple(self._titles.values())
         self._current = None
         self._group = None
+        self._lead_in = ""
 
     def _close_section(self, level: int) -> None:
         """A marked heading whose section ends without a task in it is a task itself."""
@@ -118,18 +131,19 @@ class ItemFinder:
     def _read_prose(self, line: Line) -> None:
         current = self._current
         if current and _is_detail_of(current, line):
-            current.details.append(line.text)
+            current.add_detail(line)
         elif _STATUS_LINE.match(line.shown):
             if markers.in_cell(line.shown).status != "done":
                 self._warn(line, "this status belongs to no row or box, so it is not read.")
         elif item := self._marked_item(line):
             self._add(item)
         elif self._pending:
-            self._pending.details.append(line.text)
+            self._pending.add_detail(line)
         elif current and _wraps_from(current, line):
-            current.details.append(line.text)
+            current.add_detail(line)
         else:
             self._current = None
+            self._lead_in = line.shown
 
     def _marked_item(self, line: Line) -> Item | None:
         """The item of a bullet or a heading that has a marker in place of a box."""
@@ -152,6 +166,7 @@ class ItemFinder:
         if found := _LEADING_ID.match(item.text):
             item.id = found[1]
             item.text = item.text[found.end() :]
+        item.lead_in = self._lead_in
         item.group = self._group
         if group := _GROUP.search(line.text):
             item.group = int(group[1])
@@ -220,6 +235,7 @@ class ItemFinder:
     def _row_item(self, row: rows.Row) -> Item:
         line = row.line
         item = Item(line=line, headings=self._headings, text="", row=row, details=row.extras)
+        item.columns = self._columns
         item.id = item.cell("id")
         item.text = item.cell("text") or item.cell("dod") or item.id
         if status := markers.in_cell(item.cell("status")).status:
@@ -277,6 +293,7 @@ class ItemFinder:
         tasks = [item for item in self.items if item.has_place_for_status]
         if tasks:
             self._warn_of_summaries()
+            self.structure -= {item.line.number for item in self.items}  # so they count as prose
             self.items = tasks
             return
         for item in self.items:

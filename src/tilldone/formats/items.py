@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from tilldone.formats import markers
 from tilldone.formats.boxes import Box
+from tilldone.formats.columns import Columns
 from tilldone.formats.markdown import Line
 from tilldone.formats.rows import Row
 from tilldone.formats.source import Edit
@@ -26,10 +27,19 @@ class Item(Struct, kw_only=True, gc=False):
     criteria: list[Criterion] = []
     commands: list[str] = []
     max_iterations: int | None = None
+    below: list[int] = []  # the numbers of the later lines that belong to it
+    lead_in: str = ""  # the last line of prose above it in its section
+    columns: Columns | None = None  # of its table
+    optional: bool = False
+    parents: tuple[str, ...] = ()  # what the tasks say that it is a part of
 
     @property
     def has_place_for_status(self) -> bool:
         return bool(self.box or self.criteria or (self.row and self.row.status))
+
+    def add_detail(self, line: Line) -> None:
+        self.details.append(line.text)
+        self.below.append(line.number)
 
     def cell(self, role: str) -> str:
         """The value in one of its row's columns, or "" if it has no such column or no row."""

@@ -5,6 +5,8 @@ people's tables and lists break CommonMark's rules in ways that would lose tasks
 """
 
 import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -20,7 +22,11 @@ class Line(Struct, frozen=True, gc=False):
     number: int
     text: str
     shown: str  # `text` with comments blanked in place; empty inside a fence
-    fenced: bool = False
+    fence: int = 0  # the number of the line that opens the code fence which it is part of
+
+    @property
+    def fenced(self) -> bool:
+        return self.fence > 0
 
     @property
     def indent(self) -> int:
@@ -38,6 +44,25 @@ def heading(line: Line) -> Heading | None:
     if found is None:
         return None
     return Heading(len(found["marks"]), found["text"].strip())
+
+
+def fenced_blocks(lines: Iterable[Line]) -> Iterator[list[Line]]:
+    """The lines of each code fence, with those that open and close it."""
+    for fence, block in groupby(lines, key=lambda line: line.fence):
+        if fence:
+            yield list(block)
+
+
+def joined(lines: Iterable[Line]) -> str:
+    """The text of these lines, with an empty line wherever some are left out."""
+    parts = []
+    previous = 0
+    for line in lines:
+        if line.number != previous + 1:
+            parts.append("")
+        parts.append(line.text)
+        previous = line.number
+    return "\n".join(parts).strip("\n")
 
 
 def continues_sentence(line: Line, above: int) -> bool:

@@ -1,6 +1,8 @@
 """Split Markdown into lines, and take out what code fences and comments hide."""
 
 import re
+from collections.abc import Iterator
+from string import ascii_letters
 
 from tilldone.formats import boxes, markdown
 from tilldone.formats.markdown import BULLET, Line
@@ -9,6 +11,7 @@ _COMMENT_START = "<!--"
 _COMMENT_END = "-->"
 # Three or more backticks or tildes that the same line does not close.
 _FENCE = re.compile(rf"[\s>]*+(?:{BULLET}\s++)?(`{{3,}}+(?!.*`)|~{{3,}}+(?!.*~~))")
+_TASK_HEADING = re.compile(r"#{2,4} Task \d")
 # Terminal colours and zero-width characters, which get pasted in with the text.
 _INVISIBLE = re.compile("\x1b\\[[0-9;]{0,20}m|[\ufeff\u200b]")
 
@@ -16,6 +19,10 @@ _INVISIBLE = re.compile("\x1b\\[[0-9;]{0,20}m|[\ufeff\u200b]")
 def scan(text: str, warnings: list[str]) -> list[Line]:
     """The lines of a text. Blank ones are left out, except inside a fence."""
     scanner = _Scanner(text)
+    closed = scanner.lines
+    if scanner.in_comment or scanner.fence:
+        closed = scanner.lines[: scanner.opened_at]
+    warnings += _misplaced_fence_warnings(closed)
     if scanner.in_comment:
         warnings += _unclosed_warnings("comment", scanner.lines[scanner.opened_at :])
     elif scanner.fence:
@@ -33,11 +40,46 @@ def closing_line(text: str) -> str:
     return ""
 
 
+def _would_be_work(line: Line) -> bool:
+    """Whether a line would be a box or a task's heading, if nothing hid it."""
+    if _TASK_HEADING.match(line.text):
+        return True
+    return boxes.parse(Line(line.number, line.text, line.text)) is not None
+
+
+def _misplaced_fence_warnings(lines: list[Line]) -> Iterator[str]:
+    """Warn of each closed fence that hides boxes, unless it is plainly an example.
+
+    An example names its language, has no other fence opening inside it, and holds fewer boxes
+    than the file shows.
+    """
+    blocks = [(block, sum(map(_would_be_work, block))) for block in markdown.fenced_blocks(lines)]
+    hiding = [(block, hidden) for block, hidden in blocks if hidden]
+    if not hiding:
+        return
+    shown = sum(_would_be_work(line) for line in lines if line.shown)
+    for (opener, *rest), hidden in hiding:
+        marks = opener.text.strip()[:4].rstrip(ascii_letters)
+        is_reopened = any(_names_language(line, marks) for line in rest)
+        if hidden > shown or is_reopened or not _names_language(opener, marks):
+            yield (
+                f"line {opener.number}: the code fence from here to line {rest[-1].number} hides "
+                f"{hidden} of the boxes or tasks, so they are left out. If they are meant to "
+                "count, move the fence."
+            )
+
+
+def _names_language(line: Line, marks: str) -> bool:
+    """Whether a line opens a fence with just these marks, and a word after them."""
+    text = line.text.strip()
+    return text.startswith(marks) and text.removeprefix(marks).lstrip()[:1].isalpha()
+
+
 def _unclosed_warnings(kind: str, lines: list[Line]) -> list[str]:
     opener, *rest = lines
     hidden = 0
     for line in rest:
-        if boxes.parse(Line(line.number, line.text, line.text)) or line.text.lstrip()[:1] == "|":
+        if _would_be_work(line) or line.text.lstrip()[:1] == "|":
             hidden += 1
     if not hidden:
         return []
@@ -68,14 +110,14 @@ class _Scanner:
         bare = raw.lstrip("> \t").strip()
         if bare.startswith(self.fence) and not bare.strip(self.fence[0]):
             self.fence = ""
-        self.lines.append(Line(number, raw, "", fenced=True))
+        self.lines.append(Line(number, raw, "", self.lines[self.opened_at].number))
 
     def _read_unfenced(self, number: int, raw: str) -> None:
         fence = _FENCE.match(raw)
         if fence and not self.in_comment:
             self.fence = fence[1]
             self.opened_at = len(self.lines)
-            self.lines.append(Line(number, raw, "", fenced=True))
+            self.lines.append(Line(number, raw, "", number))
         elif self.in_comment or _COMMENT_START in raw:
             if not self.in_comment or _COMMENT_END in raw:
                 self.opened_at = len(self.lines)

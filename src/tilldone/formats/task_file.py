@@ -70,6 +70,10 @@ def edit(document: Document, change: StatusChange) -> list[Edit] | None:
     return edits
 
 
+def add(document: Document, title: str) -> list[Edit]:
+    return []
+
+
 def _task(matter: FrontMatter, lines: list[Line], warnings: list[str]) -> Task:
     parts = [matter.task, "\n".join(matter.for_worker), matter.body.strip()]
     goal = "\n\n".join(filter(None, parts))

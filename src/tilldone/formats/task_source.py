@@ -1,4 +1,4 @@
-"""The place that tasks come from and are marked in. Today that is always a file.
+"""The place that tasks come from and are marked in. It is a file, or Beads.
 
 To add another kind of place, implement `TaskSource` and let `open_source` choose it.
 """
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tilldone.formats import markers, reader, source
+from tilldone.formats.beads_source import BeadsSource
 from tilldone.formats.format import Reading
 from tilldone.rules.task import Mark, Task
 from tilldone.rules.text import one_line
@@ -42,6 +43,12 @@ class TaskSource(Protocol):
     def shows(self, task: Task, status: Mark, note: str = "") -> bool:
         """Whether a task that was just read has exactly what `mark` would write for these."""
 
+    def add(self, title: str) -> bool:
+        """Append an open task that has no command. Returns False if the source cannot take one.
+
+        A title that is there already is not added again.
+        """
+
 
 class FileSource:
     """A file in any of the formats that `reader` knows."""
@@ -72,7 +79,12 @@ class FileSource:
         marker = markers.written(status, one_line(note, reader.MAX_NOTE))
         return markers.is_spelled(task, source.load(self.path).as_stored(marker))
 
+    def add(self, title: str) -> bool:
+        return reader.add(self.path, title)
+
 
 def open_source(location: str) -> TaskSource:
     """The source at a location, which is spelled as in a run's `Place.task_file`."""
+    if location.lower().endswith(".jsonl"):
+        return BeadsSource(Path(location))
     return FileSource(Path(location))

@@ -46,7 +46,9 @@ def _enclosed(command: str) -> str:
 
 def plan_warnings(plan: Plan, path: Path) -> list[str]:
     """Warnings about a plan's own command, and those of its unfinished tasks."""
-    found = warnings(plan.verify, "", path)
+    found = []
+    for command in (plan.verify, *plan.checks):
+        found += warnings(command, "", path)
     for task in plan.tasks:
         if task.status != "done":
             found += warnings(task.verify, f"line {task.line}: ", path)

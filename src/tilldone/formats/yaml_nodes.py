@@ -13,23 +13,23 @@ MAX_DEPTH = 30
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
-def pairs(block: str, first_line: int) -> list[tuple[Any, Any]]:
-    """The key and value nodes of a block of front matter, which starts at `first_line`."""
+def pairs(block: str, first_line: int, what: str = "the front matter") -> list[tuple[Any, Any]]:
+    """The key and value nodes of a block of YAML, which starts at `first_line`."""
     try:
         if _is_too_large(block):
             raise BadInput(
-                f"line {first_line}: the front matter's YAML is too large, too deep, or expands "
-                "without bound. Remove its aliases, and move long text below it."
+                f"line {first_line}: {what}'s YAML is too large, too deep, or expands "
+                "without bound. Remove its aliases, and move long text out of it."
             )
         root = yaml.compose(block, _LOADER)
     except yaml.YAMLError as error:
         raise BadInput(
-            f"line {first_line + _line_of(error)}: the front matter is not valid "
+            f"line {first_line + _line_of(error)}: {what} is not valid "
             f"YAML ({getattr(error, 'problem', 'a control character')}). "
             "Write each line as key: value, with the value in single quotes."
         ) from None
     if not isinstance(root, yaml.MappingNode):
-        raise BadInput(f"line {first_line}: write the front matter as key: value lines.")
+        raise BadInput(f"line {first_line}: write {what} as key: value lines.")
     return list(root.value)
 
 

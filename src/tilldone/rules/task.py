@@ -38,13 +38,14 @@ class Task(Struct, frozen=True, kw_only=True):
     depends: tuple[str, ...] = ()
     status: Status = "open"
     line: int = 0  # where its file states it, from 1
-    # How a Markdown plan spells that status, in each place that it has for one.
+    # How its plan spells that status, so that it can be put back: its marker, and what its boxes
+    # or status values hold.
     marker: str | None = None
     box: str | None = None
     optional: bool = False  # left alone unless it is asked for
     context: tuple[int, ...] = ()  # which of its plan's passages go with it
-    # The format that read it, where that is not the one which the file's name and text alone
-    # would suggest to the first release. It is found again, and marked, in that same format.
+    # The format that read it, in which it is found again and marked. After a colon may come which
+    # of the file's plans it is in. It is empty for the formats that the first release had.
     format: str = ""
 
     @property

@@ -28,7 +28,8 @@ def select_tasks(plan: Plan, picked: Sequence[str], everything: bool, jobs: int)
         if picked:
             is_taken = task.id in picked
         else:
-            is_taken = task.status != "skip" and (task.ralph or not only_marked)
+            is_wanted = everything or not task.optional
+            is_taken = is_wanted and task.status != "skip" and (task.ralph or not only_marked)
         if is_taken:
             taken.append(_waiting_only_for(unfinished_ids, task))
         else:

@@ -7,9 +7,12 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from tilldone.engine.ignored_files import extras_for
-from tilldone.engine.plan.history import carried, unaccepted, without_held
+from tilldone.engine.plan.history import Landing, carried, unaccepted, without_held
 from tilldone.engine.request import RunRequest
 from tilldone.errors import BadInput
+from tilldone.formats import surroundings
+from tilldone.formats.reader import tasks_as_first_read
+from tilldone.formats.verify_commands import all_of
 from tilldone.journal.follow import AnyState
 from tilldone.journal.store import Store
 from tilldone.rules import events as ev
@@ -41,11 +44,16 @@ class NewRun(ABC):
         """Return an earlier run that stands for this one, so that none needs to be made."""
         return None
 
+    def paths_for_workers(self) -> list[str]:
+        """Return the paths that workers are told to read, beyond those that the tasks name."""
+        return []
+
     def bring_ignored_files(self) -> None:
         """Have the run's checkouts get the ignored files that the project or the task asks for."""
         texts = []
         for task in self.tasks:
             texts += [task.goal, *(criterion.text for criterion in task.criteria)]
+        texts += self.paths_for_workers()
         extras = extras_for(self.request.repo, self.settings, texts)
         self.settings = replace(self.settings, copy=extras.copy)
         warnings = (*self.request.file_warnings, *extras.notes)
@@ -110,6 +118,11 @@ class NewPlan(NewRun):
         self.plan = plan
         self.fleet: Mapping[str, str] = {}  # where it is to run, if not on this machine
         values = request.values({"verify": plan.verify} if plan.verify else {})
+        self._guards = plan.checks
+        if plan.checks and not values.get("verify"):
+            # They then serve as the verify command too, and that guards every merge already.
+            values["verify"] = all_of(plan.checks)
+            self._guards = (values["verify"],)
         # Only a flag's cap beats a task's own, so the cap of tilldone.toml goes into the tasks.
         values["max_iterations"] = request.given.get("max_iterations")
         self.settings = Settings(**values)
@@ -121,11 +134,16 @@ class NewPlan(NewRun):
     def tasks(self) -> Sequence[Task]:
         return self.work.tasks
 
+    def paths_for_workers(self) -> list[str]:
+        if self.request.file is None:
+            return []
+        return surroundings.specs(self.request.file, self.request.repo.root)
+
     def earlier_run(self) -> AnyState | None:
         """With nothing left to do, a new run would only hide the unaccepted one from `accept`."""
         if self.tasks:
             return None
-        landings = unaccepted(self.request.repo, self.request.file, self.plan)
+        landings = self._unaccepted()
         if not landings:
             return None
         latest = landings[-1].run
@@ -137,13 +155,13 @@ class NewPlan(NewRun):
         self, run_id: str, place: ev.Place, texts: dict[str, str], warnings: tuple[str, ...]
     ) -> ev.PlanStarted:
         repo = self.request.repo
-        landings = unaccepted(repo, self.request.file, self.plan)
+        landings = self._unaccepted()
         base, builds_on, notes = carried(repo, place.base, landings)
         return ev.PlanStarted(
             format=ev.FORMAT,
             id=run_id,
             tasks=self.work.tasks,
-            left_alone=tuple(replace(task, goal="") for task in self.work.left_alone),
+            left_alone=tuple(replace(task, goal="", context=()) for task in self.work.left_alone),
             groups=self.work.groups,
             settings=self.settings,
             place=replace(place, base=base, origin=place.base.tree),
@@ -151,6 +169,8 @@ class NewPlan(NewRun):
             warnings=(*self._held_notes, *warnings, *notes),
             builds_on=builds_on,
             fleet=dict(self.fleet),
+            guards=self._guards,
+            passages=self.plan.passages,
         )
 
     def outline(self) -> dict[str, object]:
@@ -160,6 +180,13 @@ class NewPlan(NewRun):
             tasks.append({"task_id": task.id, "verify": verify, "depends": task.depends})
         left_alone = [{"task_id": task.id} for task in self.work.left_alone]
         return {"tasks": tasks, "left_alone": left_alone}
+
+    def _unaccepted(self) -> list[Landing]:
+        """List earlier runs' work on tasks that are marked done, by whichever ids they knew them."""
+        tasks = self.plan.tasks
+        if self.request.file and any(task.format for task in tasks):
+            tasks += tasks_as_first_read(self.request.file)
+        return unaccepted(self.request.repo, self.request.file, Plan(tasks=tasks))
 
     def _select_tasks(self) -> TaskSelection:
         request = self.request
