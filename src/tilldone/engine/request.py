@@ -156,7 +156,7 @@ def default_file(repo: Repository) -> Path | None:
 
 
 def found_plans(repo: Repository) -> dict[Path, int]:
-    """Find other tools' plans, here or else at the repository's root, and count their open tasks."""
+    """Find other tools' plans, here or else at the root, and count their open tasks."""
     from tilldone.formats.finding import open_plans  # a typed goal needs no readers
 
     here = repo.root / repo.subdir

@@ -52,7 +52,7 @@ class BeadsSource:
         only_if: Callable[[Task], bool] | None = None,
     ) -> bool:
         export = self._bd("export")
-        now = identity.find(task, self._tasks_in(export))
+        now = identity.find(task, reader.items_in(export, self.path.name))
         if now is None or now.id != task.id:  # Beads never gives an issue another id
             return False
         if only_if and not only_if(now):
@@ -77,11 +77,6 @@ class BeadsSource:
         if all(issue.values.text("title") != title for issue in issues):
             self._bd("create", f"--title={title}")
         return True
-
-    def _tasks_in(self, export: str) -> tuple[Task, ...]:
-        plan = reader.read_text(export, self.path.name).plan
-        assert plan is not None  # a file of that name is a plan, or an error
-        return plan.tasks
 
     def _close(self, issue: Issue, commit: str) -> None:
         """Close an issue, and then each parent that has waited only for it."""

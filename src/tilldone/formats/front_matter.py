@@ -108,13 +108,20 @@ def _locate(lines: list[str]) -> tuple[int, int] | None:
         at_top = start == filled[0]
         content = _without_comments(lines[start + 1 : end])
         keys = _known_keys(content)
-        if not keys or not (at_top or _PAIR.match(content[0])):
+        if not keys or not _is_yaml(content, at_top):
             continue
         if end is not None:
             return start, end
         if at_top or "_" in "".join(keys):  # "Task:" may be prose, but "test_command:" is not
             raise BadInput(f"line {start + 1}: the front matter never ends. Close it with ---.")
     return None
+
+
+def _is_yaml(content: list[str], at_top: bool) -> bool:
+    """A plan may open with a rule, and have "- Verify: ..." in a list below its first sentence."""
+    if _PAIR.match(content[0]):
+        return True
+    return at_top and bool(_known_keys([line for line in content if line.lstrip()[0] != "-"]))
 
 
 def _closing_index(lines: list[str], start: int) -> int | None:

@@ -27,7 +27,7 @@ _PARALLEL_TAG = re.compile(r"\[p\](?!\()", re.I)
 # A heading or a label whose boxes say when the work is good, and not what to do.
 _ABOUT_THE_WHOLE = re.compile(
     r"criteria|definition of done|success metrics|quality gates?|open questions|prerequisites"
-    r"|(?:validation|verification|review|acceptance|completeness) checklist|post-completion"
+    r"|(?:validation|verification|review|acceptance|completeness|testing) checklist|post-completion"
     r"|validation commands",
     re.I,
 )

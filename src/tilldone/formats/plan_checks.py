@@ -50,7 +50,7 @@ def among(texts: Iterable[str], line: int, warnings: list[str]) -> list[str]:
 
 def in_sections(lines: Sequence[Line], warnings: list[str]) -> list[str]:
     """The commands below a heading "Validation Commands" or "Quality Gates"."""
-    commands = []
+    commands: list[str] = []
     for index, line in enumerate(lines):
         heading = markdown.heading(line)
         if heading is None:

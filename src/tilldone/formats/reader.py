@@ -63,7 +63,19 @@ def read_file(path: Path, like: Task | None = None) -> Reading:
 
 def read_text(text: str, name: str) -> Reading:
     """Read text as if it were a file of that name."""
-    return _read(source.decode(text.encode(errors="replace"), name), Path(name), None)
+    return _read(_as_file(text, name), Path(name), None)
+
+
+def items_in(text: str, name: str) -> tuple[Task, ...]:
+    """The open and closed items of a list, even under a name that no plan has. It may have none."""
+    document = Document(Path(name), _as_file(text, name).text)
+    if not document.text.strip():
+        return ()
+    with _parsing(document.path):
+        plan = FORMATS[_format_of(document, None)].read(document).plan
+        plan = plan or markdown_plan.read(document).plan
+    assert plan is not None
+    return plan.tasks
 
 
 def tasks_as_first_read(path: Path) -> tuple[Task, ...]:
@@ -86,12 +98,28 @@ def mark(
     return _rewrite(path, lambda file: _status_edits(_document(file, path, task), change))
 
 
+def mark_copy(path: Path, marks: Iterable[tuple[Task, Mark]]) -> None:
+    """Write statuses into a copy of a plan. Those that it shows already cost nothing."""
+    marks = list(marks)
+    if not marks:
+        return
+    plan = read_file(path, like=marks[0][0]).plan or Plan(tasks=())
+    shown = {task.id: task.status for task in plan.tasks}
+    for task, status in marks:
+        if shown.get(task.id) != status:
+            mark(path, task, status)
+
+
 def add(path: Path, title: str) -> bool:
     """Append an open task, unless one has this title. This is `TaskSource.add` for a file."""
     title = new_item.plain_title(title)
     if not title:
         return False
     return _rewrite(path, lambda file: _adding_edits(file, path, title))
+
+
+def _as_file(text: str, name: str) -> TextFile:
+    return source.decode(text.encode(errors="replace"), name)
 
 
 def _document(file: TextFile, path: Path, like: Task | None) -> Document:

@@ -14,10 +14,13 @@ from tilldone.rules.task import Mark, Status, Task
 # What may stand before the word Task: emphasis, an emoji or a box.
 _LEAD = r" {0,3}#{2,6}[ \t]++(?:\[[ xX]\])?[^\w\n]{0,8}"
 _ID = r"(?P<id>[A-Z]{0,3}-?\d{1,9}[a-z]?(?:[.-]\d{1,9}[a-z]?){0,3}|[A-Z](?=[:.]))"
+_BARE_T = r"(?=T\d{1,9} ?[:—–-])"  # "T1: ...", where T1 is the id
 TASK_HEADING = re.compile(
-    rf"^{_LEAD}(?i:task|iteration(?= \d++[a-z.\d]*+:)|タスク|任务) ?#?{_ID}(?!\w)", re.M
+    rf"^{_LEAD}(?:(?i:task|iteration(?= \d++[a-z.\d]*+:)|タスク|任务) ?#?|{_BARE_T}){_ID}(?!\w)",
+    re.M,
 )
-STORY_HEADING = re.compile(rf"^{_LEAD}(?P<id>[A-Z]{{1,8}}-\d{{1,9}}[a-z]?)\**+:", re.M)
+STORY_HEADING = re.compile(rf"^{_LEAD}(?P<id>[A-Z]{{1,8}}-\d{{1,9}}[a-z]?)(?=\**+:)", re.M)
+NUMBERED_HEADING = re.compile(rf"^{_LEAD}(?P<id>\d{{1,4}}(?:\.\d{{1,4}})*+)(?=[.:]? )", re.M)
 _STEP = re.compile(r"\W*+step \d", re.I)
 _SAYS_DONE = re.compile(
     r"[✅✔✓☑]\ufe0f?(?: ?(?i:done|completed?|完了)\b)?|[(\[](?i:done|completed?)[)\]]"

@@ -37,7 +37,7 @@ class StatusValues(Struct, frozen=True, kw_only=True):
         if status == "done" and not self.flags and not self.words:
             position, text = self.new_flag
             return [self.document.edit_at(position, position, text)]
-        new = {}
+        new: dict[Span, str] = {}
         if status in ("done", "open"):
             new |= dict.fromkeys(self.flags, json.dumps(status == "done"))
         if status in self.spellings:

@@ -34,6 +34,7 @@ _STATUS_OF_WORD: dict[str, Status] = {
     **dict.fromkeys(("notstarted", "failing", "failed", "planned", "backlog", "new"), "open"),
     **dict.fromkeys(("review", "inreview", "active"), "wip"),
     **dict.fromkeys(("passing", "passed", "pass", "verified", "closed", "finished"), "done"),
+    **dict.fromkeys(("superseded", "obsolete", "dropped"), "skip"),
 }
 
 
@@ -94,7 +95,7 @@ class Stories:
 
 def _gates(root: Values) -> list[str]:
     """The plan's checks, which are a list, or an object that gives each a name."""
-    found = []
+    found: list[str] = []
     for key in _CHECKS:
         value = root.by_key.get(key)
         if isinstance(value, dict):

@@ -37,6 +37,7 @@ _SETTING = re.compile(
     re.I,
 )
 _NAME_OF_TASK = re.compile(r"\w++(?:[.-]\w++)*+")
+_NOTES = re.compile("notes|details|appendix", re.I)
 _REMARK = re.compile(r"\([^()]*+\)")
 
 
@@ -48,11 +49,8 @@ class _File:
         self.warnings: list[str] = []
         self.matter = front_matter.read(document.text, self.warnings)
         self.lines = scanner.scan(self.matter.body, self.warnings)
-        self.sections = sections.find(self.lines, sections.TASK_HEADING)
-        if not self.sections and prd_markdown.is_named_so(document):
-            stories = sections.find(self.lines, sections.STORY_HEADING)
-            self.sections = [section for section in stories if section.boxes]
-        self.taken = set()
+        self.sections = _task_sections(document, self.lines)
+        self.taken: set[int] = set()
         for section in self.sections:
             fields.require_room(len(self.sections), section.head.number)
             self.taken.update(line.number for line in [section.head, *section.body])
@@ -103,7 +101,7 @@ class _File:
 
 def matches(document: Document) -> bool:
     """A task file stays one task, and a table or a longer checklist is the plan itself."""
-    has_headings = sections.TASK_HEADING.search(document.text) or prd_markdown.is_named_so(document)
+    has_headings = any(pattern.search(document.text) for pattern in _patterns(document))
     if document.is_named_as_task or not has_headings:
         return False
     file = _File(document)
@@ -153,10 +151,45 @@ def add(document: Document, title: str) -> list[Edit]:
         return []
     last = found[-1]
     name = fields.next_id([section.id for section in found]) or "1"
-    if sections.TASK_HEADING.match(last.head.shown):
-        name = f"Task {name}"
-    text = f"\n{'#' * last.level} {name}: {title}\n\n- [ ] {title}"
+    lead = last.head.shown[last.level : last.title_start - len(last.id)]
+    word = "".join(lead.split()[-1:]).strip("*")  # such as Task, and not a box or an emoji
+    if not word.isalpha():
+        word = ""
+    heading = " ".join(filter(None, ["#" * last.level, word, f"{name}:", title]))
+    text = f"\n{heading}\n\n- [ ] {title}"
     return [new_item.below([last.head, *last.body][-1].number, text, document)]
+
+
+def _patterns(document: Document) -> list[re.Pattern[str]]:
+    """The kinds of heading that may start a task in this file, the surest first."""
+    patterns = [sections.TASK_HEADING]
+    if prd_markdown.is_named_so(document):
+        patterns.append(sections.STORY_HEADING)
+    elif "plans" in document.path.parts[-3:-1]:
+        patterns.append(sections.NUMBERED_HEADING)
+    return patterns
+
+
+def _task_sections(document: Document, lines: list[Line]) -> list[Section]:
+    for pattern in _patterns(document):
+        found = sections.find(lines, pattern)
+        if pattern is not sections.TASK_HEADING:  # other headings are tasks only if they have steps
+            found = [section for section in found if section.boxes]
+        if found:
+            return _without_notes(found)
+    return []
+
+
+def _without_notes(found: list[Section]) -> list[Section]:
+    """A second "Task 3" in a part called Notes only says more about the first."""
+    seen = set()
+    kept = []
+    for section in found:
+        is_in_notes = any(map(_NOTES.search, section.headings[-1:]))
+        if section.boxes or section.id not in seen or not is_in_notes:
+            kept.append(section)
+        seen.add(section.id)
+    return kept
 
 
 def _unticked_body(section: Section) -> str:

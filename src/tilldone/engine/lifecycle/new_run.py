@@ -182,7 +182,7 @@ class NewPlan(NewRun):
         return {"tasks": tasks, "left_alone": left_alone}
 
     def _unaccepted(self) -> list[Landing]:
-        """List earlier runs' work on tasks that are marked done, by whichever ids they knew them."""
+        """List earlier runs' work on the done tasks, by whichever ids those runs knew them."""
         tasks = self.plan.tasks
         if self.request.file and any(task.format for task in tasks):
             tasks += tasks_as_first_read(self.request.file)
