@@ -50,7 +50,9 @@ def test_the_placeholder_test_script_may_be_replaced(project):
         {"package.json": package('echo "Error: no test specified" && exit 1')}, "npm test"
     )
     work = {"calc.js": JS_RIGHT, "calc.test.js": JS_TEST, "package.json": package("node --test")}
-    assert project.accepts(work).original_checks == "not_checked"
+    proof, amended = project.amends(work)
+    assert amended == {("package.json", "script")} and not proof.objections_without_gate
+    assert (proof.census, proof.new_tests) == ("not_checked", "held")
 
 
 @pytest.mark.parametrize("verify", ["jest", "vitest run --globals"])
@@ -220,4 +222,5 @@ def test_a_rust_module_may_move_into_its_folder_with_its_tests(project):
     base = {"Cargo.toml": '[package]\nname = "c"\nversion = "0.1.0"\n', "src/lib.rs": "pub mod a;"}
     project.begin(base | {"src/a.rs": module}, "cargo test --offline")
     project.catches({"src/a.rs": None, "src/a/mod.rs": module.replace("2", "1")}, "original_checks")
-    project.accepts({"src/a/mod.rs": module.replace("1", "2")})
+    proof, amended = project.amends({"src/a/mod.rs": module.replace("1", "2")})
+    assert amended == {("src/a.rs", "test_moved")} and not proof.objections_without_gate
