@@ -100,3 +100,35 @@ def test_a_second_run_leaves_the_tasks_that_a_live_one_holds(repo, calls, tmp_pa
     assert "RALPH-001 is running" in refused["error"]
     assert statuses(second) == {"b1": "landed"} and "RALPH-001" in second["warnings"][0]
     assert calls.read_text().split() == ["a1:1", "b1:1"]
+
+
+def test_two_runs_that_start_in_one_instant_do_not_take_the_same_task(repo, calls, tmp_path):
+    repo.commit({"Plans.md": table(row("a1")), ".gitattributes": "slow filter=slow\n"})
+    # A run takes a snapshot of this file after it has chosen its tasks, and before it has begun.
+    repo.write({"slow": "text\n"})
+    repo.git("config", "filter.slow.clean", "sleep 2; cat")
+    agent = scripted_agent(calls, a1=f"{meet(tmp_path / 'met', 2)}; touch a1.txt")
+    runs = [repo.start("run", "--agent-cmd", agent) for _ in range(2)]
+    wait_for(calls.read_text)
+    wait_for(lambda: any(each.poll() is not None for each in runs))
+    (tmp_path / "met/go").touch()
+    said = "".join(each.communicate()[0] for each in runs)
+    assert "RALPH-001 is running, and holds these tasks: a1." in said
+    assert calls.read_text().split() == ["a1:1"]
+
+
+@pytest.mark.parametrize(("failing", "accepted"), [("1|2|3", True), ("4) ;; *", False)])
+def test_accept_gives_a_check_that_has_passed_the_longer_vote(
+    repo, calls, tmp_path, failing, accepted
+):
+    morning = tmp_path / "morning"
+    count = f"echo >> {morning}; case $(($(wc -l < {morning}))) in {failing}) exit 1;; esac"
+    repo.commit({"check.sh": f"test -f a1.txt || exit 1; if [ -e {morning} ]; then {count}; fi"})
+    assert run(repo, calls, table(row("a1", verify="sh check.sh")))["completed"]
+    repo.write({"notes": "The user went on.\n"})
+    repo.git("add", "notes")
+    repo.git("commit", "-m", "Add notes")
+    morning.touch()
+    done = repo.tilldone("accept")
+    assert (done.returncode == 0) == accepted, done.stderr
+    assert (repo.root / "a1.txt").exists() == accepted

@@ -4,10 +4,11 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from tilldone.agents.registry import adapter_for
-from tilldone.engine.lifecycle.new_run import NewRun, new_run
+from tilldone.engine.lifecycle.new_run import NewPlan, NewRun, new_run
 from tilldone.engine.lifecycle.open_run import OpenRun
 from tilldone.engine.lifecycle.opening import Kind, kind_of, working_in_place
 from tilldone.engine.places import place_for
+from tilldone.engine.plan.history import taking_tasks, without_held
 from tilldone.engine.preflight import Adapters, require_installed, require_sound
 from tilldone.engine.request import RunRequest
 from tilldone.engine.steps.templating import read_texts
@@ -49,16 +50,33 @@ def create_run(new: NewRun) -> Iterator[Run]:
     with contextlib.ExitStack() as locks:
         if new.settings.in_place:
             locks.enter_context(working_in_place(store))
-        run = store.claim(records_folder(repo.root, new.settings))
-        locks.enter_context(run.lock())
-        try:
-            place, warnings = place_for(repo, run, new.settings, request.file)
-            first_event = new.first_event(run.id, place, texts, (*request.warnings, *warnings))
-        except BaseException:
-            remove_run(run)
-            raise
-        run.begin(first_event)
+        with _taking_work(new) as notes:
+            run = store.claim(records_folder(repo.root, new.settings))
+            locks.enter_context(run.lock())
+            try:
+                place, warnings = place_for(repo, run, new.settings, request.file)
+                all_warnings = (*notes, *request.warnings, *warnings)
+                first_event = new.first_event(run.id, place, texts, all_warnings)
+            except BaseException:
+                remove_run(run)
+                raise
+            run.begin(first_event)
         yield run
+
+
+@contextlib.contextmanager
+def _taking_work(new: NewRun) -> Iterator[Sequence[str]]:
+    """Leave out a plan's tasks that another run has taken since they were chosen, and yield notes.
+
+    No other run can take any until the block ends.
+    """
+    if not isinstance(new, NewPlan):
+        yield ()
+        return
+    request = new.request
+    with taking_tasks(request.repo):
+        new.work, notes = without_held(request.repo, request.file, new.work)
+        yield notes
 
 
 @contextlib.contextmanager
