@@ -80,6 +80,13 @@ class Baselined(Event, tag="baselined", frozen=True):
     checks: tuple[CheckGroup, ...] = ()  # the files that the proof will hold the work to
 
 
+class WorkerCommit(Struct, frozen=True):
+    """A commit that a worker made in its own git folder."""
+
+    tree: str
+    message: str
+
+
 class Worked(Event, tag="worked", frozen=True, kw_only=True):
     end: WorkerEnd
     summary: str = ""
@@ -88,6 +95,7 @@ class Worked(Event, tag="worked", frozen=True, kw_only=True):
     notes: str | None = None  # only when it changed them
     signs: tuple[Sign, ...] = ()
     reads: tuple[tuple[str, int], ...] = ()  # what went into its context, in bytes
+    commits: tuple[WorkerCommit, ...] = ()  # oldest first
 
 
 class Checkpointed(Event, tag="checkpointed", frozen=True):

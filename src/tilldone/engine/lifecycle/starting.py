@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from tilldone.agents.registry import adapter_for
+from tilldone.engine.git_hooks import hook_notes
 from tilldone.engine.lifecycle.new_run import NewPlan, NewRun, new_run
 from tilldone.engine.lifecycle.open_run import OpenRun
 from tilldone.engine.lifecycle.opening import Kind, kind_of, working_in_place
@@ -55,6 +56,7 @@ def create_run(new: NewRun) -> Iterator[Run]:
             locks.enter_context(run.lock())
             try:
                 place, warnings = place_for(repo, run, new.settings, request.file)
+                warnings += hook_notes(repo, new.settings)
                 all_warnings = (*notes, *request.warnings, *warnings)
                 first_event = new.first_event(run.id, place, texts, all_warnings)
             except BaseException:

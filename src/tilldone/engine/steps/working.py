@@ -7,6 +7,7 @@ from pathlib import Path
 from tilldone.agents.envelopes import own_words
 from tilldone.engine.steps import prompts, ticks
 from tilldone.engine.steps.calling import Call, Caller
+from tilldone.engine.worker_commits import worker_commits
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import BadInput
 from tilldone.formats.guardrails import GUARDRAILS, parse_signs, read_people_text
@@ -107,6 +108,7 @@ def worked(
         notes=notes,
         signs=tuple(signs),
         reads=reads,
+        commits=worker_commits(workspace, state.head),
     )
 
 
