@@ -15,7 +15,7 @@ from tilldone.errors import BadInput
 from tilldone.formats import settings as settings_format
 from tilldone.formats import source, surroundings
 from tilldone.rules.settings import Settings
-from tilldone.rules.task import Plan, Task
+from tilldone.rules.task import Plan, Task, is_on_github
 from tilldone.rules.text import encodable, one_line
 from tilldone.system.repository import Repository
 
@@ -40,7 +40,7 @@ _LOOKS_LIKE_A_PATH = re.compile(
 class RunRequest:
     repo: Repository
     work: Task | Plan
-    file: Path | None  # that the work was read from
+    file: Path | None  # that the work was read from; for issues, their name such as gh:123
     given: Mapping[str, Any]  # the settings from flags
     saved: Mapping[str, Any]  # the settings from tilldone.toml
     default_agent: str | None  # an installed agent, where neither of those names one
@@ -86,6 +86,8 @@ def read_request(
     work: Task | Plan
     if not file:
         work, warnings = _typed_goal(target or "")
+    elif is_on_github(str(file)):
+        work, warnings = _read_issues(repo, str(target), as_text)
     elif as_text:
         work, warnings = Task(goal=source.load(file).text), []
     else:
@@ -181,6 +183,14 @@ def _only_plan(repo: Repository, cwd: Path, notes: list[str]) -> Path | None:
     raise BadInput("\n".join(lines))
 
 
+def _read_issues(repo: Repository, location: str, as_text: bool) -> tuple[Task | Plan, list[str]]:
+    from tilldone.engine.issue_backlog import read_issues  # a typed goal needs no readers
+
+    if as_text:  # a plan that is drafted from it would hold commands
+        raise BadInput("An issue can only be run as it is. Give it to `tilldone run`.")
+    return read_issues(repo, location)
+
+
 def _default_agent(saved: Mapping[str, Any], given: Mapping[str, Any]) -> str | None:
     if names_an_agent(saved) or names_an_agent(given):
         return None
@@ -192,6 +202,8 @@ def _named_file(cwd: Path, target: str) -> Path | None:
     path = cwd / os.path.expanduser(target)
     if os.path.isfile(path):
         return path.parent.resolve() / path.name
+    if is_on_github(target):
+        return Path(target)
     if len(target) < 1000 and _LOOKS_LIKE_A_PATH.fullmatch(target.strip()):
         raise BadInput(f"There is no file {target}. Correct the name, or give a goal in words.")
     return None

@@ -1,4 +1,4 @@
-"""The place that tasks come from and are marked in. It is a file, or Beads.
+"""The place that tasks come from and are marked in. It is a file, Beads or GitHub.
 
 To add another kind of place, implement `TaskSource` and let `open_source` choose it.
 """
@@ -10,7 +10,8 @@ from typing import Protocol
 from tilldone.formats import markers, reader, source
 from tilldone.formats.beads_source import BeadsSource
 from tilldone.formats.format import Reading
-from tilldone.rules.task import Mark, Task
+from tilldone.formats.github_issues import IssueSource
+from tilldone.rules.task import Mark, Task, is_on_github
 from tilldone.rules.text import one_line
 
 
@@ -85,6 +86,8 @@ class FileSource:
 
 def open_source(location: str) -> TaskSource:
     """The source at a location, which is spelled as in a run's `Place.task_file`."""
+    if is_on_github(location):
+        return IssueSource(location)
     if location.lower().endswith(".jsonl"):
         return BeadsSource(Path(location))
     return FileSource(Path(location))

@@ -47,6 +47,7 @@ class Task(Struct, frozen=True, kw_only=True):
     # The format that read it, in which it is found again and marked. After a colon may come which
     # of the file's plans it is in. It is empty for the formats that the first release had.
     format: str = ""
+    issue: str = ""  # the address of the GitHub issue that it is, which anyone may have written
 
     @property
     def is_closed(self) -> bool:
@@ -64,6 +65,11 @@ class Plan(Struct, frozen=True, kw_only=True):
     # Prose that several tasks share, such as the file's head. It is kept once, however many
     # tasks name it in their `context`.
     passages: tuple[str, ...] = ()
+
+
+def is_on_github(location: str) -> bool:
+    """Tell gh:123 or gh:label=NAME from a file's full path, and from a goal such as "gh: fix"."""
+    return location.startswith("gh:") and not location[3:4].isspace()
 
 
 def with_context(task: Task, passages: Sequence[str]) -> Task:

@@ -9,12 +9,14 @@ from typing import NamedTuple
 from tilldone.rules.agreement import listed_amendments
 from tilldone.rules.plan_state import PlanState, TaskStatus
 from tilldone.rules.state import State
-from tilldone.rules.task import Task
+from tilldone.rules.task import Task, is_on_github
 from tilldone.rules.text import counted, listed, one_line
 from tilldone.views import advice, wording
 from tilldone.views.advice import Command
 from tilldone.views.facts import RunFacts
 from tilldone.views.task_facts import TaskFacts
+
+MOST_FLAKY_SHOWN = 5
 
 
 class TaskRow(NamedTuple):
@@ -29,7 +31,10 @@ class PlanFacts(RunFacts):
 
     @property
     def title(self) -> str:
-        return Path(self.state.place.task_file or "").name
+        location = self.state.place.task_file or ""
+        if is_on_github(location):  # a label may hold a slash
+            return location
+        return Path(location).name
 
     @property
     def size(self) -> str:
@@ -106,6 +111,8 @@ class PlanFacts(RunFacts):
             if tests:
                 where = f", in {listed(sorted(tests), 10)}"
             lines.append(f"`{one_line(check)}` is flaky{where}.")
+        if len(lines) > MOST_FLAKY_SHOWN + 1:
+            lines[MOST_FLAKY_SHOWN:] = [f"{len(lines) - MOST_FLAKY_SHOWN} more checks are flaky."]
         if plan.crowded:
             lines.append(
                 f"`{one_line(plan.crowded.check)}` failed beside other checks and passed alone, so "

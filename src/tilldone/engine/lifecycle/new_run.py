@@ -18,7 +18,7 @@ from tilldone.journal.store import Store
 from tilldone.rules import events as ev
 from tilldone.rules.commands import is_blank
 from tilldone.rules.settings import Settings, cap_for_criteria
-from tilldone.rules.task import Plan, Task
+from tilldone.rules.task import Plan, Task, is_on_github
 from tilldone.rules.task_selection import TaskSelection, select_tasks
 
 MOST_PROBLEMS_SHOWN = 20
@@ -52,6 +52,8 @@ class NewRun(ABC):
         """Have the run's checkouts get the ignored files that the project or the task asks for."""
         texts = []
         for task in self.tasks:
+            if task.issue:  # a stranger must not be able to ask for .env
+                continue
             texts += [task.goal, *(criterion.text for criterion in task.criteria)]
         texts += self.paths_for_workers()
         extras = extras_for(self.request.repo, self.settings, texts)
@@ -135,7 +137,7 @@ class NewPlan(NewRun):
         return self.work.tasks
 
     def paths_for_workers(self) -> list[str]:
-        if self.request.file is None:
+        if self.request.file is None or is_on_github(str(self.request.file)):
             return []
         return surroundings.specs(self.request.file, self.request.repo.root)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tilldone.engine.lifecycle.open_run import OpenRun, Piece
-from tilldone.engine.plan.history import require_not_held
+from tilldone.engine.plan.history import require_not_held, taking_tasks
 from tilldone.engine.plan.merge_queue import tip_ref
 from tilldone.engine.plan.runner import PlanRunner
 from tilldone.engine.preflight import Adapters, require_sound
@@ -64,7 +64,9 @@ class OpenPlan(OpenRun):
             self.require_able_here(settings, plan.tip)
 
     def record_resume(self, settings: Settings) -> None:
-        self.record(ev.Resumed(settings))
+        with taking_tasks(self.workspace.repo):
+            require_not_held(self.workspace.repo, self.state)  # a run may have started meanwhile
+            self.record(ev.Resumed(settings))
         # A person may have closed tasks meanwhile. A fleet's workers cannot see the file for
         # themselves, so that goes into the journal now.
         for stop in self.runner.marks.held(task.id for task in self._unmerged_tasks()):

@@ -71,11 +71,11 @@ class OpenRun(ABC):
     def record_resume(self, settings: Settings) -> None:
         """Record that the run goes on with these settings."""
 
-    def require_able_here(self, settings: Settings, version: ev.Version) -> None:
+    def require_able_here(self, settings: Settings, version: ev.Version, goal: str = "") -> None:
         """Refuse settings that this machine cannot run. A new command is tried on `version`."""
         require_sound(settings, self.adapters)
         require_installed(settings, self.adapters)
-        require_runnable(self.workspace, settings, version)
+        require_runnable(self.workspace, settings, version, goal)
 
     def require_own_branch(self) -> None:
         self.workspace.repo.require_own_branch(self.state.place.branch, self.state.base.commit)

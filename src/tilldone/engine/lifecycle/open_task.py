@@ -48,7 +48,7 @@ class OpenTask(OpenRun):
 
     def require_resumable(self, settings: Settings) -> None:
         self.require_own_branch()
-        self.require_able_here(settings, self.state.base)
+        self.require_able_here(settings, self.state.base, self.state.task.goal)
 
     def record_resume(self, settings: Settings) -> None:
         if self.may_hold_users_edits() or settings != self.state.settings:

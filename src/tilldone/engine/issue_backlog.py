@@ -1,0 +1,64 @@
+"""Read GitHub issues for a new run.
+
+A plan's file is marked when a task lands, but nothing is written to GitHub, where an issue stays
+open until its work is merged. So the journals of earlier runs say which issues are done.
+"""
+
+import contextlib
+
+from msgspec.structs import replace
+
+from tilldone.errors import BrokenEnvironment
+from tilldone.formats.github_issues import IssueSource
+from tilldone.journal.follow import load
+from tilldone.journal.store import Store
+from tilldone.rules import events as ev
+from tilldone.rules.plan_state import PlanState
+from tilldone.rules.task import Plan, Task, is_on_github
+from tilldone.system.repository import Repository
+
+
+def read_issues(repo: Repository, location: str) -> tuple[Task | Plan, list[str]]:
+    """Return the work that `gh:123` or `gh:label=NAME` stands for, and any warnings."""
+    reading = IssueSource(location, repo.root).read()
+    warnings = list(reading.warnings)
+    if reading.task:
+        return reading.task, warnings
+    assert reading.plan
+    done_in = _done_issues(repo, location)
+    tasks = []
+    for task in reading.plan.tasks:
+        if task.issue in done_in:
+            tasks.append(replace(task, status="done"))
+            warnings.append(
+                f"Issue {task.id} is still open, but {done_in[task.issue]} did it. "
+                f"`tilldone run gh:{task.id}` does it again."
+            )
+        else:
+            tasks.append(task)
+    return replace(reading.plan, tasks=tuple(tasks)), warnings
+
+
+def _done_issues(repo: Repository, location: str) -> dict[str, str]:
+    """Name the run that did each issue.
+
+    Work counts once it is accepted. Before that it counts only in a run of the same label, which
+    is the only kind that a new run builds on.
+    """
+    done_in: dict[str, str] = {}
+    for run in Store(repo).runs():
+        with contextlib.suppress(BrokenEnvironment):  # a damaged run must not hold up new ones
+            start = run.first_event()
+            if not isinstance(start, ev.RunStarted | ev.PlanStarted):
+                continue
+            if not is_on_github(start.place.task_file or ""):
+                continue
+            state = load(run)
+            if isinstance(state, PlanState):
+                is_built_on = start.place.task_file == location and not state.discarded
+                for landing in state.landings:
+                    if is_built_on or state.accepted:
+                        done_in.setdefault(state.tasks[landing.task].issue, run.id)
+            elif state.accepted and state.completed:
+                done_in.setdefault(state.task.issue, run.id)
+    return done_in
