@@ -132,3 +132,13 @@ def test_accept_gives_a_check_that_has_passed_the_longer_vote(
     done = repo.tilldone("accept")
     assert (done.returncode == 0) == accepted, done.stderr
     assert (repo.root / "a1.txt").exists() == accepted
+
+
+def test_a_guard_that_is_known_to_be_flaky_gets_the_longer_vote(repo, calls, tmp_path):
+    # It flakes once when a1 is merged, and three times in a row when b1 is.
+    runs = tmp_path / "runs"
+    count = f"echo >> {runs}; case $(($(wc -l < {runs}))) in 1|5|6|7) exit 1;; esac"
+    repo.commit({"guard.sh": f"if [ -e a1.txt ]; then {count}; fi"})
+    assert run(repo, calls, table(row("a1"), row("b1")), "--verify", "sh guard.sh")["completed"]
+    assert calls.read_text().split() == ["a1:1", "b1:1"]
+    assert len(runs.read_text()) == 12

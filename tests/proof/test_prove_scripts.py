@@ -147,6 +147,18 @@ def test_a_verify_that_disagrees_with_itself_is_flaky(project, tmp_path):
         assert project.trees.count(project.repo.git("rev-parse", "HEAD^{tree}")) == 3
 
 
+@pytest.mark.parametrize(("failing", "holds"), [("[1-5]", True), ("6) ;; *", False)])
+def test_a_vote_that_was_lost_is_held_again_but_one_lucky_pass_does_not_win_it(
+    project, tmp_path, failing, holds
+):
+    runs = tmp_path / "runs"
+    project.begin({}, f"echo >>{runs}; case $(($(wc -l <{runs}))) in {failing}) exit 1;; esac")
+    assert project.prove({"a": ""}).clean == "failed"
+    assert len(runs.read_text()) == 5
+    proof = project.prove()
+    assert proof.flaky and proof.holds == holds
+
+
 def test_a_chance_failure_with_the_users_checks_put_back_is_outvoted(project, tmp_path):
     project.begin({}, f"echo >>{tmp_path}/runs; [ $(wc -l <{tmp_path}/runs) != 3 ]")
     assert project.accepts({"a": "", "tests/test_new.py": ""}).flaky

@@ -45,7 +45,7 @@ def prove(case: Case, bench: Checkouts) -> Proof:
 
 def _clean(trials: Trials, work: Tree) -> Trial | str:
     """Return the passing trial of the work as it is, or else the objection."""
-    standing: Standing = "flaky" if trials.case.flaky else "unknown"
+    standing: Standing = "flaky" if trials.case.flaky else "passed_before"
     try:
         trial = trials.settle(work, "clean", standing=standing)
     except SetupFailed as error:

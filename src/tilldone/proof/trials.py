@@ -48,6 +48,7 @@ class Trials:
         self._made: dict[str, Trial] = {}
         self._doubted: dict[str, tuple[Tree, str, str | None]] = {}
         self._votes: dict[str, tuple[VerifyResult, ...]] = {}
+        self._settled: set[str] = set()  # by this proof, not by an earlier one
         self._count = 0
 
     def run(self, tree: Tree, label: str, command: str | None = None) -> Trial:
@@ -62,8 +63,9 @@ class Trials:
     def run_to_pass(self, tree: Tree, label: str, command: str | None = None) -> Trial:
         """Like `run`, where a failure may count against the work. See `overturn_failures`."""
         trial = self.run(tree, label, command)
-        if not trial.check.passed and not trial.runs:
-            self._doubted[self._name(tree, command)] = (tree, label, command)
+        name = self._name(tree, command)
+        if not trial.check.passed and name not in self._settled:
+            self._doubted[name] = (tree, label, command)
         return trial
 
     def overturn_failures(self) -> bool:
@@ -83,15 +85,26 @@ class Trials:
         self, tree: Tree, label: str, command: str | None = None, standing: Standing = "unknown"
     ) -> Trial:
         """Run until the result is beyond doubt. Raises `SetupFailed`."""
+        name = self._name(tree, command)
         known = self._recall(tree, command)
-        if known and known.runs:
+        if known and known.runs and (known.check.passed or name in self._settled):
             return known
+        self._settled.add(name)
         trials = [known] if known else []
+        lost: tuple[VerifyResult, ...] = ()
+        if known and known.runs:
+            # An earlier proof lost this vote. If that was chance, right work could never pass,
+            # since its files do not change. So one run tells whether to hold a stricter vote.
+            trials = [self._afresh(tree, label, command)]
+            if not trials[0].check.passed:
+                return known
+            lost = known.runs
+            standing = "flaky"
         while outcome([trial.check for trial in trials], standing) == "undecided":
             trials.append(self._afresh(tree, label, command))
         runs = tuple(trial.check for trial in trials)
-        if disagree(runs) and command is None:
-            self._votes[tree.id] = runs
+        if disagree(lost + runs) and command is None:
+            self._votes[tree.id] = lost + runs
         passed = outcome(runs, standing) == "passed"
         typical = next(trial for trial in trials if trial.check.passed == passed)
         return self._keep(tree, replace(typical, runs=runs), command)

@@ -24,7 +24,6 @@ from tilldone.rules.evidence import Proof, VerifyResult
 from tilldone.rules.guarding import GuardResult, NamedTest, Regression
 from tilldone.rules.landing import Failure, NeededProof
 from tilldone.rules.plan_state import PlanState
-from tilldone.rules.settings import Settings
 from tilldone.rules.text import listed, one_line, tail
 from tilldone.system.files import remove, write_atomic
 from tilldone.system.workdir import Workdir
@@ -97,7 +96,10 @@ class Checker:
             self._remember(guard, version, result)
             return replace(check, exit_code=0, timed_out=False)
 
-        failed = self._vote(guard, run, "unknown")
+        standing: flakiness.Standing = "unknown"
+        if self.plan.is_flaky(guard):  # it runs on every merge, so it would lose some short votes
+            standing = "passed_before"
+        failed = self._vote(guard, run, standing)
         if failed is None:
             return None
         remove(self._memo(guard, version))
@@ -125,24 +127,15 @@ class Checker:
         # hides the holdout also from a proof that does not run it.
         allow = self.consented(needed.agreed_paths)
         settings = replace(settings, verify=needed.check, holdout=needed.holdout, allow=allow)
-        logs = self.logs / name
         flaky = self.plan.is_flaky(needed.check)
-        proof = self._prove_in_turn(settings, base, commit, logs, flaky=flaky)
-        if proof.clean == "failed" and not flaky:
-            # The check has passed on this work before, so it gets the longer vote. An accept gives
-            # a proof for each task, and one short vote lost by chance would refuse them all.
-            proof = self._prove_in_turn(settings, base, commit, logs / "again", flaky=True)
-        return proof
-
-    def _prove_in_turn(
-        self, settings: Settings, base: str, commit: str, logs: Path, *, flaky: bool
-    ) -> Proof:
         self._checked_out = None
         return self._jobs.check(
-            lambda: prove_commit(self.workspace, settings, base, commit, logs=logs, flaky=flaky),
+            lambda: prove_commit(
+                self.workspace, settings, base, commit, logs=self.logs / name, flaky=flaky
+            ),
             lambda proof: proof.holds,
             self._tick,
-            ev.Crowded(self._task, settings.verify or ""),
+            ev.Crowded(self._task, needed.check or ""),
             before_retry=lambda: forget_trials(self.workspace),
         )
 
