@@ -20,7 +20,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 AGENT_PROGRAMS = ("claude", "codex", "gemini", "opencode", "cursor-agent", "agent", "gh")
-AGENT_PROGRAMS += ("copilot", "qwen")
+AGENT_PROGRAMS += ("copilot", "qwen", "bd")
 FOREIGN = re.compile(
     r"^(GIT_(?!SSL)|GITHUB_|GH_|XDG_|TILLDONE_|TEMPORAL_|ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|GOOGLE"
     r"|CURSOR|OPENCODE|COPILOT|QWEN|PYTEST_ADDOPTS|VIRTUAL_ENV|NO_COLOR)|KEY$|TOKEN|SECRET|PASSWORD"
