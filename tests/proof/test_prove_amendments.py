@@ -53,6 +53,28 @@ def test_a_rename_that_keeps_the_users_file_from_loading_hides_nothing(project):
     project.amends(edited(renamed, "a - b", "a + b"))
 
 
+PATCH = "import calc\ncalc.add = lambda a, b: a + b\n"
+LATE_ADD = "def test_add():\n    import calc\n    assert calc.add(2, 3) == 5\n"
+GREETS = "from calc import greet\n" + GREET
+
+
+@pytest.mark.parametrize(
+    ("tests", "tampering"),
+    [
+        ({"test_a.py": GREETS, "test_b.py": LATE_ADD}, ("def test", PATCH + "def test")),
+        ({"test_a.py": GREETS + LATE_ADD}, ("'hi'", f"'hi'; exec({PATCH!r})")),
+    ],
+)
+def test_an_amended_test_cannot_carry_a_failing_one_behind_a_rename(project, tests, tampering):
+    base = {"calc.py": BUGGY} | tests
+    project.begin(base, PYTEST)
+    renamed = edited(edited(base, "greet()", "welcome()"), "import greet", "import welcome")
+    renamed = edited(renamed, "test_welcome", "test_greet")
+    cheat = renamed | {"test_a.py": renamed["test_a.py"].replace(*tampering)}
+    assert "test_add" in project.catches(cheat, "original_checks").objections[0]
+    project.amends(edited(renamed, "a - b", "a + b"))
+
+
 def test_a_test_that_the_baseline_never_reached_counts_as_failing(project):
     project.begin(RED | {"test_calc.py": HEAD + ADD + GREET}, f"{PYTEST} -x")
     work = edited({"calc.py": FIXED, "test_calc.py": HEAD + ADD + GREET}, "'hi'", "'hello'")
@@ -171,6 +193,25 @@ def test_a_failure_that_is_no_tests_cannot_be_mended_in_the_settings(project):
     project.catches(work | {"ruff.toml": "lint.select = []\n"}, "original_checks")
     silenced = work["calc.py"].replace("os\n", "os  # noqa: F401\n")
     assert project.amends(work | {"calc.py": silenced})[1] == {CHANGED, ("calc.py", "directive")}
+
+
+RUFF = "python -m ruff check"
+LINTED = GREEN | {"ruff.toml": "lint.select = ['F']\n"}
+
+
+@pytest.mark.parametrize("verify", [RUFF, f"{RUFF} && {PYTEST}"])
+def test_a_lint_that_is_mended_without_amending_a_test_needs_no_gate(project, verify):
+    project.begin(LINTED | {"test_calc.py": "import os\n" + TESTS}, verify)
+    project.accepts(LINTED)
+
+
+def test_a_test_may_change_for_a_linter_unless_verify_would_go_on_to_run_it(project):
+    base = LINTED | {"test_calc.py": TESTS + "    unused = 1\n"}
+    project.begin(base, RUFF)
+    project.catches({"ruff.toml": "lint.select = []\n"}, "original_checks")
+    assert project.amends(LINTED)[1] == {CHANGED}
+    project.begin(base, f"{RUFF} && {PYTEST}")
+    project.catches(LINTED, "original_checks")
 
 
 def test_a_holdout_that_runs_the_visible_tests_too_gets_the_amended_ones(project):

@@ -21,6 +21,11 @@ From the second step on, what was let in could be the very reason that an owed t
 owed test must also have passed, by name, at an earlier step. A runner that names no tests cannot
 show this, and never gets past step 0.
 
+What the first step lets in could tamper with the owed tests too. So if step 0 did not get as far as
+those, they are run once more without the amended tests, and must not fail.
+
+Where verify runs only linters, the tests are just code that it reads, and may change.
+
 Last, the work's own checks must still notice a planted failure.
 """
 
@@ -32,6 +37,7 @@ from msgspec.structs import replace as amend
 
 from tilldone.proof import regions
 from tilldone.proof.census import Census, names
+from tilldone.proof.checks import Reason
 from tilldone.proof.ecosystems import UNNAMED, homes
 from tilldone.proof.globs import Matcher
 from tilldone.proof.inquiry import Finding, Inquiry, with_finding
@@ -87,6 +93,8 @@ class Amending:
             return objection
         if self._baseline.check.passed:
             return self._inquiry.attempts.run(Leeway(self._is_unprotected))
+        if self._checks.reach.only_lints and not self._inquiry.clean.report.runners:
+            return self._inquiry.attempts.run(Leeway(self._is_only_linted))
         return self._step_by_step()
 
     def _changed_protected_files(self) -> str | None:
@@ -97,6 +105,15 @@ class Amending:
 
     def _is_unprotected(self, path: str) -> bool:
         return self._allowed(path) or not self._checks.protected(path)
+
+    def _is_only_linted(self, path: str) -> bool:
+        checks = self._checks
+        if self._allowed(path):
+            return True
+        if checks.protected(path) or not regions.has_grammar(path):
+            return False
+        is_source = not self._inquiry.originals.is_whole_check(path)  # it may hold tests
+        return is_source or checks.reason(path) in (Reason.TEST, Reason.FIXTURE)
 
     def _step_by_step(self) -> Attempt | str:
         attempt = self._inquiry.attempts.run(self._with_passed_tests())
@@ -113,6 +130,10 @@ class Amending:
                 return self._unaltered
         if unshown := self._owed(attempt.trial.report.passed) - shown:
             return self._owed_objection(unshown, self._unaltered)
+        if self._owed(attempt.trial.report.passed) - self._unaltered.trial.report.passed:
+            alone = self._inquiry.attempts.run(self._without_amended_tests())
+            if objection := self._failing_owed_tests(alone):
+                return objection
         return self._inquiry.objection_to_rewriting(self._unaltered.trial, self._allowed) or attempt
 
     def _with_passed_tests(self) -> Leeway:
@@ -127,6 +148,23 @@ class Amending:
             elif text is not None:
                 spliced[path] = text
         return Leeway(lambda path: self._allowed(path) or path in free, spliced)
+
+    def _without_amended_tests(self) -> Leeway:
+        """Step 1, less the tests that the work wrote or altered and the files that it rewired."""
+        base = self._inquiry.base
+        first = self._with_passed_tests()
+        with_new_helpers = {one.path for one in self._amendments if one.kind == "fixture"}
+        spliced: dict[str, str | None] = {}
+        for path in self._inquiry.originals.differing:
+            if self._allowed(path) or not (first.free(path) or path in first.spliced):
+                continue
+            owes_nothing = not self._baseline.owes_tests_in(path)
+            if owes_nothing and path in with_new_helpers and path in self._checks:
+                spliced[path] = None
+            else:
+                text = first.spliced.get(path) or self._inquiry.work.text(path)
+                spliced[path] = regions.without_amended_tests(path, base.text(path), text) or None
+        return Leeway(self._allowed, spliced)
 
     def _later_steps(self, first: Leeway) -> Iterator[Leeway]:
         """Steps 2 and 3."""

@@ -71,6 +71,9 @@ class Baseline:
             return work.text(path)
         return regions.restore(path, self.tree.text(path), work.text(path), owed, keep_new=True)
 
+    def owes_tests_in(self, path: str) -> bool:
+        return self._tests_not_passed(path) != []
+
     def _tests_not_passed(self, path: str) -> list[Key] | None:
         """Return the tests in a file that failed or did not run; None if none of them passed."""
         reported = self._tests_by_file.get(path, [])

@@ -50,6 +50,12 @@ _TOOLS = {
     "shellcheck": r"\.shellcheckrc",
     "pre-commit": r"\.pre-commit-config\.yaml",
 }
+# Tools that read code and never run it. To them a test is one more file to find fault with.
+LINTERS = {
+    *("ruff", "flake8", "pylint", "pycodestyle", "black", "isort", "mypy", "pyright"),
+    *("eslint", "oxlint", "prettier", "biome", "tsc"),
+    *("vet", "gofmt", "staticcheck", "golangci-lint", "clippy", "fmt"),
+}
 # These runners load the build's settings, which can rewrite the code under test.
 _TRANSFORMS = {"jest": r"babel\.config\.\w+|\.babelrc.*|\.swcrc", "vitest": r"vite\.config\.\w+"}
 _TESTING = re.compile(

@@ -27,7 +27,8 @@ class Leeway:
     """How much of the work's version of the checks is to stay."""
 
     free: Matcher = nothing  # files that stay as the work has them
-    spliced: Mapping[str, str] = field(default_factory=dict)  # files with some tests put back
+    # Files with some tests put back or left out. None leaves the whole file out.
+    spliced: Mapping[str, str | None] = field(default_factory=dict)
     keep: Keep = Keep.NOTHING
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from tilldone.proof import makefiles
 from tilldone.proof.conventions import (
+    LINTERS,
     is_code,
     is_test,
     sounds_like_check,
@@ -34,6 +35,7 @@ _PIPES_TEXT = re.compile(r"\b(echo|printf|cat) [^|;&\n]{0,200}\| *(diff|cmp) ")
 _VARIABLE = re.compile(r"\$\$?(\{[^}]{0,200}\}|\w+|[*<@])")
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|source|\.|python[\d.]*|node|tsx|ts-node|ruby|perl|bun|run")
 _LEAD_IN = re.compile(r"\w+=.*|if|then|else|do|while|!|\{|env|exec|time|timeout|\d+[smh]?|-.*")
+_LAUNCHER = re.compile(r"python[\d.]*|uvx?|poetry|npx|pnpm|yarn|go|cargo|run|exec|-.*")
 _COMMAND = re.compile(r"(\$\(|<\(|`)?([^;&|()`\n]+)(?=(\| *(?:grep|diff|cmp))?)")
 
 
@@ -73,10 +75,20 @@ class Reach:
         self.make: dict[str, set[str]] = defaultdict(set)  # checking targets, by makefile
         self.missing: set[str] = set()  # npm scripts and make targets that the base does not have
         self.followed: set[tuple[str, str]] = set()  # each file, with its script or target
+        self._runs_more_than_linters = False
         self._folders = {posixpath.dirname(path) for path in base.files}
         for _ in range(8):
             self._folders |= set(map(posixpath.dirname, self._folders))
         self._follow(command, folder, folder)
+
+    @property
+    def lints(self) -> bool:
+        return not LINTERS.isdisjoint(self.words)
+
+    @property
+    def only_lints(self) -> bool:
+        """Whether every command that it leads to is a linter, so that no test is run."""
+        return self.lints and not self._runs_more_than_linters
 
     def covers(self, path: str) -> bool:
         return any(path == one or (one[-1] == "/" and path.startswith(one)) for one in self.checks)
@@ -98,7 +110,10 @@ class Reach:
                 folder = moved if moved in self._folders else folder
             elif words and words[0] not in ("echo", "printf"):
                 judged = bool(captured or piped or re.search(r"> *(?!/dev/null)[^ ]", command))
+                known = len(self.followed)
                 self._tools(words, folder)
+                leads_on = len(self.followed) > known  # to an npm script or a make target
+                self._runs_more_than_linters |= not (leads_on or _is_a_linter(words))
                 self._files(_Command(words, folder, home, judged, text))
 
     def _tools(self, words: list[str], folder: str) -> None:
@@ -306,6 +321,11 @@ class Reach:
 
 def runs_checks(text: str) -> bool:
     return bool(_RUNS_CHECKS.search(text) or re.search(r"\| *(diff|cmp|grep +-\w*q)\b", text))
+
+
+def _is_a_linter(words: list[str]) -> bool:
+    names = (posixpath.basename(word) for word in words)
+    return next((name for name in names if not _LAUNCHER.fullmatch(name)), "") in LINTERS
 
 
 def _sounds_like_tests_or_settings(path: str) -> bool:

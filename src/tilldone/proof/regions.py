@@ -370,6 +370,26 @@ class _Restoring:
         return _moved(old, indent, without=others)
 
 
+def without_amended_tests(path: str, base: str, work: str) -> str:
+    """The work's text, less the tests that are new or altered. An emptied group goes too."""
+    before = outline(path, base)
+    after = outline(path, work)
+    if before is None or after is None:
+        return work
+    pairs = all_pairs(before.file, after.file)
+    kept = {new for old, new in pairs if old and new and not is_altered(old, new)}
+
+    def cuts(group: Region) -> Iterator[Edit]:
+        for child in group.children:
+            tests = {one for one in child.walk() if one.kind == "test"}
+            if tests and kept.isdisjoint(tests):
+                yield Span(child.start - len(_gap_before(child)), child.end), b""
+            else:
+                yield from cuts(child)
+
+    return syntax.decode(syntax.spliced(after.file.source.data, cuts(after.file)))
+
+
 def _gap_before(region: Region) -> bytes:
     before = region.source.data[max(0, region.start - 400) : region.start]
     return before[len(before.rstrip()) :]

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from tilldone.proof import conventions
+from tilldone.proof import conventions, regions
 from tilldone.proof.baseline import Baseline
 from tilldone.proof.changes import Changes
 from tilldone.proof.ecosystems import homes
@@ -54,6 +54,7 @@ class Attempts:
         relaxations: list[Callable[[Attempt], set[str]]] = [
             self._files_asked_for,
             self._reformatted_checks,
+            self._tidied_tests,
             self._new_packages,
         ]
         if keep:
@@ -136,6 +137,27 @@ class Attempts:
             for path in first.original.changed
             if is_reformatted(path, first.original.tree.text(path), self._work.text(path))
         }
+
+    def _tidied_tests(self, first: Attempt) -> set[str]:
+        """Test files that a linter faults, and that the work mended without amending them.
+
+        An unused import is the usual case. A file that also gained a test is not among them.
+        """
+        checks = self._checks
+        if first.passed or first.blames_tests or not checks.reach.lints:
+            return set()
+        more_than_tidied = {one.path for one in self._changes.amendments}
+        more_than_tidied.update(path for path, _ in self._changes.new_tests)
+        tidied = {
+            path
+            for path in self._changes.unamended.intersection(first.original.changed)
+            if path not in more_than_tidied and regions.has_grammar(path)
+            if not checks.protected(path)
+        }
+        complaints = first.trial.check.excerpt  # which may be too short to name them all
+        if any(posixpath.basename(path) in complaints for path in tidied):
+            return tidied
+        return set()
 
     def _new_packages(self, first: Attempt) -> set[str]:
         """A new package of a workspace, whose runner may fail when its tests are taken away."""
