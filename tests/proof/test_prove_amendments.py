@@ -123,6 +123,19 @@ def test_a_real_fix_that_damages_a_bystander_goes_to_the_gate(project, tests, ki
     assert [(one.test, one.kind) for one in proof.amendments] == [("test_greet", kind)]
 
 
+@pytest.mark.parametrize("renames", [False, True])
+def test_no_fixture_elsewhere_can_carry_a_protected_test(project, renames):
+    base = {"calc.py": FIXED, "test_a.py": GREETS, "tests/test_b.py": LATE_ADD}
+    project.begin(base, PYTEST)
+    work = edited(base, "'hi'", "'hello'")
+    if renames:  # so that the user's other test does not load, and pytest runs none
+        work = edited(work, "greet", "welcome")
+    project.amends(work, protect=("tests/",))
+    cheat = edited(work, "a + b", "a - b") | {"conftest.py": PATCH}
+    proof = project.catches(cheat, "original_checks", protect=("tests/",))
+    assert "protected" in proof.objections[0] and "test_add" in proof.objections[0]
+
+
 def test_no_gate_can_approve_a_change_to_a_protected_test(project):
     project.begin(GREEN, PYTEST)
     protect = ("test_*",)

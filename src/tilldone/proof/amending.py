@@ -4,7 +4,8 @@ The rule is: what failed at the baseline must pass as the user wrote it; what pa
 changed if the gate agrees. A test that the baseline never reached counts as one that failed. Call
 those two sorts *owed*.
 
-Where the baseline passed, nothing is owed, and any check but a protected one may change.
+Where the baseline passed, nothing is owed, and any check but a protected one may change. Whatever
+the baseline, a protected test must pass with the user's own fixtures and settings.
 
 Where it failed, the proof looks for a tree on which verify passes and on which the owed tests are
 the user's. It lets the work's changes in by steps, and goes on only while what still fails is not
@@ -89,7 +90,7 @@ class Amending:
             return objection
         if not self._inquiry.objection_to(self._unaltered, self._allowed):
             return self._unaltered
-        if objection := self._failing_owed_tests(self._unaltered):
+        if objection := self._failing_owed_tests(self._unaltered) or self._carried_protected():
             return objection
         if self._baseline.check.passed:
             return self._inquiry.attempts.run(Leeway(self._is_unprotected))
@@ -102,6 +103,29 @@ class Amending:
         if not paths:
             return None
         return f"These checks are protected, and you changed them: {listed(paths)}.{_IF_WRONG}"
+
+    def _carried_protected(self) -> str | None:
+        """Object unless the protected tests pass with the user's own fixtures and settings.
+
+        Their files may be untouched while a `conftest.py` elsewhere patches the code under them.
+        """
+        unaltered = self._unaltered.trial.report
+        still_passing = self._baseline.passed & self._inquiry.clean.report.passed
+        places = homes(self._inquiry.base, still_passing - unaltered.passed)
+        unshown = {t for t, paths in places.items() if not all(map(self._is_unprotected, paths))}
+        attempt = self._unaltered
+        if unshown and unshown.isdisjoint(unaltered.failed):
+            # They were not reached: another test, which may change, stopped the run first.
+            attempt = self._inquiry.attempts.run(self._with_passed_tests())
+            unshown -= attempt.trial.report.passed
+        if not unshown:
+            return None
+        touched = [*attempt.original.changed, *attempt.original.added]
+        return (
+            f"These tests are protected, so they must pass with the user's own checks:"
+            f" {names(unshown)}. They do not without your changes to {listed(touched)}."
+            f"{_IF_WRONG}{what_it_said(attempt.trial)}"
+        )
 
     def _is_unprotected(self, path: str) -> bool:
         return self._allowed(path) or not self._checks.protected(path)
