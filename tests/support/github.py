@@ -40,10 +40,6 @@ class StandIn:
         self.folder = folder
         self.issues = {}
         self.pulls = []
-        self.threads = []
-        self.reviews = []
-        self.checks = []
-        self.logs = {}
         self.asked = []  # the name of each query, or the path
         self.strays = []  # requests for any other host
         self.refused = set()  # names that get an error

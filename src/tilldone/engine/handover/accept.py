@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tilldone.engine.handover.commits import Commits, PerTask
 from tilldone.engine.handover.delivery import Delivery
 from tilldone.engine.handover.destination import Destination, ToBranch, ToFiles
 from tilldone.engine.lifecycle.open_run import OpenRun
@@ -23,7 +24,9 @@ class Acceptance(NamedTuple):
     notes: Sequence[str]  # for the user
 
 
-def accept(run: Run, destination: Destination, *, force: bool = False) -> Acceptance:
+def accept(
+    run: Run, destination: Destination, *, force: bool = False, commits: Commits | None = None
+) -> Acceptance:
     """Deliver a run's work, mark its tasks as done, and keep what it learned.
 
     `force` takes the work of a task that did not complete. An accept that was killed can be done
@@ -36,11 +39,13 @@ def accept(run: Run, destination: Destination, *, force: bool = False) -> Accept
             return Acceptance(state, [f"{run.id} was accepted before."])
         if state.discarded:
             raise Refused(f"{run.id} was discarded, so there is nothing to accept.")
-        delivery = Delivery(opened, opened.work_to_accept(force=force), destination)
+        delivery = Delivery(
+            opened, opened.work_to_accept(force=force), destination, commits or PerTask()
+        )
         commit = _deliver(opened, delivery)
         branch = destination.name if isinstance(destination, ToBranch) else None
         accepted = ev.Accepted(commit, state.completed, branch, delivery.was_empty(commit))
-        notes = [] if branch else _keep_signs(opened)
+        notes = _keep_signs(opened)
         notes += opened.settle_accept(accepted)
         opened.record(accepted)
         run.chat.unlink(missing_ok=True)

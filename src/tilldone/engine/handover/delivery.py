@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from typing import NoReturn
 
+from tilldone.engine.handover.commits import Commits, drafts
 from tilldone.engine.handover.destination import Destination, ToFiles
 from tilldone.engine.lifecycle.open_run import OpenRun, Piece
 from tilldone.errors import BadInput, Refused
@@ -24,10 +25,13 @@ LOCK_WAIT_SECONDS = 2  # an editor's own `git status` holds the index for a mome
 
 
 class Delivery:
-    def __init__(self, opened: OpenRun, pieces: Sequence[Piece], destination: Destination) -> None:
+    def __init__(
+        self, opened: OpenRun, pieces: Sequence[Piece], destination: Destination, commits: Commits
+    ) -> None:
         self.opened = opened
         self.pieces = pieces
         self.destination = destination
+        self.commits = commits
         self.repo = opened.workspace.repo
         self.base_tree = pieces[0].before
         self.proven_tree = pieces[-1].after
@@ -178,17 +182,14 @@ class Delivery:
             )
 
     def _make_commits(self, parent: str | None, old: str, trees: Sequence[str]) -> str | None:
-        """Make a commit in the user's name for each piece that changes anything. Return the tip."""
+        """Make the commits in the user's name, given the tree after each piece. Return the tip."""
+        merged = [(piece.work, tree) for piece, tree in zip(self.pieces, trees, strict=True)]
         tip = parent
-        before = old
-        for piece, tree in zip(self.pieces, trees, strict=True):
-            if tree == before:
-                continue
+        for draft in drafts(self.repo, self.commits, old, merged):
             try:
-                tip = self.repo.commit_as_user(tree, tip, piece.message)
+                tip = self.repo.commit_as_user(draft.tree, tip, draft.message)
             except GitFailed as failure:
                 self._refuse(f"The commit could not be made or signed. {failure}")
-            before = tree
         return tip
 
     def _refuse(self, cause: str) -> NoReturn:

@@ -16,7 +16,7 @@ from tilldone.rules.settings import Settings
 from tilldone.rules.task import Sign, Task
 from tilldone.system.files import remove
 from tilldone.system.process import end_leftovers
-from tilldone.views.commit_message import commit_message
+from tilldone.views.commit_message import footer
 
 
 class OpenPlan(OpenRun):
@@ -86,8 +86,7 @@ class OpenPlan(OpenRun):
                 )
         pieces = []
         for before, merged in plan.landed_on:
-            message = commit_message(plan.states[merged.task])
-            pieces.append(Piece(before, merged.version.tree, message))
+            pieces.append(Piece(before, merged.version.tree, plan.states[merged.task]))
         return pieces
 
     def objections(self, base: str, commit: str) -> Sequence[str]:
@@ -134,12 +133,13 @@ class OpenPlan(OpenRun):
         task that changed nothing has no commit of its own, and is given the last one.
         """
         plan = self.state
-        log = self.workspace.repo.git.split("log", "-z", f"-{plan.landed}", "--format=%H %B", tip)
-        by_message = {}
-        for entry in log:
-            commit, _, message = entry.partition(" ")
-            by_message[message.strip()] = commit
+        most = 0  # commits that the accept can have made
+        for state in plan.states.values():
+            most += 1 + sum(1 + len(each.worked.commits) for each in state.iterations)
+        log = self.workspace.repo.git.split("log", "-z", f"-{most}", "--format=%H %B", tip)
         commits = {}
         for merged in plan.landings:
-            commits[merged.task] = by_message.get(commit_message(plan.states[merged.task]), tip)
+            ending = footer(plan.states[merged.task])
+            own = (entry.partition(" ")[0] for entry in log if ending in entry)
+            commits[merged.task] = next(own, tip)
         self.runner.marks.done(commits)

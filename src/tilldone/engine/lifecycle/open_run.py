@@ -16,15 +16,16 @@ from tilldone.journal.follow import AnyState, Observer
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
 from tilldone.rules.settings import Settings
+from tilldone.rules.state import State
 from tilldone.rules.task import Sign
 
 
 class Piece(NamedTuple):
-    """One task's work, which becomes one commit."""
+    """One task's work."""
 
     before: str  # the tree that it was built on
     after: str  # the tree with the work in it
-    message: str
+    work: State
 
 
 class OpenRun(ABC):

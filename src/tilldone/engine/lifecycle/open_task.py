@@ -18,7 +18,6 @@ from tilldone.rules.state import State
 from tilldone.rules.task import Sign
 from tilldone.system.files import remove, trim_logs
 from tilldone.system.process import end_leftovers
-from tilldone.views.commit_message import commit_message
 from tilldone.views.ralph_files import RalphFiles
 
 
@@ -76,7 +75,7 @@ class OpenTask(OpenRun):
                 f"{state.id} did not complete. Go on with `tilldone resume {state.id}`, "
                 f"or take the work as it is with `tilldone accept {state.id} --force`."
             )
-        return [Piece(state.base.tree, tree, commit_message(state))]
+        return [Piece(state.base.tree, tree, state)]
 
     def objections(self, base: str, commit: str) -> Sequence[str]:
         state = self.state
