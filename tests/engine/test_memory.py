@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.scripted import (
     CHURN,
@@ -19,8 +20,12 @@ from tests.support.scripted import (
 )
 from tests.support.simulation import Attempt, Simulation
 from tilldone.formats.guardrails import parse_signs
+from tilldone.rules import events as ev
+from tilldone.rules import lessons
 from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
+from tilldone.rules.plan_state import PlanState
 from tilldone.rules.signs import learned
+from tilldone.rules.task import Task
 
 
 @pytest.fixture
@@ -117,6 +122,22 @@ def test_what_others_keep_in_the_folder_is_not_overwritten_or_believed(agent, re
     assert repo.git("status", "--porcelain") == ""
 
 
+def with_a_long_plan(state, text):
+    """Make the run a task of a plan of 600, half of which have landed with much to tell."""
+    tasks = tuple(Task(goal="", id=f"t{number}", title=text) for number in range(600))
+    start = ev.PlanStarted(
+        format=1, id="P", tasks=tasks, settings=state.settings, place=state.place
+    )
+    plan = PlanState(start)
+    for task in tasks[:300]:
+        plan.apply(ev.Merged(task.id, state.base, lessons=lessons.of_landed_task(state)))
+    state.task = replace(state.task, id="t300")
+    state.place = replace(state.place, task_file=f"{state.place.root}/Plans.md")
+    state.start = replace(state.start, lessons=lessons.for_task(plan, "t300"))
+    state.overview = lessons.overview(plan, "t300")
+    return state
+
+
 def test_the_prompt_stays_under_16_kb_at_iteration_500_and_starves_nothing():
     def wide(label, size=3000):
         return label + "𝕏" * size  # four bytes each
@@ -146,6 +167,10 @@ def test_the_prompt_stays_under_16_kb_at_iteration_500_and_starves_nothing():
     prompt = run.prompt()
     assert "iteration 500 " in prompt
     assert len(prompt.encode()) < 16_000
+
+    plan = with_a_long_plan(run.state, wide(""))
+    assert "more, which the plan lists" in plan.overview
+    assert len(run.prompt().encode()) < 16_000
     for kept in ("Sign: 480 fixtures", "NEXT", "OBJECTION0", "BLOCKER0", "context filled up"):
         assert kept in prompt
 

@@ -72,6 +72,12 @@ CHANGEABLE = (
 FIXED = (
     Flag("--holdout", "CMD", "Checks that no worker is shown."),
     Flag("--promise", "TEXT", "What the worker says when it is done. Default: COMPLETE."),
+    Flag(
+        "--until",
+        "FILE",
+        "Give the prompt as it is until nothing in this checklist or prd.json is open. "
+        "Default: the one that a plain prompt names; none turns that off.",
+    ),
     Flag("--setup", "CMD", "Run in each fresh checkout, before verify."),
     Flag(
         "--copy",

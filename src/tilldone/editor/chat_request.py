@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tilldone.agents import registry
 from tilldone.editor.chat_commands import ChatCommand
+from tilldone.engine.classic import with_checklist
 from tilldone.engine.lifecycle.new_run import NewTask
 from tilldone.engine.preflight import require_installed, require_sound
 from tilldone.engine.request import default_file, names_an_agent, read_request, saved_settings
@@ -17,7 +18,7 @@ def new_chat_run(editor: str, folder: Path, command: ChatCommand) -> NewTask:
     """Check a request to start a loop. Nothing is created yet."""
     repo = Repository.around(folder)
     options = {"in_place": True, **_judging_agent(editor, repo)}
-    request = read_request(folder, _target(repo, command), options)
+    request = with_checklist(read_request(folder, _target(repo, command), options))
     if not isinstance(request.work, Task):
         raise BadInput(f"{request.file} is a plan. Use `tilldone run`, or name one task or goal.")
     new = NewTask(request, request.work)

@@ -10,7 +10,15 @@ from typing import Self
 
 from tilldone.agents.registry import adapter_for
 from tilldone.engine.agent_call import Adapters
-from tilldone.engine.steps import checking, checkpointing, judging, preparing, waiting, working
+from tilldone.engine.steps import (
+    checking,
+    checkpointing,
+    judging,
+    listing,
+    preparing,
+    waiting,
+    working,
+)
 from tilldone.engine.steps.calling import Caller
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import Interrupted, TilldoneError
@@ -116,6 +124,7 @@ class Loop:
             "baseline": lambda: checking.baseline(state, workspace),
             "work": lambda: working.work(state, workspace, caller),
             "checkpoint": lambda: checkpointing.checkpoint(state, workspace),
+            "list": lambda: listing.read_list(state, workspace),
             "verify": lambda: checking.verify(state, workspace, self.record),
             "review": lambda: judging.review(state, workspace, caller),
             "prove": lambda: checking.prove_work(state, workspace),

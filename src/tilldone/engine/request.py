@@ -140,6 +140,8 @@ def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
 def with_options(settings: Settings, options: Mapping[str, object]) -> Settings:
     """Return the settings of a run that is resumed with these options. Globs add up."""
     given = settings_format.checked(options)
+    if "until" in given:
+        raise BadInput("A run keeps the list that it began with. Leave out `until`, or start anew.")
     for name in ("allow", "protect"):
         if name in given:
             globs = (*getattr(settings, name), *given[name])

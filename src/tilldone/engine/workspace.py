@@ -88,7 +88,10 @@ class Workspace:
         """The worker's checkout. In a run in place, it is the user's own."""
         pinned = [*self.borrowed, *pinned_paths(self.repo, self.place.task_file, self.settings)]
         own = self.run.checkouts / "work-git"
-        return Checkout(self.repo, Path(self.place.worktree), own, pinned)
+        unpinned = []
+        if self.settings.until:  # a classic loop's list is work, even if it lies in .ralph/
+            unpinned.append(self.settings.until)
+        return Checkout(self.repo, Path(self.place.worktree), own, pinned, unpinned)
 
     @cached_property
     def spare(self) -> Checkout:

@@ -16,6 +16,7 @@ from tilldone.rules.text import encodable, one_line
 
 FILE_NAME = "tilldone.toml"
 SIZE_LIMIT = 2**20
+NO_LIST = "none"  # as the value of `until`
 
 
 # Each reader returns the value for `Settings`, or raises ValueError with what it wants instead.
@@ -87,7 +88,7 @@ def _each(read: Reader, names: str) -> dict[str, Reader]:
 
 READERS = {
     **_each(_text, "agent model judge judge_model escalate fallback"),
-    **_each(_path, "runs_dir worker_persona judge_persona learnings progress_doc prompts"),
+    **_each(_path, "until runs_dir worker_persona judge_persona learnings progress_doc prompts"),
     **_each(_command, "agent_cmd verify holdout setup"),
     **_each(_texts, "agent_args protect allow copy notify"),
     **_each(_switch, "fierce no_gate sandbox in_place"),
@@ -160,6 +161,8 @@ def read_file(path: Path) -> dict[str, Any]:
     for name in _PATHS_FROM_FILE:
         if name in settings:
             settings[name] = str(path.parent / os.path.expanduser(settings[name]))
+    if settings.get("until", NO_LIST) != NO_LIST:
+        settings["until"] = str(path.parent / os.path.expanduser(settings["until"]))
     return settings
 
 

@@ -89,10 +89,17 @@ def loop_is_done(state: State, now: Iteration) -> bool:
 
 
 def is_said_to_be_done(state: State, now: Iteration) -> bool:
-    """Tell whether the verifier, or with none the worker, says that the work is done."""
+    """Tell whether the verifier, or with none the worker, says that the work is done.
+
+    In a classic loop the list speaks for the worker, and nobody can overrule an open item.
+    """
+    if state.checklist and not state.checklist.is_closed:
+        return False
     if state.verifier_on:
         review = state.known.reviews.get(state.head.tree)
         return review is not None and review.done
+    if state.checklist:
+        return True
     return now.worked.claims.promised
 
 

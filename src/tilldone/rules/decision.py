@@ -1,8 +1,9 @@
 """The decision after each iteration. Its reasons to stop are `STOP_RULES`, and the first wins.
 
 Invariants:
-- `completed` needs the evidence: verify passes, the worker (or the verifier) says done, the proof
-  holds, and the gate approves if it is on. `gating` says what amendments to the checks need.
+- `completed` needs the evidence: verify passes, the worker (or the verifier, or a classic loop's
+  list) says done, the proof holds, and the gate approves if it is on. `gating` says what
+  amendments to the checks need.
 - Completion beats every bound, so finished work is never thrown away for being late.
 - A reason that names a cause beats one that only names a bound.
 - The worker is not blamed for a flaky verify, nor for checks that were changed after it worked.
@@ -19,7 +20,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from tilldone.rules import budget, feedback, gating, gutter
+from tilldone.rules import budget, feedback, gating, gutter, progress
 from tilldone.rules.assessment import PATIENCE, Assessment, assess, never_began
 from tilldone.rules.events import Decided, Stopped
 from tilldone.rules.signs import unknown
@@ -47,9 +48,11 @@ def decide(state: State, now: Iteration) -> Decided:
 
 
 def hangs_on_progress(state: State, now: Iteration) -> bool:
-    """Tell whether the same failure is about to order a new approach, or to stop the run."""
+    """Tell whether a guess about progress is about to order a new approach, or to stop the run."""
     seen = assess(state, now)
     stop = _first_stop(seen)
+    if stop and stop.reason == "stagnation":
+        return progress.may_be_within_an_item(state, state.iterations[-PATIENCE:])
     if stop:
         return stop.reason == "gutter"
     return gutter.needs_warning(seen)

@@ -11,14 +11,15 @@ from tilldone.rules.claims import Claims
 from tilldone.rules.evidence import CheckGroup, Proof, Review, Verdict, VerifyResult
 from tilldone.rules.settings import Settings
 from tilldone.rules.stream import Context, Fault, Role
-from tilldone.rules.task import Sign, Task
+from tilldone.rules.task import ListItem, Sign, Task
 from tilldone.rules.usage import Usage
 
 FORMAT = 1
 
 Step = Literal[
-    "prepare", "baseline", "work", "checkpoint", "verify", "review", "prove", "gate", "wait", "rest"
-]
+    "prepare", "baseline", "work", "checkpoint", "list", "verify", "review", "prove", "gate",
+    "wait", "rest",
+]  # fmt: skip
 StopReason = Literal[
     "completed", "verify_mismatch", "blocked", "needs_review", "gate_rejected", "stuck",
     "stagnation", "gutter", "budget_exhausted", "max_iterations", "agent_error", "interrupted",
@@ -41,6 +42,13 @@ class Place(Struct, frozen=True, kw_only=True):
     origin: str | None = None  # in a plan: the tree that the user's dependencies fit
 
 
+class Lessons(Struct, frozen=True):
+    """What other work learned: the landed tasks of a plan, or a failed run of the same task."""
+
+    signs: tuple[Sign, ...] = ()
+    notes: tuple[str, ...] = ()  # the most useful first
+
+
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Each kind of event names its tag, which is what the journal stores."""
 
@@ -56,6 +64,8 @@ class RunStarted(Event, tag="run_started", frozen=True, kw_only=True):
     place: Place
     texts: dict[str, str] = {}  # personas, learnings and templates, as they were at the start
     warnings: tuple[str, ...] = ()
+    lessons: Lessons = Lessons()
+    overview: str = ""  # in a plan: what had landed when it began, and what was still to come
 
 
 class StepStarted(Event, tag="step_started", frozen=True):
@@ -104,6 +114,15 @@ class Checkpointed(Event, tag="checkpointed", frozen=True):
     warnings: tuple[str, ...] = ()
     left_out: str = ""  # says so, while the task file holds an edit that cannot be work
     claimed: tuple[str, ...] = ()  # the open criteria that workers have ticked, by their text
+    added: tuple[str, ...] = ()  # the titles that the worker added to its copy of the plan
+
+
+class Listed(Event, tag="listed", frozen=True):
+    """A classic loop's list, as the newest tree has it."""
+
+    items: tuple[ListItem, ...] = ()
+    trouble: str = ""  # why it cannot be taken for the list, such as that it is gone
+    warnings: tuple[str, ...] = ()
 
 
 class Verified(Event, tag="verified", frozen=True):
@@ -206,6 +225,7 @@ class Moved(Event, tag="moved", frozen=True):
     version: Version
     remark: str  # for the next worker
     base: Version | None = None
+    overview: str = ""  # in a plan: as in `RunStarted`, for the new base
 
 
 class SpentElsewhere(Event, tag="spent_elsewhere", frozen=True):
@@ -247,6 +267,8 @@ class PlanStarted(Event, tag="plan_started", frozen=True, kw_only=True):
     fleet: dict[str, str] = {}  # where it runs, if not on this machine
     guards: tuple[str, ...] = ()  # the plan's own checks, which no merge may make worse
     passages: tuple[str, ...] = ()  # prose that its tasks share; see `Task.context`
+    lessons: dict[str, Lessons] = {}  # from failed runs, by task
+    done_before: tuple[Task, ...] = ()  # the last few that its file had as done, by id and title
 
 
 class TaskStarted(Event, tag="task_started", frozen=True):
@@ -269,6 +291,7 @@ class Merged(Event, tag="merged", frozen=True):
     task: str
     version: Version
     changed_checks: bool = False
+    lessons: Lessons = Lessons()  # for the tasks that start later
 
 
 class Landed(Event, tag="landed", frozen=True):
@@ -321,5 +344,5 @@ RunEvent = (
     | Reviewed | Proved | Gated | Unanswered | Faulted | FellBack | Waiting | Waited | Decided
     | Stopped | Resumed | Steered | Asked | Moved | SpentElsewhere | Accepting | Accepted
     | Discarded | PlanStarted | TaskStarted | TaskStopped | Merged | Landed | Returned | RolledBack
-    | Noted | Flaked | Crowded | Unguarded
+    | Listed | Noted | Flaked | Crowded | Unguarded
 )  # fmt: skip

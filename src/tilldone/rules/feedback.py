@@ -2,8 +2,10 @@
 
 from tilldone.rules import gutter
 from tilldone.rules.assessment import Assessment
+from tilldone.rules.checklist import ListHistory
 from tilldone.rules.signs import learned
 from tilldone.rules.task import Sign
+from tilldone.rules.text import counted
 
 
 def dead_end_signs(seen: Assessment) -> list[Sign]:
@@ -36,6 +38,8 @@ def remarks(seen: Assessment) -> list[str]:
             "Verify gave different results on the same files, and failed too often to count as "
             "passing. It is flaky, or depends on something that is not committed."
         )
+    if seen.state.checklist:
+        return [*said, *_about_the_list(seen, seen.state.checklist)]
     if seen.state.verifier_on or seen.facts.loop_done:
         return said
     claims = seen.now.worked.claims
@@ -50,3 +54,22 @@ def remarks(seen: Assessment) -> list[str]:
             "work with the task, and go on with whatever is missing."
         )
     return said
+
+
+def _about_the_list(seen: Assessment, history: ListHistory) -> list[str]:
+    """A classic loop's prompt sends the worker to the list, so say when that is not enough."""
+    if history.now.trouble:
+        base = seen.state.base.commit[:12]
+        return [
+            f"{history.now.trouble} Put the list back, with what is done ticked. "
+            f"`git log -p {base}..HEAD -- {history.path}` shows what it held."
+        ]
+    if history.is_closed:
+        return [
+            f"Nothing in {history.path} is open, but the work is not done until what is said here "
+            "is put right."
+        ]
+    if seen.now.worked.claims.promised:
+        left = counted(len(history.open), "open item")
+        return [f"A promise does not end this loop: {history.path} still has {left}."]
+    return []

@@ -294,13 +294,16 @@ def _proofs_that_it_was_earned(
 
 
 def judge_conflict(
-    plan: PlanState, candidate: Candidate, paths: Sequence[str]
+    plan: PlanState, candidate: Candidate, paths: Sequence[str], others: Sequence[str] = ()
 ) -> GiveBack | GiveUp:
-    """Decide what follows when a task's work conflicts with the queue's tip in these paths."""
+    """Decide what follows when a task's work conflicts, in these paths, with that of `others`."""
     remark = (
         f"Other tasks landed meanwhile, and your work conflicts with theirs in "
         f"{listed(list(paths), 20)}. Resolve the conflict markers so that both sides work."
     )
+    if others:
+        names = [one_line(f"task {task} ({plan.tasks[task].title})", 120) for task in others]
+        remark += f" The other side is from {listed(names)}."
     return _blame(plan, candidate, GiveBack(remark, conflicts=tuple(paths)))
 
 

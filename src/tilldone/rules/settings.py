@@ -26,6 +26,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     # What counts as done.
     verify: str | None = None
     promise: str = "COMPLETE"
+    until: str | None = None  # a classic loop's list, from the repository's root
     fierce: bool = False
     no_gate: bool = False
     protect: tuple[str, ...] = ()
@@ -73,6 +74,8 @@ def cap_for_criteria(task: Task, settings: Settings) -> int | None:
 
     It is for a task on which the user has put no cap.
     """
+    if task.checklist:  # its cap is not fixed at the start
+        return None
     needed = SPARE_ITERATIONS + sum(not criterion.done for criterion in task.criteria)
     if needed > settings.iteration_limit:
         return needed

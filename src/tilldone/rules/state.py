@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from tilldone.rules import events as ev
 from tilldone.rules import flakiness
+from tilldone.rules.checklist import ListHistory, iteration_cap
 from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
 from tilldone.rules.known import GateView, KnownTrees
 from tilldone.rules.lifecycle import Lifecycle
@@ -104,10 +105,14 @@ class State(Lifecycle):
         self.flaky_tests: list[str] = []  # those that failed when it did
         self.claimed: tuple[str, ...] = ()  # the criteria that workers have ticked
         self.escalated = False  # a new approach was ordered, so --escalate applies
+        self.checklist: ListHistory | None = None  # in a classic loop
+        if self.task.checklist:
+            self.checklist = ListHistory(self.task.checklist, self.base.tree)
 
         # What the next worker is told.
         self.notes = ""
-        self.signs: list[Sign] = []
+        self.signs: list[Sign] = []  # learned in this run; `start.lessons` has those of others
+        self.overview = start.overview
         self.steering: list[str] = []
         self.heard = 0  # how much of the steering was in a worker's prompt
         self.moved: ev.Moved | None = None  # the work is on a tree that no worker has seen
@@ -166,12 +171,14 @@ class State(Lifecycle):
     @property
     def verifier_on(self) -> bool:
         """Whether a verifier, and not the worker, says when the work is done."""
+        if self.checklist:  # the list says so, even with no verify command
+            return self.settings.fierce
         return self.settings.fierce or not self.settings.verify
 
     @property
     def needs_gate(self) -> bool:
         """Whether a passing verify would leave something that only the worker vouches for."""
-        if self.task.criteria:
+        if self.task.criteria or self.checklist:
             return True
         if self.baseline and (self.baseline.passed or self.baseline.no_tests):
             return True
@@ -183,11 +190,21 @@ class State(Lifecycle):
     @property
     def gate_on(self) -> bool:
         """Whether the gate must approve the work."""
-        return self.verifier_on or (self.needs_gate and not self.settings.no_gate)
+        if self.verifier_on or not self.settings.verify:
+            return True
+        return self.needs_gate and not self.settings.no_gate
+
+    @property
+    def iteration_cap(self) -> int:
+        """The most iterations in all. A classic loop's default grows with its list."""
+        added = 0
+        if self.checklist:
+            added = len(self.checklist.added)
+        return iteration_cap(self.task, self.settings, added)
 
     @property
     def iteration_limit(self) -> int:
-        limit = self.settings.iteration_limit
+        limit = self.iteration_cap
         if self.settings.fierce:
             return min(limit, self.stretch.start + FIERCE_ITERATIONS)
         return limit
@@ -226,12 +243,10 @@ class State(Lifecycle):
             case ev.Worked():
                 self._begin_iteration(event)
             case ev.Checkpointed():
-                self.iterations[-1].checkpoint = event
-                self.head = event.version
-                self.claimed = event.claimed
-                for path in event.files_changed:
-                    self.files_changed.pop(path, None)  # so that it moves to the end
-                    self.files_changed[path] = None
+                self._note_checkpoint(event)
+            case ev.Listed() if self.checklist:
+                self.checklist.note(self.head.tree, event)
+                self.warnings += [text for text in event.warnings if text not in self.warnings]
 
     def _apply_evidence(self, event: ev.Event) -> None:
         """Fold what was found out about the work."""
@@ -343,6 +358,16 @@ class State(Lifecycle):
             self.notes = worked.notes
         self.signs = with_signs(self.signs, worked.signs)
 
+    def _note_checkpoint(self, checkpoint: ev.Checkpointed) -> None:
+        self.iterations[-1].checkpoint = checkpoint
+        self.head = checkpoint.version
+        self.claimed = checkpoint.claimed
+        for path in checkpoint.files_changed:
+            self.files_changed.pop(path, None)  # so that it moves to the end
+            self.files_changed[path] = None
+        if self.checklist:
+            self.checklist.revisit(self.head.tree)
+
     def _note_check(self, check: VerifyResult) -> None:
         checks = self.iterations[-1].checks
         checks.append(check)
@@ -398,12 +423,15 @@ class State(Lifecycle):
     def _move(self, moved: ev.Moved) -> None:
         self.head = moved.version
         self.moved = moved
+        self.overview = moved.overview or self.overview
         self.prepared = False
         self.known.seen = {self.base.tree, self.head.tree}
         if moved.base:
             self.base = moved.base
             self.baseline = None
         self._rewind_files_changed()
+        if self.checklist:
+            self.checklist.rewind(self.head.tree)
         now = self.undecided
         if now:  # its evidence is about another tree
             now.checks = []

@@ -3,7 +3,7 @@
 A run takes its steps in this order, and leaves out those in brackets unless they could matter:
 
     prepare, [baseline]
-    for each iteration: work, checkpoint, [verify], [review], [prove], [gate], the decision
+    for each iteration: work, checkpoint, [list], [verify], [review], [prove], [gate], the decision
     before a decision that rests on the same failure: [review]
     after a bound: [gate]
 
@@ -41,6 +41,8 @@ def next_step(state: State) -> ev.Step | ev.Event | None:
         return None
     if not state.prepared:
         return "prepare"
+    if state.checklist and state.head.tree not in state.checklist.readings:
+        return "list"
     if state.settings.verify and state.baseline is None:
         return "baseline"
     if state.undecided:
@@ -100,7 +102,7 @@ def _needs_verify(state: State, now: Iteration) -> bool:
 def _may_be_right(state: State, now: Iteration) -> bool:
     """Tell whether a failure of verify would be a surprise, and so is worth running it again."""
     claims = now.worked.claims
-    if claims.promised or is_said_to_be_done(state, now):
+    if is_said_to_be_done(state, now) or (claims.promised and not state.checklist):
         return True
     if claims.report and claims.report.exit_code == 0:
         return True

@@ -17,6 +17,20 @@ class Criterion(Struct, frozen=True):
     done: bool = False  # as the user's file had it when the run started
 
 
+class ListItem(Struct, frozen=True):
+    """One entry of a classic loop's list. One that is "skip" was set aside, and is not open."""
+
+    text: str
+    status: Literal["open", "done", "skip"] = "open"
+
+
+class Checklist(Struct, frozen=True):
+    """The list that workers edit in a classic loop, which is done when none of it is open."""
+
+    path: str  # from the repository's root
+    items: tuple[ListItem, ...] = ()  # as the run found them
+
+
 class Sign(Struct, frozen=True):
     """A lesson from a failure, given to later workers."""
 
@@ -42,6 +56,7 @@ class Task(Struct, frozen=True, kw_only=True):
     # or status values hold.
     marker: str | None = None
     box: str | None = None
+    checklist: Checklist | None = None
     optional: bool = False  # left alone unless it is asked for
     context: tuple[int, ...] = ()  # which of its plan's passages go with it
     # The format that read it, in which it is found again and marked. After a colon may come which

@@ -67,15 +67,26 @@ class Staged(NamedTuple):
 
 
 class Checkout:
-    """`own` is a folder for our files. `pinned` paths are never part of the work."""
+    """`own` is a folder for our files.
+
+    `pinned` paths are never part of the work. `unpinned` files are, even within one of those.
+    """
 
     always_pinned: Sequence[str] = (".ralph",)  # the specs in it are the task, which is fixed
 
-    def __init__(self, repo: Repository, root: Path, own: Path, pinned: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        repo: Repository,
+        root: Path,
+        own: Path,
+        pinned: Sequence[str] = (),
+        unpinned: Sequence[str] = (),
+    ) -> None:
         self.repo = repo
         self.root = root
         self.own = own
         self.pinned = [*self.always_pinned, *pinned]
+        self.unpinned = list(unpinned)
         self.is_users = root == repo.root
         self.index = own / "index"
         own.mkdir(parents=True, exist_ok=True)
@@ -215,6 +226,7 @@ class Checkout:
         """Add the files. Returns the changes since `before`, and warnings of what was skipped."""
         warnings = self._add_all()
         self._add_forced()
+        self._add(self.unpinned)
         changes = self._staged_changes(before)
         if self.is_users:
             return changes, warnings
@@ -335,6 +347,8 @@ class Checkout:
     # What stays out of the work
 
     def _is_pinned(self, path: str) -> bool:
+        if path in self.unpinned:
+            return False
         return any(path == pinned or path.startswith(f"{pinned}/") for pinned in self.pinned)
 
     def _is_unwanted(self, change: Change) -> bool:

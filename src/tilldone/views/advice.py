@@ -76,8 +76,8 @@ def higher_limits(state: State) -> dict[str, str]:
     """Raise the limits that would stop a task at once if it were resumed."""
     raised = {}
     count = len(state.iterations)
-    if count >= state.settings.iteration_limit:
-        raised["max_iterations"] = str(count + state.settings.iteration_limit)
+    if count >= state.iteration_cap:
+        raised["max_iterations"] = str(count + state.iteration_cap)
     if state.stop and state.stop.cause == "max_wait":
         raised["max_wait"] = longer_wait(state)
     left = budget.left(state)

@@ -16,8 +16,9 @@ def blockers_of(state: State, last: Iteration) -> list[str]:
     if check:
         found.append(_how_verify_failed(check))
         found += _against_baseline(check, state.baseline)
+    found += _left_in_the_list(state)
     if last.decision:
-        unpromised = not (state.verifier_on or last.worked.claims.promised)
+        unpromised = not (state.verifier_on or state.checklist or last.worked.claims.promised)
         if last.decision.flaky and not _was_outvoted(last):
             found.append("Verify is flaky: it gave different results on the same files.")
         elif unpromised and not found:
@@ -27,6 +28,15 @@ def blockers_of(state: State, last: Iteration) -> list[str]:
     if last.checkpoint and last.checkpoint.left_out:
         found.append(last.checkpoint.left_out)
     return found
+
+
+def _left_in_the_list(state: State) -> list[str]:
+    history = state.checklist
+    if history is None or history.is_closed:
+        return []
+    if history.now.trouble:
+        return [history.now.trouble]
+    return [f"Still open in {history.path}: {listed(history.open)}."]
 
 
 def _was_outvoted(iteration: Iteration) -> bool:

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
+from msgspec.structs import replace
+
+from tilldone.rules.checklist import iteration_cap
 from tilldone.rules.quantities import show_duration, show_money, show_tokens
 from tilldone.rules.settings import FIERCE_ITERATIONS, Settings
 from tilldone.rules.task import Task
@@ -11,16 +14,20 @@ from tilldone.views import lines, wording
 
 
 def task_briefing(task: Task, settings: Settings, rights: str) -> Iterator[str]:
+    iterations = _iterations(replace(settings, max_iterations=iteration_cap(task, settings)))
+    if task.checklist and not settings.max_iterations:
+        iterations += " (more if the list grows)"
     rows = {
         "Task": one_line(task.title or task.goal, 200),
         "Criteria": len(task.criteria),
+        "Until": _until(task),
         "Agent": _agent(settings),
         "Rights": _rights(settings, rights),
         "Setup": settings.setup,
         "Verify": settings.verify or "none",
         "Holdout": settings.holdout,
         "Judges": _judges(task, settings),
-        "Limits": ", ".join([_iterations(settings), *_other_limits(settings)]),
+        "Limits": ", ".join([iterations, *_other_limits(settings)]),
     }
     yield from _filled(rows)
     if settings.fierce or not settings.verify:
@@ -64,6 +71,14 @@ def _filled(rows: Mapping[str, object]) -> Iterator[str]:
             yield lines.row(name, str(value))
 
 
+def _until(task: Task) -> str:
+    if task.checklist is None:
+        return ""
+    items = task.checklist.items
+    left = sum(item.status == "open" for item in items)
+    return f"nothing in {task.checklist.path} is open; now {left} of {len(items)}"
+
+
 def _agent(settings: Settings) -> str:
     agent = " ".join([settings.agent_cmd or settings.agent or "none", *settings.agent_args])
     if settings.model:
@@ -80,11 +95,13 @@ def _rights(settings: Settings, rights: str) -> str:
 
 
 def _judges(task: Task, settings: Settings) -> str:
-    if settings.fierce or not settings.verify:
+    if task.checklist and not (settings.fierce or settings.verify):
+        judges = "the gate"
+    elif settings.fierce or not settings.verify:
         judges = "the verifier after each iteration, and the gate"
     elif settings.no_gate:
         return "none"
-    elif task.criteria:
+    elif task.criteria or task.checklist:
         judges = "the gate"
     else:
         judges = (

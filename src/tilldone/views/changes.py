@@ -39,7 +39,8 @@ def _as_it_stands(repo: Repository, run: Run, state: State) -> str:
     not_work = []
     for change in repo.changes(state.head.tree, tree):
         is_task_file = str(Path(state.place.root, change.path)) == state.place.task_file
-        if is_task_file or change.path.startswith(".ralph/"):
+        is_ours = change.path.startswith(".ralph/") and change.path != state.settings.until
+        if is_task_file or is_ours:
             not_work.append((change.path, change.old))
     return repo.with_entries(tree, not_work)
 

@@ -18,6 +18,7 @@ _STEPS = {
     "baseline": "running verify on your files",
     "work": "worker",
     "checkpoint": "saving a checkpoint",
+    "list": "reading the list",
     "verify": "running verify",
     "review": "verifier",
     "prove": "proving the work",

@@ -69,6 +69,9 @@ def _of_the_work(facts: TaskFacts, event: ev.Event) -> Iterator[str]:
             yield _worker_line(event)
         case ev.Checkpointed():
             yield f"  changed: {listed(event.files_changed) or 'nothing'}"
+        case ev.Listed(trouble="") if facts.state.checklist:
+            history = facts.state.checklist
+            yield f"  {history.path}: {len(history.open)} of {len(event.items)} open"
         case ev.Decided():
             for sign in event.signs:
                 yield highlighted("  ", "new sign:", f" {sign.name}", "notice")

@@ -23,7 +23,7 @@ from tilldone.views.wording import deciding_check
 Record = dict[str, Any]
 _SHOWN_SETTINGS = (
     "agent", "model", "verify", "fierce", "no_gate", "protect", "allow", "sandbox", "in_place",
-    "budget", "max_cost", "max_time", "timeout", "verify_timeout",
+    "budget", "max_cost", "max_time", "timeout", "verify_timeout", "until",
 )  # fmt: skip
 
 
@@ -79,7 +79,7 @@ def task_record(facts: TaskFacts) -> Record:
             "seconds_waiting": round(state.seconds_waiting, 1),
         },
         "criteria": [criterion.text for criterion in state.task.criteria],
-        "settings": _settings(state.settings),
+        "settings": {**_settings(state.settings), "max_iterations": state.iteration_cap},
         "resumes": [
             {"timestamp": _timestamp(r.at), **_settings(r.settings)} for r in state.resumes
         ],

@@ -105,6 +105,8 @@ class TaskFacts(RunFacts):
         what = "the goal is met"
         if state.task.criteria:
             what = "the criteria are met"
+        if state.checklist:
+            what = f"the items of {state.checklist.path} are done"
         return [f"The gate was off (--no-gate), so only the worker vouched that {what}."]
 
     @property

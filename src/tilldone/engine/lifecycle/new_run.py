@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from tilldone.engine.classic import with_checklist
 from tilldone.engine.ignored_files import extras_for
 from tilldone.engine.plan.history import Landing, carried, unaccepted, without_held
 from tilldone.engine.request import RunRequest
@@ -16,7 +17,9 @@ from tilldone.formats.verify_commands import all_of
 from tilldone.journal.follow import AnyState
 from tilldone.journal.store import Store
 from tilldone.rules import events as ev
+from tilldone.rules.checklist import iteration_cap
 from tilldone.rules.commands import is_blank
+from tilldone.rules.lessons import done_before
 from tilldone.rules.settings import Settings, cap_for_criteria
 from tilldone.rules.task import Plan, Task, is_on_github
 from tilldone.rules.task_selection import TaskSelection, select_tasks
@@ -109,7 +112,7 @@ class NewTask(NewRun):
         )
 
     def outline(self) -> dict[str, object]:
-        return {"goal": self.work.goal, "max_iterations": self.settings.iteration_limit}
+        return {"goal": self.work.goal, "max_iterations": iteration_cap(self.work, self.settings)}
 
 
 class NewPlan(NewRun):
@@ -170,6 +173,7 @@ class NewPlan(NewRun):
             texts=texts,
             warnings=(*self._held_notes, *warnings, *notes),
             builds_on=builds_on,
+            done_before=done_before(self.plan),
             fleet=dict(self.fleet),
             guards=self._guards,
             passages=self.plan.passages,
@@ -209,6 +213,7 @@ class NewPlan(NewRun):
 
 
 def new_run(request: RunRequest) -> NewRun:
+    request = with_checklist(request)
     if isinstance(request.work, Plan):
         return NewPlan(request, request.work)
     return NewTask(request, request.work)

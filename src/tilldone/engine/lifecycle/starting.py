@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from tilldone.agents.registry import adapter_for
+from tilldone.engine.failed_runs import with_lessons
 from tilldone.engine.git_hooks import hook_notes
 from tilldone.engine.lifecycle.new_run import NewPlan, NewRun, new_run
 from tilldone.engine.lifecycle.open_run import OpenRun
@@ -59,6 +60,7 @@ def create_run(new: NewRun) -> Iterator[Run]:
                 warnings += hook_notes(repo, new.settings)
                 all_warnings = (*notes, *request.warnings, *warnings)
                 first_event = new.first_event(run.id, place, texts, all_warnings)
+                first_event = with_lessons(store, first_event)
             except BaseException:
                 remove_run(run)
                 raise

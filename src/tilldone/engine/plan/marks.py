@@ -30,6 +30,8 @@ class Marks:
                 for landing in self.plan.landings[self._landings_marked :]:
                     self._mark_done(landing.task, landing.version.commit)
                 self._landings_marked = self.plan.landed
+            case ev.Checkpointed():  # a task's
+                self._add(event.added)
             case ev.Resumed():
                 self.catch_up()
             case ev.Discarded():
@@ -52,6 +54,9 @@ class Marks:
                 self._mark_done(landing.task, landing.version.commit)
         for stop in self.plan.failed.values():
             self._mark_stop(stop)
+        for state in list(self.plan.states.values()):
+            if state.undecided and state.undecided.checkpoint:
+                self._add(state.undecided.checkpoint.added)
 
     def held(self, tasks: Iterable[str]) -> list[ev.TaskStopped]:
         """A stop for each of these tasks that someone else has since marked done or blocked."""
@@ -63,6 +68,12 @@ class Marks:
                     why = _why_held(now, self.source.name)
                     stops.append(ev.TaskStopped(task_id, "blocked", why))
         return stops
+
+    def _add(self, titles: Iterable[str]) -> None:
+        """Write down the tasks that a worker proposed. The source adds no title twice."""
+        with contextlib.suppress(BadInput):
+            for title in titles:
+                self.source.add(title)
 
     def _current_tasks(self) -> tuple[Task, ...]:
         # A stored run reads its file as it did at its start.

@@ -13,7 +13,7 @@ from tilldone.engine.plan.stops import stop_for_error
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import BrokenEnvironment, SetupFailed
 from tilldone.rules import events as ev
-from tilldone.rules import landing
+from tilldone.rules import landing, lessons
 from tilldone.rules.agreement import agreed_amendments, standing_objections
 from tilldone.rules.evidence import Proof
 from tilldone.rules.landing import Candidate, Failure, GiveBack, GiveUp, Merge, RollBack
@@ -126,7 +126,9 @@ class MergeQueue:
         conflicts = conflicts or self._unresolved_conflicts(task, tree)
         if conflicts:
             candidate = Candidate(task, work.head.tree, tree)
-            return self._turn_down(work, tree, landing.judge_conflict(plan, candidate, conflicts))
+            others = self._tasks_that_changed(conflicts, since=work.base)
+            conflict = landing.judge_conflict(plan, candidate, conflicts, others)
+            return self._turn_down(work, tree, conflict)
 
         commit = self.repo.commit(tree, [plan.tip.commit], commit_message(work))
         self.repo.git("update-ref", tip_ref(plan), commit)
@@ -147,13 +149,26 @@ class MergeQueue:
         if not isinstance(verdict, Merge):
             return self._turn_down(work, tree, verdict)
         red_guard = guards.turned_red(checker, version, landing.guards_to_run(plan, task))
-        self.record(ev.Merged(task, version, candidate.changed_checks))
+        self.record(
+            ev.Merged(task, version, candidate.changed_checks, lessons.of_landed_task(work))
+        )
         if verdict.closes_batch and not red_guard:
             self._remember_seconds(work)
             self._advance_branch()
         return {task: "merged"}
 
     # Finding the facts.
+
+    def _tasks_that_changed(self, paths: Sequence[str], since: ev.Version) -> list[str]:
+        """Name the tasks that were merged after a version and changed any of these paths."""
+        tasks = []
+        for before, merged in reversed(self.plan.merged_onto):
+            if merged.version == since:
+                break
+            changes = self.repo.changes(before.tree, merged.version.tree)
+            if any(change.path in paths for change in changes):
+                tasks.append(merged.task)
+        return tasks
 
     def _unresolved_conflicts(self, task: str, tree: str) -> list[str]:
         """List the files that were given back with conflict markers, and still hold them."""
@@ -271,7 +286,8 @@ class MergeQueue:
         parents = dict.fromkeys([work.head.commit, tip.commit])
         commit = self.repo.commit(tree, parents, f"{work.id}: merge the tasks that landed")
         self.repo.git("update-ref", f"refs/heads/{work.place.branch}", commit)
-        moved = ev.Moved(ev.Version(commit, tree), verdict.remark, tip)
+        overview = lessons.overview(self.plan, work.task.id)
+        moved = ev.Moved(ev.Version(commit, tree), verdict.remark, tip, overview)
         self.record(
             ev.Returned(work.task.id, moved, work.head.tree, verdict.check, verdict.conflicts)
         )

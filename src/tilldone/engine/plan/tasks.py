@@ -10,10 +10,11 @@ from tilldone.engine.plan.checker import forget_trials
 from tilldone.engine.plan.jobs import JOB_VARIABLE, Jobs
 from tilldone.engine.plan.stops import stop_for_error
 from tilldone.engine.preflight import Adapters
+from tilldone.engine.steps import plan_copy
 from tilldone.errors import BadInput, SetupFailed
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
-from tilldone.rules import landing
+from tilldone.rules import landing, lessons
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.state import State
 from tilldone.rules.task import with_context
@@ -21,12 +22,16 @@ from tilldone.system.process import end_leftovers
 
 
 class TaskLoop(Loop):
-    """A loop whose checks take turns with those of the plan's other tasks."""
+    """A loop whose checks take turns with those of the other tasks, and whose workers see them."""
 
     jobs: Jobs
+    plan: PlanState
 
     def perform(self, step: ev.Step) -> ev.Event | None:
         perform = super().perform
+        if step == "work":
+            merged = [self.plan.tasks[task] for task in list(self.plan.merged)]
+            plan_copy.show(self.state, self.workspace, merged)
         if step not in ("baseline", "verify", "prove"):
             return perform(step)
         return self.jobs.check(
@@ -75,6 +80,7 @@ def work_on(
 
         with TaskLoop(run, observers, inbox, adapters) as loop:
             loop.jobs = jobs
+            loop.plan = plan
             loop.workspace.extra_env[JOB_VARIABLE] = str(number)
             plan.states[task] = loop.state
             if is_new:
@@ -110,6 +116,8 @@ def _start_of(plan: PlanState, task: str, run: Run) -> ev.RunStarted:
         settings=plan.settings_of(task),
         place=place,
         texts=plan.start.texts,
+        lessons=lessons.for_task(plan, task),
+        overview=lessons.overview(plan, task),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from tilldone.engine.steps import ticks
+from tilldone.engine.steps import plan_copy, ticks
 from tilldone.engine.workspace import Workspace
 from tilldone.rules import events as ev
 from tilldone.rules.state import State
@@ -20,6 +20,10 @@ _NO_EDIT = re.compile(rb"\[[ xX]\]|\r")
 def checkpoint(state: State, workspace: Workspace) -> ev.Checkpointed:
     """Commit the worker's files, keep its ticks, and warn once if it edited the task file."""
     version, changed, warnings = workspace.checkpoint(state.head, _message(state))
+    edits = plan_copy.take_back(state, workspace)
+    if edits is not None:
+        warnings += edits.warnings
+        return ev.Checkpointed(version, tuple(changed), tuple(warnings), added=edits.added)
     left_out = _task_file_warning(state, workspace)
     if left_out and not _was_warned(state):
         warnings.append(left_out)

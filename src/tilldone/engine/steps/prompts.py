@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tilldone.engine.steps import findings, ticks
+from tilldone.engine.steps import findings, list_prompts, plan_copy, ticks
 from tilldone.engine.steps.templating import render, text_named
 from tilldone.formats.guardrails import HEADER, parse_signs, render_sign
 from tilldone.rules.claims import REPORT_SCHEMA, defused
@@ -26,6 +26,8 @@ SIGNS_BYTES = 2500
 REMARKS_BYTES = 3000
 FAILURE_BYTES = 2300
 FILES_BYTES = 800
+PLAN_BYTES = 1300  # its overview, and how to add to it
+LEAST_LESSON_BYTES = 200
 MOST_FILES = 30
 MOST_REASONS = 12  # of the proof, and of the gate
 
@@ -40,9 +42,18 @@ _ENDINGS = {
 
 def worker_prompt(state: State, *, guardrails: str, notes: str, notes_file: Path) -> str:
     """Build the prompt of the next worker."""
+    if state.checklist:
+        return _classic_prompt(state, guardrails)
     failure = _failure(state)
     files = _files(state)
     standing = standing_of(state)
+    notes = tail(defused(notes), NOTES_BYTES)
+    # What other work learned takes the room that this run's notes leave, and the plan's overview
+    # takes its room from the remarks, so that the whole stays within its bound.
+    lessons = _lessons(state, NOTES_BYTES - len(notes.encode()))
+    remarks_bytes = REMARKS_BYTES
+    if state.task.id:
+        remarks_bytes -= PLAN_BYTES
     values = {
         **_shared_values(state, "worker_persona"),
         "limit": state.iteration_limit,
@@ -51,11 +62,12 @@ def worker_prompt(state: State, *, guardrails: str, notes: str, notes_file: Path
         "guardrails": guardrails.removeprefix(HEADER),
         "learnings": state.start.texts.get("learnings", ""),
         "signs": defused(_signs(state, guardrails, situation=f"{failure} {files}")),
-        "notes": tail(defused(notes), NOTES_BYTES),
+        "lessons": lessons,
+        "notes": notes,
         "history": _history(state),
         "files": files,
         "failure": failure,
-        "remarks": defused(_fair_shares(_remarks(state), REMARKS_BYTES)),
+        "remarks": defused(_fair_shares(_remarks(state), remarks_bytes)),
         "checks": _how_work_is_checked(state),
         "scope": _how_much_to_do(state),
         "root": state.place.worktree,
@@ -66,6 +78,29 @@ def worker_prompt(state: State, *, guardrails: str, notes: str, notes_file: Path
     return render("worker", state.start.texts, values)
 
 
+def _classic_prompt(state: State, guardrails: str) -> str:
+    """Give the user's prompt as it is, followed only by what the files cannot tell a worker."""
+    texts = state.start.texts
+    failure = ""
+    if state.last:  # that verify fails before any work is no news
+        failure = _failure(state)
+    values = {
+        "steering": _bullets(state.steering),
+        "persona": texts.get("worker_persona", ""),
+        "guardrails": guardrails.removeprefix(HEADER),
+        "learnings": texts.get("learnings", ""),
+        "progress": texts.get("progress_doc", ""),
+        "signs": defused(_signs(state, guardrails, situation=failure)),
+        "lessons": _lessons(state, NOTES_BYTES),
+        "failure": failure,
+        "remarks": defused(_fair_shares(_remarks(state), REMARKS_BYTES)),
+    }
+    additions = render("classic", texts, values)
+    if not additions.strip():
+        return state.task.goal
+    return f"{state.task.goal.rstrip()}\n\n{additions}"
+
+
 def judge_prompt(state: State, role: str, put_back: list[str]) -> str:
     """Build a judge's prompt. It gets the work, and never the worker's words.
 
@@ -74,7 +109,7 @@ def judge_prompt(state: State, role: str, put_back: list[str]) -> str:
     now = state.iterations[-1]
     values = {
         **_shared_values(state, "judge_persona"),
-        "criteria": _bullets(each.text for each in state.task.criteria),
+        "criteria": _what_to_check(state),
         "work": _where_the_work_is(state, now, put_back),
         "findings": _findings(state, now),
         "last_review": _last_review(state),
@@ -93,6 +128,7 @@ def _shared_values(state: State, persona: str) -> dict[str, object]:
         "iteration": state.number,
         "persona": text_named(persona, texts),
         "goal": state.task.goal,
+        "plan": defused(state.overview),
         "steering": _bullets(state.steering),
         "progress": texts.get("progress_doc", ""),
     }
@@ -189,7 +225,19 @@ def _how_much_to_do(state: State) -> str:
             f" When you have met a criterion that has a box in {copy}, tick it; untick one that "
             "you find unmet. Change nothing else in that file."
         )
+    plan = plan_copy.name_of(state)
+    if plan:
+        text += (
+            f" If you find other work that the plan lacks, add it to {plan} as an open item. Its "
+            "title alone is kept, for a later run."
+        )
     return text
+
+
+def _lessons(state: State, size: int) -> str:
+    """Pass on the notes of landed tasks and of a failed run of this one."""
+    notes = state.start.lessons.notes[: size // LEAST_LESSON_BYTES]
+    return _fair_shares(map(defused, notes), size)
 
 
 def _history(state: State) -> str:
@@ -201,11 +249,12 @@ def _history(state: State) -> str:
 
 
 def _signs(state: State, guardrails: str, situation: str) -> str:
-    """Write out the run's most relevant signs that fit, less those that the guardrails hold."""
-    if not state.signs:
+    """Write out the most relevant signs that fit, less those that the guardrails hold."""
+    signs = [*unknown(state.start.lessons.signs, state.signs), *state.signs]
+    if not signs:
         return ""
     text = ""
-    for sign in by_relevance(unknown(state.signs, parse_signs(guardrails)), situation):
+    for sign in by_relevance(unknown(signs, parse_signs(guardrails)), situation):
         block = "#" + render_sign(sign).strip() + "\n\n"  # one level below the section's heading
         if len((text + block).encode()) <= SIGNS_BYTES:
             text += block
@@ -298,6 +347,13 @@ def _rules_for_tests(state: State) -> Iterator[str]:
 
 
 # The parts of a judge's prompt.
+
+
+def _what_to_check(state: State) -> str:
+    criteria = _bullets(each.text for each in state.task.criteria)
+    if state.checklist is None:
+        return criteria
+    return f"{criteria}\n\n{list_prompts.for_a_judge(state.checklist, state.base.commit)}"
 
 
 def _where_the_work_is(state: State, now: Iteration, put_back: list[str]) -> str:

@@ -17,6 +17,8 @@ ESSENTIAL = {
     "claimed": "Criteria that are claimed or proven",
     "amendments": "Changes to the checks",
     "attempts": "Is the work getting closer?",
+    "plan": "The rest of the plan",
+    "lessons": "What earlier work learned",
 }
 
 
