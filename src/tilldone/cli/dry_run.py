@@ -31,7 +31,7 @@ def show_dry_run(console: Console, request: RunRequest) -> None:
     require_sound(settings)
     read_texts(settings, Path.cwd())
     records_folder(request.repo.root, settings)
-    warnings = list(request.warnings)
+    warnings = list(new.request.warnings)
     try:
         require_installed(settings)
     except BrokenEnvironment as missing:

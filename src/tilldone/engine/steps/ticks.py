@@ -56,7 +56,7 @@ def read(state: State) -> tuple[str, ...]:
     if copy is None:
         return state.claimed
     try:
-        task = reader.read_file(copy).task
+        task = reader.read_file(copy, like=state.task).task
     except BadInput:
         return state.claimed
     if task is None:
