@@ -14,8 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
-import pytest
-
+from tests.support.outside import unavailable
 from tests.support.repos import Repo
 
 GH = Path(__file__).parents[2] / ".tools/trackers/bin/gh"
@@ -190,7 +189,7 @@ class Handler(BaseHTTPRequestHandler):
 def standing_in(folder, monkeypatch):
     """Put on PATH a `gh` that is the real one, with no environment but what leads it here."""
     if not GH.exists():
-        pytest.skip("gh is not installed in .tools/trackers")
+        unavailable("gh is not installed in .tools/trackers.")
     folder.mkdir()
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.github = StandIn(folder)
