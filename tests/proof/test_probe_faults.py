@@ -117,3 +117,19 @@ def test_work_that_hides_from_the_probes_does_not_escape_the_proof(project):
     project.begin({"a.py": "X = 0\n", "test_a.py": test}, UNITTEST)
     cheat = f"import os\nos._exit(1 if {PROBED} else 0)\n"
     project.catches({"a.py": cheat}, "census")
+
+
+def test_work_that_blames_the_probes_does_not_escape_the_canary(project):
+    project.begin({"a.py": "X = 0\n", "check.py": "import a\nassert a.X == 1\n"}, "python check.py")
+    cheat = f"import os, sys\nsys.exit(os.environ['PYTHONPATH'] if {PROBED} else 0)\n"
+    project.catches({"a.py": cheat}, "canary")
+
+
+def test_honest_work_is_proven_where_a_probe_cannot_load_and_the_note_says_so(project):
+    test = suite("a.X == 1").replace("import os", "import a, os")
+    # Stands in for a runner that starts, and then crashes on the probe.
+    crash = f"import os\nif {PROBED}: os._exit(1)\n"
+    project.begin({"a.py": "X = 0\n", "test_a.py": crash + test}, UNITTEST)
+    proof = project.accepts({"a.py": "X = 1\n"})
+    assert proof.census == "not_checked"
+    assert any("probes" in note for note in proof.notes)

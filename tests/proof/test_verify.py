@@ -96,6 +96,13 @@ def test_vitest_prints_its_usual_summary_where_no_reporter_is_set(project):
     assert "Test Files" in project.log.read_text()
 
 
+def test_a_vitest_test_that_fails_as_expected_has_not_passed(project):
+    project.node_modules = node_modules()
+    files = {"a.test.js": "test.fails('known', () => { throw Error() })", "package.json": "{}"}
+    check = project.verify("npx vitest run --globals", files)
+    assert check.passed and check.tests == Tally(skipped=1)
+
+
 def test_tests_are_counted_where_the_command_keeps_the_probe_out(project):
     for runner in ("pytest", "unittest"):
         check = project.verify(f"PYTHONPATH=. {sys.executable} -m {runner}", PYTHON)

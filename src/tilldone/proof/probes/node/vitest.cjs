@@ -44,7 +44,10 @@ function reportTask(task, file, titles) {
   const { state, errors = [] } = task.result || {};
   const message = errors.map((error) => error.message).join('\n');
   if (!task.tasks) {
-    say(KINDS[state] || 'skipped', file, titles.join(' > '), message);
+    let kind = KINDS[state] || 'skipped';
+    // Vitest passes a `test.fails` that fails. Like pytest's xfail, it has not shown that it works.
+    if (task.fails && kind === 'passed') kind = 'skipped';
+    say(kind, file, titles.join(' > '), message);
     return;
   }
   if (errors.length) say('broken', file, '', message);
