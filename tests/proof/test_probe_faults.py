@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.support.outside import need
+from tests.support import plans, scripted
 from tilldone.proof.report import Report
 from tilldone.proof.verify import run_baseline, run_verify
 from tilldone.system.process import Guardian
@@ -133,3 +134,14 @@ def test_honest_work_is_proven_where_a_probe_cannot_load_and_the_note_says_so(pr
     proof = project.accepts({"a.py": "X = 1\n"})
     assert proof.census == "not_checked"
     assert any("probes" in note for note in proof.notes)
+
+
+def test_a_plan_whose_tests_fail_under_the_probes_lands(repo, tmp_path):
+    """Both tasks begin on the base, so the second is checked anew when it is merged."""
+    rows = [plans.row(name, verify=UNITTEST) for name in ("a1", "b1")]
+    repo.commit({"test_a.py": suite(f"not {PROBED}"), "Plans.md": plans.table(*rows)})
+    work = f'{plans.meet(tmp_path / "met", 2)}; echo made > "$T.txt"'
+    worker = plans.scripted_agent(tmp_path / "calls", work)
+    agent = f'if [ "$TILLDONE_ROLE" = worker ]; then {worker}; else {scripted.verdict()}; fi'
+    record = repo.record("run", "Plans.md", "--jobs", "2", "--agent-cmd", agent)
+    assert record["completed"] and [task["iterations"] for task in record["tasks"]] == [1, 1]

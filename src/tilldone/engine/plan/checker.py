@@ -173,7 +173,9 @@ class Checker:
             self._checked_out = None  # in case the setup fails halfway
             self._checked_out = version, self.workspace.clean_workdir(version.tree, version.commit)
         log = self._unused_log()
-        check = run_verify(self._checked_out[1], command, log, self.plan.settings.verify_timeout)
+        timeout = self.plan.settings.verify_timeout
+        plain = self._runs_plain(command)
+        check = run_verify(self._checked_out[1], command, log, timeout, plain=plain)
         self.seconds[command] = check.seconds
         if check.timed_out:  # how far it got is chance, so its tests cannot be compared
             return check, GuardResult(passed=False)
@@ -183,6 +185,13 @@ class Checker:
         skipped = _named(report.skipped) - passing
         result = GuardResult(passed=check.passed, passing=passing, failing=failing, skipped=skipped)
         return check, result
+
+    def _runs_plain(self, command: str) -> bool:
+        """Tell whether a task's baseline has shown that the probes make this command fail."""
+        for task in list(self.plan.states.values()):  # other threads add to it
+            if task.settings.verify == command and task.baseline and task.baseline.plain:
+                return True
+        return False
 
     def _unused_log(self) -> Path:
         logs = (self.logs / f"check-{number}.log" for number in itertools.count(1))
