@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from tests.support.outside import need
 from tests.support import plans, scripted
+from tests.support.outside import need
 from tilldone.proof.report import Report
 from tilldone.proof.verify import run_baseline, run_verify
 from tilldone.system.process import Guardian
