@@ -54,6 +54,8 @@ def isolated(tmp_path_factory, monkeypatch, agentless_path):
     monkeypatch.setenv("TILLDONE_STATE_DIR", str(home / "state"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("PATH", agentless_path)
+    # The test projects use none of our own pytest plugins, which take half a second to load.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ class Project:
     def __init__(self, repo, folder, guardian):
         self.repo, self.folder, self.guardian = repo, folder, guardian
         self.trees = []  # each that was asked for
-        self.env = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "NO_UPDATE_NOTIFIER": "1"}
+        self.env = {**os.environ, "NO_UPDATE_NOTIFIER": "1"}
         self.node_modules = self.setup_error = None
         self.subdir = ""
 
