@@ -356,23 +356,36 @@ def proofs_to_accept(plan: PlanState) -> dict[str, NeededProof]:
     Those include what earlier tasks added, since one task may write the tests for the next. After
     a task that changed checks unjudged, they are those from before it. The first task's base is
     the user's alone, so its proof is the one that carries the holdout.
+
+    A task's own amendments are held to the rule again, as they are for a single task: the user's
+    later commits may have made a check fail that passed when the gate agreed to change it.
     """
     proofs: dict[str, NeededProof] = {}
     proven: set[str | None] = {None}
     holdout = plan.settings.holdout
-    agreed = paths_of(plan.agreed)
     base = plan.base
     checks_were_changed = False
     for landing in plan.landings:
         check = plan.check_of(landing.task)
         if holdout or check not in proven:
-            proofs[landing.task] = NeededProof(check, base, holdout, agreed)
+            agreed = plan.agreed
+            if not checks_were_changed:
+                agreed = _agreed_for_others(plan, landing.task)
+            proofs[landing.task] = NeededProof(check, base, holdout, paths_of(agreed))
         proven.add(check)
         holdout = None
         checks_were_changed |= landing.changed_checks
         if not checks_were_changed:
             base = landing.version
     return proofs
+
+
+def _agreed_for_others(plan: PlanState, task: str) -> list[Amendment]:
+    agreed: list[Amendment] = []
+    for other in plan.merged:
+        if other != task:
+            agreed += plan.agreed_for(other)
+    return agreed
 
 
 def _distinct(commands: Iterable[str | None]) -> list[str]:
