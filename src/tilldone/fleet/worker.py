@@ -26,7 +26,7 @@ from tilldone.fleet.mirror import Superseded
 from tilldone.fleet.remote import Remote, Unreachable
 from tilldone.fleet.task_attempt import Attempt, Paused
 from tilldone.fleet.workflow import TROUBLE, Board, PlanWorkflow, Result, Ticket, merge_queue_of
-from tilldone.journal.store import state_home
+from tilldone.journal.homes import state_home
 from tilldone.system import locks, secrets
 from tilldone.system.caffeine import kept_awake
 from tilldone.system.files import remove

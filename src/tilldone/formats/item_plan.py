@@ -213,3 +213,10 @@ def without_tags(text: str) -> str:
         if tag := pattern.search(markdown.mask_code(text)):
             text = text[: tag.start()] + text[tag.end() :]
     return text
+
+
+def without_criteria(document: Document) -> ItemPlan:
+    """Read a plan in which the boxes below a heading of criteria are not tasks."""
+    found = ItemPlan(document)
+    found.leave_out_criteria()
+    return found

@@ -4,7 +4,7 @@ import re
 
 from tilldone.formats import new_item
 from tilldone.formats.format import Document, Reading, StatusChange, edit_plan
-from tilldone.formats.item_plan import ItemPlan
+from tilldone.formats.item_plan import without_criteria
 from tilldone.formats.source import Edit
 
 _NAME = re.compile(r"(?<![a-z])prd(?![a-z])", re.I)
@@ -17,23 +17,17 @@ def is_named_so(document: Document) -> bool:
 def matches(document: Document) -> bool:
     if not is_named_so(document) or document.is_named_as_task:
         return False
-    found = _parse(document)
+    found = without_criteria(document)
     return not found.matter.found and any(item.has_place_for_status for item in found.items)
 
 
 def read(document: Document) -> Reading:
-    return _parse(document).reading("checklist", "a PRD with a task list")
+    return without_criteria(document).reading("checklist", "a PRD with a task list")
 
 
 def edit(document: Document, change: StatusChange) -> list[Edit] | None:
-    return edit_plan(_parse(document).located(), change)
+    return edit_plan(without_criteria(document).located(), change)
 
 
 def add(document: Document, title: str) -> list[Edit]:
-    return new_item.after(_parse(document).items, title, document)
-
-
-def _parse(document: Document) -> ItemPlan:
-    found = ItemPlan(document)
-    found.leave_out_criteria()
-    return found
+    return new_item.after(without_criteria(document).items, title, document)

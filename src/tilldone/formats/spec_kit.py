@@ -7,7 +7,7 @@ import re
 
 from tilldone.formats import new_item
 from tilldone.formats.format import Document, Reading, StatusChange, edit_plan
-from tilldone.formats.item_plan import ItemPlan, is_criterion
+from tilldone.formats.item_plan import ItemPlan, is_criterion, without_criteria
 from tilldone.formats.source import Edit
 
 _TASK = re.compile(r"\] \**+T\d{3}")
@@ -20,18 +20,12 @@ def matches(document: Document) -> bool:
 
 
 def read(document: Document) -> Reading:
-    return _parse(document).reading("checklist", "a spec-kit plan")
+    return without_criteria(document).reading("checklist", "a spec-kit plan")
 
 
 def edit(document: Document, change: StatusChange) -> list[Edit] | None:
-    return edit_plan(_parse(document).located(), change)
+    return edit_plan(without_criteria(document).located(), change)
 
 
 def add(document: Document, title: str) -> list[Edit]:
-    return new_item.after(_parse(document).items, title, document)
-
-
-def _parse(document: Document) -> ItemPlan:
-    found = ItemPlan(document)
-    found.leave_out_criteria()
-    return found
+    return new_item.after(without_criteria(document).items, title, document)

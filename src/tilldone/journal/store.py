@@ -11,8 +11,7 @@ from pathlib import Path
 
 from tilldone.errors import BadInput, BrokenEnvironment
 from tilldone.journal import log
-from tilldone.journal.homes import checkouts_home, make_private
-from tilldone.journal.homes import state_home as state_home
+from tilldone.journal.homes import checkouts_home, make_private, state_home
 from tilldone.rules.events import Event, PlanStarted, RunStarted
 from tilldone.rules.state import State, fold
 from tilldone.system import locks
