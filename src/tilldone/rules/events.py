@@ -246,6 +246,31 @@ class Accepted(Event, tag="accepted", frozen=True):
     empty: bool = False  # there was no work, or `commit` held it already
 
 
+class TaskBranch(Struct, frozen=True):
+    """The branch that holds one task of a plan, for a pull request of its own."""
+
+    task: str
+    name: str
+    commit: str
+    below: str | None = None  # the task on whose branch it is stacked
+
+
+class Stacked(Event, tag="stacked", frozen=True):
+    """Written before the branches are made, so that an accept that was killed can make the rest."""
+
+    branches: tuple[TaskBranch, ...]  # each comes after the one that it is stacked on
+
+
+class Published(Event, tag="published", frozen=True, kw_only=True):
+    """A pull request was opened, or a revision was pushed to it."""
+
+    url: str
+    remote: str
+    branch: str
+    commit: str  # that was pushed
+    work: dict[str, tuple[str, str]] = {}  # by task: its own base tree and head tree at the time
+
+
 class Discarded(Event, tag="discarded", frozen=True):
     pass
 
@@ -345,4 +370,5 @@ RunEvent = (
     | Stopped | Resumed | Steered | Asked | Moved | SpentElsewhere | Accepting | Accepted
     | Discarded | PlanStarted | TaskStarted | TaskStopped | Merged | Landed | Returned | RolledBack
     | Listed | Noted | Flaked | Crowded | Unguarded
+    | Stacked | Published
 )  # fmt: skip
