@@ -4,7 +4,7 @@ from importlib.resources import files
 import pytest
 
 from tilldone.cli.help import GUIDES
-from tilldone.cli.main import COMMANDS
+from tilldone.cli.main import COMMANDS, tilldone
 
 PRINCIPLES = (
     "iteration over perfection",
@@ -12,6 +12,21 @@ PRINCIPLES = (
     "the operator's skill matters",
     "persistence wins",
 )
+
+
+def test_the_list_of_commands_opens_with_five_and_gives_each_one_whole_line(repo):
+    text = repo.tilldone("--help").stdout
+    first_group = text.split("Start here:\n")[1].split("\n\n")[0]
+    first_names = [line.split()[0] for line in first_group.splitlines()]
+    assert first_names == ["demo", "run", "status", "diff", "accept"]
+    rows = [line.split(maxsplit=1) for line in text.splitlines()]
+    for name, entry in COMMANDS.items():
+        assert [name, entry.summary] in rows
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_listed_command_is_in_the_module_that_the_list_names(name):
+    assert tilldone.get_command(None, name).name == name
 
 
 def test_help_names_the_principles_and_the_guides(repo):
