@@ -8,7 +8,15 @@ from typing import Literal
 from msgspec import Struct
 
 from tilldone.rules.claims import Claims
-from tilldone.rules.evidence import CheckGroup, Proof, Review, Verdict, VerifyResult
+from tilldone.rules.evidence import (
+    CheckGroup,
+    Measurement,
+    NumberSource,
+    Proof,
+    Review,
+    Verdict,
+    VerifyResult,
+)
 from tilldone.rules.settings import Settings
 from tilldone.rules.stream import Context, Fault, Role
 from tilldone.rules.task import ListItem, Sign, Task
@@ -18,7 +26,7 @@ FORMAT = 1
 
 Step = Literal[
     "prepare", "baseline", "work", "checkpoint", "list", "verify", "review", "prove", "gate",
-    "wait", "rest",
+    "wait", "rest", "measure", "restore",
 ]  # fmt: skip
 StopReason = Literal[
     "completed", "verify_mismatch", "blocked", "needs_review", "gate_rejected", "stuck",
@@ -129,6 +137,26 @@ class Verified(Event, tag="verified", frozen=True):
     check: VerifyResult
 
 
+class BaseMeasured(Event, tag="base_measured", frozen=True, kw_only=True):
+    measurement: Measurement
+    source: NumberSource
+    protected: tuple[str, ...] = ()  # the measuring command's scripts and data, to be shown
+    warnings: tuple[str, ...] = ()
+
+
+class Measured(Event, tag="measured", frozen=True):
+    """An experiment against the best tree, or for the final figure, that tree against the base."""
+
+    measurement: Measurement
+    final: bool = False
+
+
+class Restored(Event, tag="restored", frozen=True):
+    """After an experiment that was not kept, the best tree is committed anew on top of it."""
+
+    version: Version
+
+
 class Reviewed(Event, tag="reviewed", frozen=True):
     review: Review
 
@@ -195,6 +223,7 @@ class Decided(Event, tag="decided", frozen=True, kw_only=True):
     stop_reason: StopReason | None = None
     detail: str = ""
     proof: Proof | None = None  # what the proof comes to, with or without a gate for its amendments
+    kept: bool | None = None  # with --minimize or --maximize: it is the best tree from now on
 
 
 class Stopped(Event, tag="stopped", frozen=True):
@@ -370,5 +399,6 @@ RunEvent = (
     | Stopped | Resumed | Steered | Asked | Moved | SpentElsewhere | Accepting | Accepted
     | Discarded | PlanStarted | TaskStarted | TaskStopped | Merged | Landed | Returned | RolledBack
     | Listed | Noted | Flaked | Crowded | Unguarded
+    | BaseMeasured | Measured | Restored
     | Stacked | Published
 )  # fmt: skip

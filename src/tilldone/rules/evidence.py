@@ -122,3 +122,22 @@ class Verdict(Struct, frozen=True):
         """Whether the gate approved, and nothing else in its answer says otherwise."""
         agreed = self.tests_pass and self.goal_met and not self.blockers
         return self.verdict == "APPROVED" and agreed
+
+
+class NumberSource(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where the measuring command printed its number on the base. Later runs must do the same."""
+
+    name: str = ""  # of its METRIC line; empty if it is the last number on the last line
+    line: str = ""  # that last line, with a # for each number
+    on_stderr: bool = False
+    repeats: bool = False  # the command prints several such lines, of which the last counts
+
+
+class Measurement(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Runs of the measuring command on one tree, in turns with the tree that it is to beat."""
+
+    values: tuple[float, ...] = ()
+    against: tuple[float, ...] = ()  # the other tree's
+    better: bool = False  # by more than the noise
+    trouble: str = ""  # why there is no number, in plain words
+    seconds: float = 0  # that one run takes, with its clean checkout
