@@ -49,3 +49,9 @@ def test_without_a_run_amended_checks_are_put_back_and_directives_are_listed(rep
     undone = put_back(git, base, work, subdir="", command="ruff check && pytest", allow=())
     assert undone.paths == ("test_a.py", "a.py")
     assert Tree(git, undone.tree).differing(Tree(git, work)) == ["test_a.py"]
+
+
+def test_an_npm_folder_outside_the_repository_does_not_hang_the_search_for_checks(repo):
+    base = Tree(Git(repo.root), repo.commit({"package.json": '{"scripts": {"test": "jest"}}'}))
+    checks = CheckSet(base, "npm --prefix /srv/app test", "", (), Report())
+    assert "test" in checks.reach.npm["package.json"]

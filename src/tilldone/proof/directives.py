@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from tilldone.proof import regions, syntax
+from tilldone.proof import regions, shell, syntax
 from tilldone.proof.ecosystems import ECOSYSTEMS, ecosystem_of
 from tilldone.proof.ecosystems.interface import Directive
 
@@ -114,7 +114,7 @@ def _directives_for(path: str, text: str) -> Iterable[Directive]:
     ecosystem = ecosystem_of(path)
     if ecosystem:
         return ecosystem.directives
-    if re.match(r"#!.*sh\b", text[:100]):
+    if shell.has_shebang(text):
         path += ".sh"
     tables = (table for endings, table in _OTHERS.items() if path.endswith(tuple(endings.split())))
     return next(tables, ())

@@ -7,9 +7,11 @@ from functools import partial
 from typing import NamedTuple
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")  # in the order that make tries them
+_LINE_END = re.compile(r"(?<=\n)(?<!\\\n)")  # a backslash continues the line
 _ASSIGNMENT = re.compile(r"(?:override )?\s*([\w.-]+)\s*[:+?!]*=(.*)", re.S)
 _DIRECTIVE = re.compile(r"\s*(-?include|sinclude|(un)?export|if|else|endif|define|endef|vpath)")
 _CONDITIONAL = re.compile(r" *(if(?=n?(?:eq|def)\b)|else\b|endif\b)")
+_NESTING = {"if": 1, "else": 0, "endif": -1}
 _LIBRARY = re.compile(r"-l\w+|-pthread")
 _REFERENCE = re.compile(r"\$[({]([\w.-]+)")
 _SPECIAL = re.compile(r"\.(?!PHONY)[A-Z_]+|%")  # targets that bear on every rule
@@ -31,23 +33,41 @@ class Statement(NamedTuple):
 
 
 def statements(text: str) -> list[Statement]:
-    found: list[tuple[list[str], tuple[str, ...], str]] = []
-    for line in re.split(r"(?<=\n)(?<!\\\n)", text if text.endswith("\n") else text + "\n"):
-        if found and (line[:1] in "\t#" or not line.strip()):
-            found[-1][0].append(line)
-        elif assignment := _ASSIGNMENT.match(line):
-            found.append(([line], (), assignment[1]))
-        elif ":" in line and line[0] != "#" and not _DIRECTIVE.match(line):
-            found.append(([line], tuple(line.partition(":")[0].split()), ""))
+    """Split a makefile. Recipes, comments and blank lines go with the statement above them."""
+    if not text.endswith("\n"):
+        text += "\n"
+    groups: list[list[str]] = []
+    for line in _LINE_END.split(text):
+        if groups and (line.startswith(("\t", "#")) or not line.strip()):
+            groups[-1].append(line)
         else:
-            found.append(([line], (), ""))
-    return [Statement("".join(lines), *rest) for lines, *rest in found]  # type: ignore[arg-type]
+            groups.append([line])
+    return [_statement(lines) for lines in groups]
+
+
+def _statement(lines: list[str]) -> Statement:
+    first = lines[0]
+    text = "".join(lines)
+    if assignment := _ASSIGNMENT.match(first):
+        return Statement(text, variable=assignment[1])
+    if ":" in first and not first.startswith("#") and not _DIRECTIVE.match(first):
+        return Statement(text, targets=tuple(first.partition(":")[0].split()))
+    return Statement(text)
+
+
+def included_names(text: str) -> list[str]:
+    return " ".join(re.findall(r"(?m)^-?include (.*)", text)).split()
 
 
 def default_goal(makefile: list[Statement]) -> str:
     chosen = expand("$(.DEFAULT_GOAL)", makefile).split()
-    first = (t for rule in makefile for t in rule.targets if t[0] != "." and "%" not in t)
-    return chosen[-1] if chosen and "$" not in chosen[-1] else next(first, "")
+    if chosen and "$" not in chosen[-1]:
+        return chosen[-1]
+    for rule in makefile:
+        for target in rule.targets:
+            if not target.startswith(".") and "%" not in target:
+                return target
+    return ""
 
 
 def computed_targets(makefile: list[Statement]) -> list[str]:
@@ -77,18 +97,26 @@ def with_original_rules(
     before = statements(base)
     after = statements(work)
     decides = partial(_decides, targets=targets, variables=_variables_used(before, targets))
-    idle = {id(s) for makefile in (before, after) for s in _idle_conditionals(makefile, decides)}
-    guarded = {id(s) for s in (*before, *after) if decides(s)} - idle
+    guarded = _guarded(before, decides) | _guarded(after, decides)
     sources = _Sources(set(map(_stem, new)), set(map(_stem, gone)))
 
     kept: list[Statement] = []
-    for _, a, b, c, d in difflib.SequenceMatcher(None, before, after).get_opcodes():
-        kept += _merged(before[a:b], after[c:d], guarded, sources)
+    stretches = difflib.SequenceMatcher(None, before, after).get_opcodes()
+    for _, old_start, old_end, new_start, new_end in stretches:
+        kept += _merged(before[old_start:old_end], after[new_start:new_end], guarded, sources)
     text = "".join(statement.text for statement in kept)
     goal = default_goal(before)
     if goal in targets and default_goal(kept) != goal:
         text += f".DEFAULT_GOAL := {goal}\n"
-    return work if text.split() == work.split() else text
+    if text.split() == work.split():
+        return work
+    return text
+
+
+def _guarded(makefile: list[Statement], decides: Callable[[Statement], bool]) -> set[int]:
+    """The `id` of each statement that must stay as it was. Two `endif`s are equal as values."""
+    deciding = filter(decides, makefile)
+    return set(map(id, deciding)) - set(map(id, _idle_conditionals(makefile, decides)))
 
 
 class _Sources(NamedTuple):
@@ -152,18 +180,25 @@ def _idle_conditionals(
 ) -> Iterator[Statement]:
     """The `if`, `else` and `endif` lines around nothing that decides how the checks run."""
     lines: list[Statement] = []
-    depth, matters = 0, False
+    depth = 0
+    matters = False
     for statement in makefile:
-        word = _CONDITIONAL.match(statement.text)
-        if word:
+        if keyword := _CONDITIONAL.match(statement.text):
             lines.append(statement)
-            depth = max(0, depth + (word[1] == "if") - (word[1] == "endif"))
-        # A conditional inside a recipe takes the recipe's next lines with it.
-        matters |= "\n\t" in statement.text if word else decides(statement)
-        if not depth:
-            yield from () if matters else lines
-            lines, matters = [], False
+            depth = max(0, depth + _NESTING[keyword[1]])
+            # A conditional inside a recipe takes the recipe's next lines with it.
+            matters |= "\n\t" in statement.text
+        else:
+            matters |= decides(statement)
+        if depth == 0:
+            if not matters:
+                yield from lines
+            lines = []
+            matters = False
 
 
 def _stem(path: str) -> str:
-    return path.rpartition("/")[2].partition(".")[0] if "." in path else "/"
+    """`a` for both `src/a.c` and `a.o`. A word with no dot gets a stem that no such file has."""
+    if "." not in path:
+        return "/"
+    return path.rpartition("/")[2].partition(".")[0]
