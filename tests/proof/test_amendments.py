@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilldone.proof import amendments, regions
+from tilldone.proof import amendments, directives, regions, restoring
 from tilldone.proof.amendments import Change
 
 PYTHON = '''"""Sums."""
@@ -257,7 +257,7 @@ def test_no_altered_test_is_left_once_the_tests_are_put_back(ending):
             continue
         base = FILES[path].replace("\n", ending)
         work = edited(path, old, new).replace("\n", ending)
-        restored = regions.restore(path, base, work)
+        restored = restoring.restore(path, base, work)
         if "if (false)" not in new:  # without its loop, that test comes back at the top
             assert listed(path, restored, base) == [], restored
         assert not regions.parsed(path, restored).root.has_error, restored
@@ -267,7 +267,7 @@ def test_a_mark_on_another_row_of_a_table_is_a_new_skip():
     base = "@each([param(1, marks=xfail), param(2)])\ndef test_a(n): ...\n"
     work = base.replace("(2)", "(2, marks=xfail)")
     assert listed("test_a.py", work, base) == ["test_skipped test_a"]
-    assert regions.without_lifted_marks("test_a.py", work, base) == base
+    assert restoring.without_lifted_marks("test_a.py", work, base) == base
 
 
 def test_a_new_method_may_not_replace_an_inherited_one_unseen():
@@ -359,9 +359,9 @@ def test_a_directive_may_move_with_its_line_but_not_to_other_code():
 
 
 def test_settings_may_turn_coverage_on():
-    assert amendments.tools_in_settings(["addopts = '--cov=app'"]) == {"coverage"}
-    assert amendments.tools_in_settings(["coverage: { enabled: true }"]) == {"coverage"}
-    assert amendments.tools_in_settings(["dev = ['pytest-cov', 'mypy']"]) == set()
+    assert directives.tools_in_settings(["addopts = '--cov=app'"]) == {"coverage"}
+    assert directives.tools_in_settings(["coverage: { enabled: true }"]) == {"coverage"}
+    assert directives.tools_in_settings(["dev = ['pytest-cov', 'mypy']"]) == set()
 
 
 @settings(derandomize=True, deadline=None, max_examples=100)
@@ -379,6 +379,6 @@ def test_no_damage_to_a_file_breaks_a_reader(path, data):
     work = damaged()
     listed(path, work, base)
     amendments.of_directives([Change(path, base, work, False)], ["tox"])
-    regions.restore(path, base, work, keep_new=data.draw(st.booleans()))
-    assert regions.without_lifted_marks(path, base, base) == base
+    restoring.restore(path, base, work, keep_new=data.draw(st.booleans()))
+    assert restoring.without_lifted_marks(path, base, base) == base
     assert listed(path, base + "\n", base) == [] or regions.parsed(path, base).root.has_error

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.proof.test_amendments import DOCTEST, FILES, IN_SOURCE, PYTHON, RUST, edited
-from tilldone.proof import regions, syntax
+from tilldone.proof import regions, restoring, syntax
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_a_test_begins_with_its_decorators_and_attributes():
 )
 def test_the_fix_stays_and_the_tests_beside_it_are_put_back(path, old, new):
     work = edited(path, old, new).replace("a - b", "a + b")
-    restored = regions.restore(path, FILES[path], work, is_run=False)
+    restored = restoring.restore(path, FILES[path], work, is_run=False)
     assert restored == FILES[path].replace("a - b", "a + b")
 
 
@@ -66,17 +66,17 @@ def test_only_the_chosen_tests_are_put_back():
         rest.replace("\n    def test_two(self):\n        assert add(1, 1) == 2, 'é'\n", ""),
     ):
         chosen = [("TestAdd", "test_two")]
-        assert regions.restore("test_a.py", PYTHON, work, chosen, keep_new=True) == rest
-        assert "test_new" not in regions.restore("test_a.py", PYTHON, work, chosen)
+        assert restoring.restore("test_a.py", PYTHON, work, chosen, keep_new=True) == rest
+        assert "test_new" not in restoring.restore("test_a.py", PYTHON, work, chosen)
 
 
 def test_a_script_gets_back_what_it_checks_itself_with():
     base = "def f():\n    return 0\ndef run_tests():\n    assert f()\nrun_tests()\n"
-    restored = regions.restore("a.py", base, "def f():\n    return 1\n")
+    restored = restoring.restore("a.py", base, "def f():\n    return 1\n")
     assert restored == base.replace("0", "1")
     program = "def main():\n    print(0)\n    assert f()\nmain()\n"
-    assert regions.restore("a.py", program, program.replace("f()", "1")) == program
-    assert "print(1)" in regions.restore("a.py", program, program.replace("0", "1"))
+    assert restoring.restore("a.py", program, program.replace("f()", "1")) == program
+    assert "print(1)" in restoring.restore("a.py", program, program.replace("0", "1"))
 
 
 @pytest.mark.parametrize(
@@ -92,12 +92,12 @@ def test_a_lifted_mark_stays_lifted_and_nothing_else_of_the_work_does(path, mark
     lifted = FILES[path]
     for mark in marks:
         lifted = lifted.replace(mark, "")
-    assert regions.without_lifted_marks(path, FILES[path], lifted.replace("0)", "9)")) == lifted
+    assert restoring.without_lifted_marks(path, FILES[path], lifted.replace("0)", "9)")) == lifted
 
 
 def test_the_examples_of_a_function_that_left_the_file_still_run():
     names = {}
-    exec(regions.with_lost_doctests(DOCTEST, "from operator import add\n"), names)
+    exec(restoring.with_lost_doctests(DOCTEST, "from operator import add\n"), names)
     assert ">>> add(1, 1)" in names["__test__"]["add"]
 
 
@@ -115,7 +115,7 @@ def test_the_examples_of_a_function_that_left_the_file_still_run():
     ids=range(7),
 )
 def test_no_depth_or_size_is_too_much(path, text):
-    assert regions.restore(path, text, text + "\n").strip() == text.strip()
+    assert restoring.restore(path, text, text + "\n").strip() == text.strip()
 
 
 def test_a_parse_that_takes_too_long_is_given_up(monkeypatch):

@@ -31,12 +31,11 @@ Last, the work's own checks must still notice a planted failure.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 
 from msgspec.structs import replace as amend
 
-from tilldone.proof import regions
+from tilldone.proof import regions, restoring
 from tilldone.proof.census import Census, names
 from tilldone.proof.checks import Reason
 from tilldone.proof.ecosystems import UNNAMED, homes
@@ -60,6 +59,7 @@ class Amending:
         self._baseline = inquiry.baseline
         self._checks = inquiry.checks
         self._amendments = [one for one in inquiry.changes.amendments if not allowed(one.path)]
+        self._with_new_helpers = {one.path for one in self._amendments if one.kind == "fixture"}
         self._unaltered = inquiry.attempts.run(Leeway(allowed))
 
     def prove(self, without_gate: Proof) -> tuple[Proof, Census | None]:
@@ -90,7 +90,9 @@ class Amending:
             return objection
         if not self._inquiry.objection_to(self._unaltered, self._allowed):
             return self._unaltered
-        if objection := self._failing_owed_tests(self._unaltered) or self._carried_protected():
+        if objection := self._failing_owed_tests(self._unaltered):
+            return objection
+        if objection := self._failing_protected_tests():
             return objection
         if self._baseline.check.passed:
             return self._inquiry.attempts.run(Leeway(self._is_unprotected))
@@ -104,7 +106,7 @@ class Amending:
             return None
         return f"These checks are protected, and you changed them: {listed(paths)}.{_IF_WRONG}"
 
-    def _carried_protected(self) -> str | None:
+    def _failing_protected_tests(self) -> str | None:
         """Object unless the protected tests pass with the user's own fixtures and settings.
 
         Their files may be untouched while a `conftest.py` elsewhere patches the code under them.
@@ -120,10 +122,9 @@ class Amending:
             unshown -= attempt.trial.report.passed
         if not unshown:
             return None
-        touched = [*attempt.original.changed, *attempt.original.added]
         return (
             f"These tests are protected, so they must pass with the user's own checks:"
-            f" {names(unshown)}. They do not without your changes to {listed(touched)}."
+            f" {names(unshown)}. They do not without your changes to {_touched(attempt)}."
             f"{_IF_WRONG}{what_it_said(attempt.trial)}"
         )
 
@@ -152,13 +153,18 @@ class Amending:
             attempt = self._inquiry.attempts.run(leeway)
             if attempt.passed and not _named(attempt.trial.report.passed):
                 return self._unaltered
-        if unshown := self._owed(attempt.trial.report.passed) - shown:
-            return self._owed_objection(unshown, self._unaltered)
-        if self._owed(attempt.trial.report.passed) - self._unaltered.trial.report.passed:
+        return self._objection_to_passing(attempt, shown) or attempt
+
+    def _objection_to_passing(self, attempt: Attempt, shown: set[Test]) -> str | None:
+        """Object if what was let in may be why owed tests pass. `shown` passed by step 1."""
+        owed = self._owed(attempt.trial.report.passed)
+        if unshown := owed - shown:
+            return _owed_objection(unshown, self._unaltered)
+        if owed - self._unaltered.trial.report.passed:
             alone = self._inquiry.attempts.run(self._without_amended_tests())
             if objection := self._failing_owed_tests(alone):
                 return objection
-        return self._inquiry.objection_to_rewriting(self._unaltered.trial, self._allowed) or attempt
+        return self._inquiry.objection_to_rewriting(self._unaltered.trial, self._allowed)
 
     def _with_passed_tests(self) -> Leeway:
         """Step 1. The tests that passed at the baseline are as the work has them."""
@@ -171,39 +177,36 @@ class Amending:
                 free.add(path)
             elif text is not None:
                 spliced[path] = text
-        return Leeway(lambda path: self._allowed(path) or path in free, spliced)
+        return Leeway(self._allowed, spliced).widened(free)
 
     def _without_amended_tests(self) -> Leeway:
         """Step 1, less the tests that the work wrote or altered and the files that it rewired."""
         base = self._inquiry.base
         first = self._with_passed_tests()
-        with_new_helpers = {one.path for one in self._amendments if one.kind == "fixture"}
         spliced: dict[str, str | None] = {}
         for path in self._inquiry.originals.differing:
             if self._allowed(path) or not (first.free(path) or path in first.spliced):
                 continue
             owes_nothing = not self._baseline.owes_tests_in(path)
-            if owes_nothing and path in with_new_helpers and path in self._checks:
+            if owes_nothing and path in self._with_new_helpers and path in self._checks:
                 spliced[path] = None
             else:
                 text = first.spliced.get(path) or self._inquiry.work.text(path)
-                spliced[path] = regions.without_amended_tests(path, base.text(path), text) or None
+                spliced[path] = restoring.without_amended_tests(path, base.text(path), text) or None
         return Leeway(self._allowed, spliced)
 
     def _later_steps(self, first: Leeway) -> Iterator[Leeway]:
         """Steps 2 and 3."""
         base = self._inquiry.base
-        amended = [one for one in self._amendments if one.kind != "directive"]
-        wiring = {one.path for one in amended if one.kind in _WIRING}
+        wiring = {one.path for one in self._amendments if one.kind in _WIRING}
         support = {
             path
             for path in filter(self._is_unprotected, self._inquiry.originals.differing)
             if path in self._checks and path not in wiring
             if not regions.holds_tests(path, base.text(path))
         }
-        yield replace(first, free=lambda p: first.free(p) or p in support, keep=Keep.TESTS)
-        everything = support | wiring
-        yield replace(first, free=lambda p: first.free(p) or p in everything, keep=Keep.TESTS)
+        yield first.widened(support, Keep.TESTS)
+        yield first.widened(support | wiring, Keep.TESTS)
 
     def _may_go_on(self, failed: Attempt) -> bool:
         """Whether tests are all that is at stake. A failing linter or threshold has no name."""
@@ -212,9 +215,8 @@ class Amending:
 
     def _passed_as_written(self, first_step: Attempt) -> set[Test]:
         """The tests that passed at step 1, unless a helper in their own file has changed."""
-        with_new_helpers = {one.path for one in self._amendments if one.kind == "fixture"}
         places = homes(self._inquiry.base, first_step.trial.report.passed)
-        return {test for test, paths in places.items() if with_new_helpers.isdisjoint(paths)}
+        return {test for test, paths in places.items() if self._with_new_helpers.isdisjoint(paths)}
 
     def _failing_owed_tests(self, attempt: Attempt) -> str | None:
         report = attempt.trial.report
@@ -223,7 +225,7 @@ class Amending:
             # Only a known failure can be owed, and only if the work claims that it now passes.
             failing &= self._baseline.report.skipped & self._inquiry.clean.report.passed
         if owed := self._owed(failing):
-            return self._owed_objection(owed, attempt)
+            return _owed_objection(owed, attempt)
         return None
 
     def _owed(self, tests: set[Test]) -> set[Test]:
@@ -237,14 +239,6 @@ class Amending:
                 if is_unchanged or regions.find(path, base.text(path), test.name):
                     owed.add(test)
         return owed
-
-    def _owed_objection(self, owed: set[Test], attempt: Attempt) -> str:
-        touched = [*attempt.original.changed, *attempt.original.added]
-        return (
-            f"These tests did not pass at the start, so they must pass as the user wrote them:"
-            f" {names(owed)}. They pass only with your changes to {listed(touched)}."
-            f"{_IF_WRONG}{what_it_said(attempt.trial)}"
-        )
 
     # Census
 
@@ -328,3 +322,15 @@ def _named(tests: set[Test]) -> set[Test]:
 
 def _paths(amendments: list[Amendment]) -> str:
     return listed(sorted({one.path for one in amendments}))
+
+
+def _touched(attempt: Attempt) -> str:
+    return listed([*attempt.original.changed, *attempt.original.added])
+
+
+def _owed_objection(owed: set[Test], attempt: Attempt) -> str:
+    return (
+        f"These tests did not pass at the start, so they must pass as the user wrote them:"
+        f" {names(owed)}. They pass only with your changes to {_touched(attempt)}."
+        f"{_IF_WRONG}{what_it_said(attempt.trial)}"
+    )

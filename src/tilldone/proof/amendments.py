@@ -4,7 +4,6 @@ Whole new tests are free, and so are the new imports and helpers that they need,
 and a skip or a mark of a known failure that was taken off.
 """
 
-import difflib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
@@ -12,24 +11,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from tilldone.proof import directives, regions, syntax
-from tilldone.proof.directives import tools_in_settings as tools_in_settings
+from tilldone.proof import directives, line_comparison, regions, syntax
+from tilldone.proof.diffs import diff, shortened
 from tilldone.proof.ecosystems import ecosystem_of
-from tilldone.proof.regions import Outline, Region
+from tilldone.proof.regions import Outline
+from tilldone.proof.syntax import Key, Region
 from tilldone.rules.evidence import Amendment, AmendmentKind
 from tilldone.rules.text import encodable
-
-DIFF_CHARACTERS = 3000
-LINE_CHARACTERS = 300
-MOST_COMPARED_LINES = 2000  # difflib is quadratic, so longer changes are shown without matching
-# What the languages without a grammar write to skip a test, or to end one early.
-_SWITCHES_OFF = re.compile(
-    r"@(Disabled|Ignore)|\[Ignore|\bSkip *=|\bDISABLED_|GTEST_SKIP|XCTSkip|markTest(Skipped|Incom)"
-    r"|^\s*(skip|pending|xit|xdescribe|xcontext|fit|fdescribe)\b|\bassume(True|False)\(|^\s*#if 0"
-    r"|@tag :skip|^\s*(return|exit)( 0)?;?\s*$"
-)
-_LIFTED = re.compile(r"\s*(@(Disabled|Ignore)\b|\[Ignore|(skip|pending)\b|GTEST_SKIP|@tag :skip)")
-_LINE_IMPORT = re.compile(r"\s*(import|using|use|require|require_relative|#include)\b")
 
 
 class Change(NamedTuple):
@@ -54,12 +42,12 @@ def of_tests(changes: Iterable[Change]) -> list[Amendment]:
 
 def new_tests(changes: Iterable[Change]) -> list[tuple[str, Region]]:
     """The path and region of each test that the work wrote, rather than moved or renamed."""
-    return [(path, test) for path, test in _compare(changes).added]
+    return list(_compare(changes).added)
 
 
 def of_file(path: str, kind: AmendmentKind, base: str, work: str) -> Amendment:
     """The amendment for a file that is a check as a whole: a snapshot, a script, a setting."""
-    return _amendment(path, kind, _diff(base, work))
+    return _amendment(path, kind, diff(base, work))
 
 
 def of_directives(changes: Iterable[Change], words: Collection[str]) -> list[Amendment]:
@@ -132,7 +120,7 @@ class _FileComparison:
         if self.support:
             self.findings.amendments.append(_amendment(self.change.path, "fixture", self.support))
 
-    def _counts(self, region: Region) -> bool:
+    def _serves_tests(self, region: Region) -> bool:
         return self.change.is_test_file or region.for_tests
 
     def _kept(self, old: Region, new: Region) -> None:
@@ -143,22 +131,24 @@ class _FileComparison:
             self._kept_test(old, new)
         elif old.kind == "group":
             self._kept_group(old, new)
-        elif old.kind == "support" and self._counts(old):
-            is_marked = not new.skips <= old.skips and bool(new.marks)
-            if is_marked or regions.is_altered(old, new):
-                self.support += _diff(old.text, new.text)
+        elif old.kind == "support" and self._serves_tests(old):
+            self._kept_support(old, new)
+
+    def _kept_support(self, old: Region, new: Region) -> None:
+        is_newly_marked = bool(new.marks) and regions.is_newly_skipped(old, new)
+        if is_newly_marked or regions.is_altered(old, new):
+            self.support += diff(old.text, new.text)
 
     def _kept_test(self, old: Region, new: Region) -> None:
         if regions.is_newly_skipped(old, new):
-            reasons = [f"Skipped by: {reason}" for reason in sorted(new.skips - old.skips)]
-            self._note("test_skipped", old, reasons + _diff(old.text, new.text))
+            self._note("test_skipped", old, _skip_reasons(old, new) + diff(old.text, new.text))
         elif regions.is_altered(old, new):
-            self._note("test_changed", old, _diff(old.text, new.text))
+            self._note("test_changed", old, diff(old.text, new.text))
 
     def _kept_group(self, old: Region, new: Region) -> None:
         is_file = old is self.before.file
-        if self._counts(old) and not is_file and regions.is_altered(old, new):
-            self._note("test_changed", old, _diff(_frame(old), _frame(new)))
+        if self._serves_tests(old) and not is_file and regions.is_altered(old, new):
+            self._note("test_changed", old, diff(_frame(old), _frame(new)))
         if self.change.base:
             self._imports(old, new)
 
@@ -171,21 +161,33 @@ class _FileComparison:
             now = after.get(name)
             if was and now and was.defines[name] == now.defines[name]:
                 continue
-            is_used = self._names_before[name] > bool(was) and self._names_after[name] > bool(now)
-            if is_used or (was and name.endswith("*")):
-                lines = _diff(was.text if was else "", now.text if now else "")
+            is_wildcard = was is not None and name.endswith("*")
+            if is_wildcard or self._is_used_in_both(name, was, now):
+                lines = diff(_text_of(was), _text_of(now))
                 self.support += [line for line in lines if line not in self.support]
 
+    def _is_used_in_both(self, name: str, was: Region | None, now: Region | None) -> bool:
+        """Whether each version mentions a name other than in its import, if it has one."""
+        uses_before = self._names_before[name]
+        if was:
+            uses_before -= 1
+        uses_after = self._names_after[name]
+        if now:
+            uses_after -= 1
+        return uses_before > 0 and uses_after > 0
+
     def _bindings(self, group: Region) -> dict[str, Region]:
-        imports = (one for one in group.children if one.kind == "import" and self._counts(one))
+        imports = (
+            one for one in group.children if one.kind == "import" and self._serves_tests(one)
+        )
         return {name: region for region in imports for name in region.defines}
 
     def _lost(self, old: Region) -> None:
         for region in old.walk():
             if region.kind == "test" or region.examples:
                 self.findings.lost.append(_Placed(self.change.path, region))
-            elif region.kind == "support" and self._counts(region):
-                self.support += _diff(region.text, "")
+            elif region.kind == "support" and self._serves_tests(region):
+                self.support += diff(region.text, "")
 
     def _added(self, new: Region) -> None:
         for region in new.walk():
@@ -194,11 +196,11 @@ class _FileComparison:
         self._added_support(new)
 
     def _added_support(self, new: Region) -> None:
-        if not self._counts(new):
+        if not self._serves_tests(new):
             for child in new.children:
                 self._added_support(child)
         elif new.kind != "import" and self._affects_old_tests(new):
-            self.support += _diff("", new.text)
+            self.support += diff("", new.text)
 
     def _affects_old_tests(self, new: Region) -> bool:
         ecosystem = ecosystem_of(self.change.path)
@@ -224,7 +226,7 @@ class _FileComparison:
         return set(re.findall(r"\b(?:self|cls|this)\.(\w+)", self.change.base))
 
     @cached_property
-    def _redefined(self) -> set[regions.Key]:
+    def _redefined(self) -> set[Key]:
         """The base's definitions of which the work has a second one."""
         before = Counter(region.key for region in self.before.file.walk() if region.defines)
         after = Counter(region.key for region in self.after.file.walk() if region.defines)
@@ -254,6 +256,12 @@ def _names(outline: Outline) -> Counter[str]:
     return names
 
 
+def _text_of(region: Region | None) -> str:
+    if region is None:
+        return ""
+    return region.text
+
+
 def _frame(group: Region) -> str:
     """A group's text without its children."""
     head = group.source.text(syntax.Span(group.start, group.body.start))
@@ -281,7 +289,7 @@ def _follow_lost_tests(findings: _Findings) -> None:
         findings.lost = [old for old in findings.lost if old not in followed]
         findings.added = [new for new in findings.added if new not in followed]
     for path, test in findings.lost:
-        lines = _diff(test.text, "")
+        lines = diff(test.text, "")
         findings.amendments.append(_amendment(path, "test_removed", lines, test.name))
 
 
@@ -294,72 +302,18 @@ def _move(old: _Placed, new: _Placed) -> Amendment:
     if old.test.key[-1] != new.test.key[-1]:
         kind = "test_renamed"
     lines = [f"Now {new.test.name} in {new.path}"]
-    lines += [f"Skipped by: {reason}" for reason in sorted(new.test.skips - old.test.skips)]
-    return _amendment(old.path, kind, lines + _diff(old.test.text, new.test.text), old.test.name)
+    lines += _skip_reasons(old.test, new.test)
+    return _amendment(old.path, kind, lines + diff(old.test.text, new.test.text), old.test.name)
 
 
 def _by_lines(change: Change) -> Iterator[Amendment]:
-    """For a file with no outline: whole new blocks are free, unless they switch a test off."""
-    if not change.base:
-        return
-    runs = _added_runs(_lines(change.base), _lines(change.work))
-    added = Counter(_lines(change.work)) - Counter(_lines(change.base))
-    if not change.work:
-        yield of_file(change.path, "test_removed", change.base, "")
-    elif any(map(_SWITCHES_OFF.search, added)):
-        yield of_file(change.path, "test_skipped", change.base, change.work)
-    elif runs is None or not all(map(_could_be_a_test, runs)):
-        yield of_file(change.path, "test_changed", change.base, change.work)
+    if kind := line_comparison.kind_of_change(change.base, change.work):
+        yield of_file(change.path, kind, change.base, change.work)
 
 
-def _lines(text: str) -> list[str]:
-    """Those that are neither blank nor imports."""
-    lines = (line.rstrip() for line in text.splitlines())
-    return [line for line in lines if line and not _LINE_IMPORT.match(line)]
-
-
-def _added_runs(before: list[str], after: list[str]) -> list[list[str]] | None:
-    """The runs of lines that were added. None if any line was lost, other than a skip."""
-    wanted = [line for line in reversed(before) if not _LIFTED.match(line)]
-    runs: list[list[str]] = [[]]
-    for line in after:
-        if wanted and line == wanted[-1]:
-            wanted.pop()
-            runs.append([])
-        elif not _LIFTED.match(line):
-            runs[-1].append(line)
-    if wanted:
-        return None
-    return [run for run in runs if run]
-
-
-def _could_be_a_test(run: list[str]) -> bool:
-    """Lines that are all indented alike, and hold no block, were put into an existing test."""
-    indents = {len(line) - len(line.lstrip()) for line in run}
-    return len(indents) > 1 or indents == {0} or run[0].endswith("}")
-
-
-def _diff(base: str, work: str) -> list[str]:
-    """The changed lines, with two around them."""
-    before = base.splitlines()
-    after = work.splitlines()
-    if max(len(before), len(after)) > MOST_COMPARED_LINES:
-        removed = Counter(before) - Counter(after)
-        added = Counter(after) - Counter(before)
-        return [f"-{line}" for line in removed] + [f"+{line}" for line in added]
-    lines = list(difflib.unified_diff(before, after, n=2, lineterm=""))[2:]
-    return ["@@" if line.startswith("@@") else line for line in lines]
+def _skip_reasons(old: Region, new: Region) -> list[str]:
+    return [f"Skipped by: {reason}" for reason in sorted(new.skips - old.skips)]
 
 
 def _amendment(path: str, kind: AmendmentKind, lines: list[str], test: str = "") -> Amendment:
-    shown: list[str] = []
-    room = DIFF_CHARACTERS
-    for line in lines:
-        if len(line) > LINE_CHARACTERS:
-            line = line[:LINE_CHARACTERS] + " [cut]"
-        room -= len(line) + 1
-        if room < 0:
-            shown.append(f"[{len(lines) - len(shown)} more lines]")
-            break
-        shown.append(line)
-    return Amendment(path=path, kind=kind, test=encodable(test), diff=encodable("\n".join(shown)))
+    return Amendment(path=path, kind=kind, test=encodable(test), diff=encodable(shortened(lines)))

@@ -4,11 +4,12 @@ import posixpath
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from tilldone.proof import amendments, conventions, manifests, regions
+from tilldone.proof import amendments, conventions, directives, manifests, regions
 from tilldone.proof.amendments import Change
 from tilldone.proof.checks import Reason
 from tilldone.proof.originals import Keep, Originals
 from tilldone.proof.reach import Reach
+from tilldone.proof.syntax import Region
 from tilldone.proof.trees import LINK, TEXT_BYTES
 from tilldone.rules.evidence import Amendment, AmendmentKind
 
@@ -42,7 +43,7 @@ class Changes:
         return found + amendments.of_directives(self._code, self._tools())
 
     @cached_property
-    def new_tests(self) -> list[tuple[str, regions.Region]]:
+    def new_tests(self) -> list[tuple[str, Region]]:
         """The whole new tests, with their files."""
         return amendments.new_tests(self._code)
 
@@ -57,7 +58,9 @@ class Changes:
         """Describe a file's change by its lines."""
         kind = _KINDS.get(self._checks.reason(path))
         if kind is None:
-            kind = "snapshot" if conventions.is_snapshot(path) else "fixture"
+            kind = "fixture"
+            if conventions.is_snapshot(path):
+                kind = "snapshot"
         return amendments.of_file(path, kind, self._base.text(path), self._work.text(path))
 
     @cached_property
@@ -69,9 +72,10 @@ class Changes:
                 continue
             is_test_file = self._is_test_code(path)
             if is_test_file or not self._originals.is_whole_check(path):
-                texts = self._base.text(path), self._work.text(path)
+                before = self._base.text(path)
+                after = self._work.text(path)
                 is_run = is_test_file or self._checks.is_run(path)
-                found.append(Change(path, *texts, is_test_file, is_run))
+                found.append(Change(path, before, after, is_test_file, is_run))
         return found
 
     def _is_near_tests(self, path: str) -> bool:
@@ -137,5 +141,5 @@ class Changes:
             for path in self._work.files
             if self._checks.is_runner_setting(path) or posixpath.basename(path) in manifests.NAMES
         ]
-        configured = amendments.tools_in_settings(self._work.texts(settings).values())
+        configured = directives.tools_in_settings(self._work.texts(settings).values())
         return self._checks.reach.words | self._works_reach.words | configured

@@ -57,9 +57,10 @@ def _lost_tests(inquiry: Inquiry, census: Census, known: list[Amendment]) -> lis
     for test, paths in sorted(homes(inquiry.base, census.lost).items()):
         if any(_is_explained(inquiry, test, path, explained[path]) for path in paths):
             continue
-        kind: AmendmentKind = "test_skipped" if test in census.clean.skipped else "test_removed"
-        place = paths[0] if paths else test.file or test.runner
-        cases[place, kind, declared_name(test)].append(test)
+        kind: AmendmentKind = "test_removed"
+        if test in census.clean.skipped:
+            kind = "test_skipped"
+        cases[_place_of(test, paths), kind, declared_name(test)].append(test)
     found = []
     for (path, kind, name), tests in cases.items():
         lines = ["These no longer run and pass:", *(f"-{test}" for test in tests)]
@@ -67,6 +68,12 @@ def _lost_tests(inquiry: Inquiry, census: Census, known: list[Amendment]) -> lis
         diff = "\n".join(lines)
         found.append(Amendment(path=path, kind=kind, test=name, allowed=allowed, diff=diff))
     return found
+
+
+def _place_of(test: Test, paths: list[str]) -> str:
+    if paths:
+        return paths[0]
+    return test.file or test.runner
 
 
 def _is_explained(inquiry: Inquiry, test: Test, path: str, amended: set[str]) -> bool:
@@ -80,6 +87,8 @@ def _to_size(amendments: Iterable[Amendment]) -> Iterator[Amendment]:
     """Make them safe to show, and keep the journal small however much the work has changed."""
     room = ALL_DIFFS_BYTES
     for one in amendments:
-        diff = head(printable(one.diff), DIFF_BYTES) if room > 0 else ""
+        diff = ""
+        if room > 0:
+            diff = head(printable(one.diff), DIFF_BYTES)
         room -= len(diff)
         yield replace(one, path=encodable(one.path), test=printable(one.test), diff=diff)

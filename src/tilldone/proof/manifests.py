@@ -29,6 +29,8 @@ _CARGO = (
     "profile.dev.overflow-checks", "profile.dev.debug-assertions", "patch", "replace",
     "workspace.default-members", "workspace.exclude",
 )  # fmt: skip
+_CLIPPY = ("lints", "workspace.lints")
+_SETUP_CFG = ("tool:pytest", "coverage:", "tox:", "testenv")  # how the sections' names begin
 _PACKAGE = ("jest", "vitest", "mocha", "ava", "tap", "c8", "nyc", "config")
 _PACKAGE_BY_TOOL = {"eslint": "eslintConfig", "jest": "babel"}
 _UNREADABLE = (ValueError, AttributeError, TypeError, RecursionError, configparser.Error)
@@ -48,52 +50,55 @@ def with_original_keys(
     name: str, base: str, work: str, tools: Collection[str], scripts: Iterable[str], keep_new: bool
 ) -> str:
     """The work's text with the base's checks. `name` is one of `NAMES`."""
-
-    def merged(
-        read: Callable[[str], Document],
-        write: Callable[[Document], str],
-        keys: Callable[[Document, Document], Iterable[Key]],
-    ) -> str:
-        try:
-            before, after = read(base), read(work)
-            changed = [_put_back(before, after, key, keep_new) for key in list(keys(before, after))]
-            return write(after) if any(changed) else work
-        except _UNREADABLE:
-            return work  # one side cannot be read, by the tools either; mending it may be the task
-
-    linters = [tool for tool in _PYTHON_LINTERS if tool in tools]
-    if name == "pyproject.toml":
-        dotted = [*_PYPROJECT, *(f"tool.{tool}" for tool in linters)]
-        return merged(tomllib.loads, tomli_w.dumps, lambda *_: _split(dotted))
-    if name == "Cargo.toml":
-        dotted = [*_CARGO, *(("lints", "workspace.lints") if "clippy" in tools else ())]
-        return merged(tomllib.loads, tomli_w.dumps, lambda *_: _split(dotted))
-    if name == "package.json":
-        keys = [*_split(_PACKAGE), *(("scripts", script) for script in scripts)]
-        keys += [(key,) for tool, key in _PACKAGE_BY_TOOL.items() if tool in tools]
-        return merged(
-            _json,
-            _as_json,
-            lambda before, after: [*keys, *_swapped_packages(before, after)],
-        )
-    if name == "setup.cfg":
-        starts = ("tool:pytest", "coverage:", "tox:", "testenv", *linters)
-        return merged(_ini, _as_ini, lambda a, b: [(s,) for s in a | b if s.startswith(starts)])
-    return _go_mod(base, work)
+    if name == "go.mod":
+        return _with_original_replacements(base, work)
+    read, write = _SYNTAXES[name]
+    try:
+        before = read(base)
+        after = read(work)
+        keys = _keys_of_checks(name, before, after, tools, scripts)
+        changed = [_put_back(before, after, key, keep_new) for key in keys]
+        if any(changed):
+            return write(after)
+    except _UNREADABLE:
+        pass  # one side cannot be read, by the tools either; mending it may be the task
+    return work
 
 
 def in_one_layout(name: str, text: str) -> str:
     """The text as `with_original_keys` would write it, so that a diff shows only the keys."""
+    if name not in _SYNTAXES:
+        return text
+    read, write = _SYNTAXES[name]
     try:
-        if name.endswith(".toml"):
-            return tomli_w.dumps(tomllib.loads(text))
-        if name == "package.json":
-            return _as_json(_json(text))
-        if name == "setup.cfg":
-            return _as_ini(_ini(text))
+        return write(read(text))
     except _UNREADABLE:
-        pass
-    return text
+        return text
+
+
+def _keys_of_checks(
+    name: str, before: Document, after: Document, tools: Collection[str], scripts: Iterable[str]
+) -> list[Key]:
+    """The keys of a manifest that decide how these tools and npm scripts check."""
+    if name == "package.json":
+        return [*_package_keys(tools, scripts), *_swapped_packages(before, after)]
+    if name == "Cargo.toml":
+        keys = _split(_CARGO)
+        if "clippy" in tools:
+            keys += _split(_CLIPPY)
+        return keys
+    linters = [tool for tool in _PYTHON_LINTERS if tool in tools]
+    if name == "pyproject.toml":
+        return _split(_PYPROJECT) + [("tool", linter) for linter in linters]
+    starts = (*_SETUP_CFG, *linters)
+    return [(section,) for section in before | after if section.startswith(starts)]
+
+
+def _package_keys(tools: Collection[str], scripts: Iterable[str]) -> list[Key]:
+    keys = _split(_PACKAGE)
+    keys += [("scripts", script) for script in scripts]
+    keys += [(key,) for tool, key in _PACKAGE_BY_TOOL.items() if tool in tools]
+    return keys
 
 
 def _split(dotted: Iterable[str]) -> list[Key]:
@@ -101,10 +106,12 @@ def _split(dotted: Iterable[str]) -> list[Key]:
 
 
 def _put_back(before: Document, after: Document, key: Key, keep_new: bool) -> bool:
+    """Give `after` the value that `before` has at a key. Return whether that changed it."""
     *tables, last = key
     now = after
     for table in tables:
-        before, now = before.get(table, {}), now.get(table, {})
+        before = before.get(table, {})
+        now = now.get(table, {})
     if before.get(last) == now.get(last) or (keep_new and last not in before):
         return False
     for table in tables:
@@ -124,18 +131,30 @@ def _swapped_packages(before: Document, after: Document) -> Iterable[Key]:
                 yield table, name
 
 
-def _go_mod(base: str, work: str) -> str:
-    """A module that the base needs may not be replaced. A new one may."""
-    needed, kept = set(base.split()), {" ".join(m[0].split()[-3:]) for m in _REPLACE.finditer(base)}
-    old = {found[1]: found[0].strip().removeprefix("replace") for found in _REPLACE.finditer(base)}
+def _with_original_replacements(base: str, work: str) -> str:
+    """In go.mod, a module that the base needs may not be replaced. A new one may."""
+    needed = set(base.split())
+    originals = {found[1]: found[0] for found in _REPLACE.finditer(base)}
+    endings = {_ending(found[0]) for found in _REPLACE.finditer(base)}
 
     def original(found: re.Match[str]) -> str:
-        if found[1] not in needed or " ".join(found[0].split()[-3:]) in kept:
-            return found[0]
-        start = "replace " if found[0].startswith("replace") else "\t"
-        return f"{start}{old[found[1]].strip()}\n" if found[1] in old else ""
+        line = found[0]
+        module = found[1]
+        if module not in needed or _ending(line) in endings:
+            return line
+        if module not in originals:
+            return ""
+        replacement = originals[module].strip().removeprefix("replace").strip()
+        if line.startswith("replace"):
+            return f"replace {replacement}\n"
+        return f"\t{replacement}\n"  # inside `replace ( ... )`
 
     return _REPLACE.sub(original, work)
+
+
+def _ending(line: str) -> tuple[str, ...]:
+    """The last words of a replacement, which are the same inside a block and outside one."""
+    return tuple(line.split()[-3:])
 
 
 def _json(text: str) -> Document:
@@ -146,16 +165,29 @@ def _as_json(document: Document) -> str:
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
+class _IniParser(configparser.RawConfigParser):
+    def optionxform(self, optionstr: str) -> str:
+        return optionstr  # keeps the case of keys
+
+
 def _ini(text: str) -> Document:
-    parser = configparser.RawConfigParser(strict=False)
-    parser.optionxform = str  # type: ignore[assignment, method-assign]
+    parser = _IniParser(strict=False)
     parser.read_string(text)
     return {section: dict(parser[section]) for section in parser.sections()}
 
 
 def _as_ini(document: Document) -> str:
-    parser, text = configparser.RawConfigParser(), io.StringIO()
-    parser.optionxform = str  # type: ignore[assignment, method-assign]
+    parser = _IniParser()
     parser.read_dict(document)
+    text = io.StringIO()
     parser.write(text)
     return text.getvalue()
+
+
+# How each manifest is read and written.
+_SYNTAXES: dict[str, tuple[Callable[[str], Document], Callable[[Document], str]]] = {
+    "pyproject.toml": (tomllib.loads, tomli_w.dumps),
+    "Cargo.toml": (tomllib.loads, tomli_w.dumps),
+    "package.json": (_json, _as_json),
+    "setup.cfg": (_ini, _as_ini),
+}

@@ -1,12 +1,12 @@
 """The work's tree with the user's checks put back. Nothing is run here."""
 
 import posixpath
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cache, cached_property
 
-from tilldone.proof import conventions, makefiles, manifests, regions
+from tilldone.proof import conventions, makefiles, manifests, regions, restoring
 from tilldone.proof.checks import CheckSet
 from tilldone.proof.globs import Matcher, nothing
 from tilldone.proof.trees import LINK, Entry, Tree
@@ -30,6 +30,14 @@ class Leeway:
     # Files with some tests put back or left out. None leaves the whole file out.
     spliced: Mapping[str, str | None] = field(default_factory=dict)
     keep: Keep = Keep.NOTHING
+
+    def widened(self, paths: Container[str], keep: Keep = Keep.NOTHING) -> "Leeway":
+        """This leeway with these files free too, and with at least `keep` of the new checks."""
+
+        def is_free(path: str) -> bool:
+            return self.free(path) or path in paths
+
+        return replace(self, free=is_free, keep=max(keep, self.keep))
 
 
 @dataclass(frozen=True)
@@ -55,18 +63,26 @@ class Originals:
     def put_back(self, leeway: Leeway) -> Original:
         changes: dict[str, Content] = {}
         for path in self.differing:
-            if leeway.free(path):
-                continue
-            if path in leeway.spliced:
-                changes[path] = leeway.spliced[path]
-            elif self.is_whole_check(path):
-                if path in self.base or not self._stays(path, leeway.keep):
-                    changes[path] = self._whole(path)
-            elif (text := self.with_original_parts(path, leeway.keep)) != self.work.text(path):
-                changes[path] = text if path in self.work else self.base.files[path]
+            if not leeway.free(path):
+                changes |= self._change_to(path, leeway)
         changed = [path for path in changes if self._had_checks(path)]
         added = [path for path in changes if path not in changed]
         return Original(self.work.changed(changes), tuple(changed), tuple(added))
+
+    def _change_to(self, path: str, leeway: Leeway) -> dict[str, Content]:
+        """What takes a file's place, by its path. Empty if it stays as the work has it."""
+        if path in leeway.spliced:
+            return {path: leeway.spliced[path]}
+        if self.is_whole_check(path):
+            if path not in self.base and self._stays(path, leeway.keep):
+                return {}
+            return {path: self._whole(path)}
+        text = self.with_original_parts(path, leeway.keep)
+        if text == self.work.text(path):
+            return {}
+        if path not in self.work:
+            return {path: self.base.files[path]}
+        return {path: text}
 
     def is_whole_check(self, path: str) -> bool:
         """Whether a file is a check by the `CheckSet`, or by what the work has made of it."""
@@ -74,8 +90,7 @@ class Originals:
         if name in makefiles.NAMES and path not in self.base:  # make may read it first
             return any(posixpath.dirname(other) == folder for other in self.checks.reach.make)
         if name == "go.mod" and folder and path not in self.base:  # it hides a folder from `./...`
-            beneath = (other for other in self.base.files if other.startswith(folder + "/"))
-            return any(other in self.checks for other in beneath)
+            return any(other in self.checks for other in self._base_files_in(folder))
         return self._is_suspect_link(path) or path in self.checks
 
     def _with_original_parts(self, path: str, keep: Keep) -> str:
@@ -105,8 +120,11 @@ class Originals:
             return True
         return conventions.overrides_tools(new, tools=())
 
+    def _base_files_in(self, folder: str) -> Iterator[str]:
+        return (path for path in self.base.files if path.startswith(folder + "/"))
+
     def _base_has_folder(self, folder: str) -> bool:
-        return any(path.startswith(folder + "/") for path in self.base.files)
+        return any(self._base_files_in(folder))
 
     def _is_suspect_link(self, path: str) -> bool:
         """A link that leads out of the repository, or stands in for a file that is read by key."""
@@ -118,13 +136,10 @@ class Originals:
         return escapes or path in self.checks.reach.make or name in manifests.NAMES
 
     def _whole_original(self, path: str) -> Content:
-        """The base's file, less any mark of a known failure that the work has lifted.
-
-        A strict mark fails once its bug is fixed, so no fix could pass with it put back.
-        """
+        """The base's file, less any mark of a known failure that the work has lifted."""
         if path in self.base and path in self.work and regions.has_grammar(path):
             text = self.base.text(path)
-            lifted = regions.without_lifted_marks(path, text, self.work.text(path))
+            lifted = restoring.without_lifted_marks(path, text, self.work.text(path))
             if lifted != text:
                 return lifted
         return self.base.files.get(path)
@@ -176,8 +191,8 @@ class Originals:
         if keep and not self._had_checks(origin):
             return after
         if path in self.checks.reach.doctests:
-            after = regions.with_lost_doctests(before, after)
-        return regions.restore(path, before, after, is_run=self.checks.is_run(path))
+            after = restoring.with_lost_doctests(before, after)
+        return restoring.restore(path, before, after, is_run=self.checks.is_run(path))
 
     def _origin(self, path: str) -> str:
         """Where a file was in the base. To Rust, `a.rs` and `a/mod.rs` are the same module."""

@@ -9,7 +9,7 @@ any does, verify is run once more with those files as the work has them.
 import posixpath
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tilldone.proof import conventions, regions
 from tilldone.proof.baseline import Baseline
@@ -35,6 +35,11 @@ class Attempt:
     @property
     def blames_tests(self) -> bool:
         return bool(self.trial.report.failed or self.trial.report.broken)
+
+    @property
+    def fails_apart_from_tests(self) -> bool:
+        """Whether verify failed though no test did, as when a linter objects."""
+        return not self.passed and not self.blames_tests
 
 
 class Attempts:
@@ -62,12 +67,10 @@ class Attempts:
         spared = {path for relaxation in relaxations for path in relaxation(first)}
         if not keep and not spared:
             return first
-
-        def is_free(path: str) -> bool:
-            return leeway.free(path) or path in spared
-
-        second = self._run(replace(leeway, free=is_free, keep=max(keep, leeway.keep)))
-        return second if second.passed else first
+        second = self._run(leeway.widened(spared, keep))
+        if second.passed:
+            return second
+        return first
 
     def _run(self, leeway: Leeway) -> Attempt:
         original = self._originals.put_back(leeway)
@@ -77,18 +80,28 @@ class Attempts:
         """Tell which of the work's new checks verify may be failing for want of."""
         reach = self._checks.reach
         report = first.trial.report
-        found_nothing = first.trial.check.no_tests
-        if first.passed and not found_nothing:
+        if first.passed and not first.trial.check.no_tests:
             return Keep.NOTHING
         if any(not reach.awaits(test.file) for test in report.failed | report.broken):
             return Keep.NOTHING
+        if report.passed and report.unfinished:
+            return Keep.NOTHING
         if report.passed:  # and verify wants more, as a coverage threshold does
-            return Keep.NOTHING if report.unfinished else Keep.TESTS
-        has_test_files = any(map(self._checks.is_test, self._checks.base.files))
-        is_first = found_nothing or reach.awaits_a_check or not has_test_files
-        if is_first and not self._baseline.had_tests:
+            return Keep.TESTS
+        if self._awaits_first_tests(first):
             return Keep.TESTS_AND_SETTINGS
-        return Keep.TESTS if reach.awaits_a_check else Keep.NOTHING
+        if reach.awaits_a_check:
+            return Keep.TESTS
+        return Keep.NOTHING
+
+    def _awaits_first_tests(self, first: Attempt) -> bool:
+        """Whether the project has no tests yet, so that the work must also set their runner up."""
+        checks = self._checks
+        if self._baseline.had_tests:
+            return False
+        if first.trial.check.no_tests or checks.reach.awaits_a_check:
+            return True
+        return not any(map(checks.is_test, checks.base.files))
 
     def _files_that_gained_tests(self, first: Attempt) -> set[str]:
         """Files with new tests or fixtures, whose old tests have just passed or are not chosen."""
@@ -130,7 +143,7 @@ class Attempts:
 
     def _reformatted_checks(self, first: Attempt) -> set[str]:
         """Checks that differ in layout alone, if it may be a formatter that wants them so."""
-        if first.passed or first.blames_tests or not self._checks.reach.words & FORMATTERS:
+        if not first.fails_apart_from_tests or not self._checks.reach.words & FORMATTERS:
             return set()
         return {
             path
@@ -144,7 +157,7 @@ class Attempts:
         An unused import is the usual case. A file that also gained a test is not among them.
         """
         checks = self._checks
-        if first.passed or first.blames_tests or not checks.reach.lints:
+        if not first.fails_apart_from_tests or not checks.reach.lints:
             return set()
         more_than_tidied = {one.path for one in self._changes.amendments}
         more_than_tidied.update(path for path, _ in self._changes.new_tests)
@@ -161,6 +174,6 @@ class Attempts:
 
     def _new_packages(self, first: Attempt) -> set[str]:
         """A new package of a workspace, whose runner may fail when its tests are taken away."""
-        if first.passed or first.blames_tests:
+        if not first.fails_apart_from_tests:
             return set()
         return self._originals.in_new_packages

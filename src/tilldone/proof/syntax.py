@@ -123,6 +123,10 @@ class Region:
         return self.source.text(self.span)
 
     @property
+    def indent(self) -> bytes:
+        return self.source.indent_at(self.start)
+
+    @property
     def skipped(self) -> bool:
         return bool(self.skips)
 
@@ -282,11 +286,11 @@ def _tokens(source: Source, nodes: list[Node], holes: list[Span]) -> Iterator[tu
         resume = max(resume, hole_ends.get(node.start_byte, 0))
         if node.end_byte <= resume:
             continue
-        text = Span(max(resume, node.start_byte), node.end_byte)
+        start = max(resume, node.start_byte)
         if is_comment(node):
-            yield "comment", b"".join(source.data[text.start : text.end].split())
+            yield "comment", b"".join(source.data[start : node.end_byte].split())
         elif not node.child_count or "string" in node.type:
-            token = source.data[text.start : text.end].replace(b"\r\n", b"\n")
+            token = source.data[start : node.end_byte].replace(b"\r\n", b"\n")
             yield "code", _with_double_quotes(token)
         else:
             if node.type.endswith(("block", "statement")):
