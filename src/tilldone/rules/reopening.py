@@ -13,6 +13,12 @@ from typing import Literal
 from tilldone.rules.events import Stopped
 from tilldone.rules.settings import Settings
 
+# What the first worker after `tilldone revise` is told.
+ONE_MORE_CHANGE = (
+    "The work was finished, and the user has asked for one more change, which is the last "
+    "criterion. Make that change, and keep the rest working."
+)
+
 Outdated = Literal[
     "results",  # all that verify and the judges said of any tree, the baseline included
     "failures",  # only that verify failed on a tree
