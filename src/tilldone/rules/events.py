@@ -57,6 +57,14 @@ class Lessons(Struct, frozen=True):
     notes: tuple[str, ...] = ()  # the most useful first
 
 
+class SecretPlace(Struct, frozen=True):
+    """Where the work holds a secret, so that a process without the run's variables can mask it."""
+
+    blob: str
+    start: int  # in bytes
+    end: int
+
+
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Each kind of event names its tag, which is what the journal stores."""
 
@@ -74,6 +82,7 @@ class RunStarted(Event, tag="run_started", frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
     lessons: Lessons = Lessons()
     overview: str = ""  # in a plan: what had landed when it began, and what was still to come
+    secret_names: tuple[str, ...] = ()  # of the variables that held one; set by the journal
 
 
 class StepStarted(Event, tag="step_started", frozen=True):
@@ -123,6 +132,7 @@ class Checkpointed(Event, tag="checkpointed", frozen=True):
     left_out: str = ""  # says so, while the task file holds an edit that cannot be work
     claimed: tuple[str, ...] = ()  # the open criteria that workers have ticked, by their text
     added: tuple[str, ...] = ()  # the titles that the worker added to its copy of the plan
+    secrets: tuple[SecretPlace, ...] = ()
 
 
 class Listed(Event, tag="listed", frozen=True):
@@ -234,6 +244,16 @@ class Stopped(Event, tag="stopped", frozen=True):
 
 class Resumed(Event, tag="resumed", frozen=True):
     settings: Settings
+    secret_names: tuple[str, ...] = ()  # as in `RunStarted`
+
+
+class Revised(Event, tag="revised", frozen=True, kw_only=True):
+    """The user asks for one more change to finished work. In a plan it becomes a task."""
+
+    text: str
+    max_iterations: int  # the cap from now on; in a plan, that of the new task
+    tasks: tuple[str, ...] = ()  # in a plan: those whose work is to change
+    branch: str | None = None  # the pull request's, if the work has gone to one
 
 
 class Steered(Event, tag="steered", frozen=True):
@@ -255,6 +275,7 @@ class Moved(Event, tag="moved", frozen=True):
     remark: str  # for the next worker
     base: Version | None = None
     overview: str = ""  # in a plan: as in `RunStarted`, for the new base
+    secrets: tuple[SecretPlace, ...] = ()
 
 
 class SpentElsewhere(Event, tag="spent_elsewhere", frozen=True):
@@ -266,6 +287,8 @@ class SpentElsewhere(Event, tag="spent_elsewhere", frozen=True):
 
 class Accepting(Event, tag="accepting", frozen=True):
     commit: str
+    branch: str | None = None  # as in `Accepted`
+    tasks: dict[str, str] = {}  # likewise
 
 
 class Accepted(Event, tag="accepted", frozen=True):
@@ -273,6 +296,7 @@ class Accepted(Event, tag="accepted", frozen=True):
     done: bool = True
     branch: str | None = None  # when it went to a new branch, not to the checkout
     empty: bool = False  # there was no work, or `commit` held it already
+    tasks: dict[str, str] = {}  # a plan's that were taken, each with its commit; none means all
 
 
 class TaskBranch(Struct, frozen=True):
@@ -399,6 +423,7 @@ RunEvent = (
     | Stopped | Resumed | Steered | Asked | Moved | SpentElsewhere | Accepting | Accepted
     | Discarded | PlanStarted | TaskStarted | TaskStopped | Merged | Landed | Returned | RolledBack
     | Listed | Noted | Flaked | Crowded | Unguarded
+    | Revised
     | BaseMeasured | Measured | Restored
     | Stacked | Published
 )  # fmt: skip
