@@ -1,7 +1,6 @@
 """The one door to GitHub, which is its `gh` program with the user's own login."""
 
 import shutil
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -10,12 +9,11 @@ from urllib.parse import urlsplit
 import msgspec
 
 from tilldone.errors import BrokenEnvironment
-from tilldone.rules.text import printable
-from tilldone.system.git import plain_environment
+from tilldone.system import programs
 
 SECONDS = 300
-# Each of these would put colours into the JSON that `gh` prints.
-_DECORATIONS = ("GH_FORCE_TTY", "CLICOLOR_FORCE")
+# Set to anything, each of these would put colours into the JSON that `gh` prints.
+_PLAIN = {"GH_FORCE_TTY": "", "CLICOLOR_FORCE": ""}
 
 T = TypeVar("T")
 
@@ -64,28 +62,9 @@ class Gh:
 
     def __call__(self, *args: str) -> str:
         """Return what the command prints. Raises if it fails."""
-        command = f"`gh {' '.join(args[:2])}`"
-        env = plain_environment()
-        for name in _DECORATIONS:
-            env.pop(name, None)
-        try:
-            done = subprocess.run(
-                ["gh", *args],
-                cwd=self.cwd,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=SECONDS,
-                check=False,
-            )
-        except FileNotFoundError:
-            raise GhFailed("GitHub's `gh` is not installed. Install it, and log in.") from None
-        except subprocess.TimeoutExpired:
-            raise GhFailed(f"{command} gave no answer in {SECONDS} seconds.") from None
-        if done.returncode:
-            said = printable(done.stderr.decode(errors="replace")).strip()[:1000]
-            raise GhFailed(f"{command} failed: {said or 'it did not say why'}")
-        return done.stdout.decode(errors="replace")
+        if not is_installed():
+            raise GhFailed("GitHub's `gh` is not installed. Install it, and log in.")
+        return programs.output(["gh", *args], self.cwd, _PLAIN, seconds=SECONDS, failure=GhFailed)
 
     def read(self, shape: type[T], *args: str) -> T:
         """Return the JSON that the command prints, as this type."""
