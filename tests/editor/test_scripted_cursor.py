@@ -39,6 +39,16 @@ def test_a_false_claim_is_sent_back_and_proven_work_can_be_accepted(repo, chat):
     assert repo.git("show", "HEAD:answer.txt") == "42"
 
 
+def test_the_first_turn_gets_the_signs_once_by_a_documented_way(repo, chat):
+    repo.tilldone("sign", "Count on your fingers")
+    assert chat.fire("postToolUse", tool_name="Read") == {}
+    chat.submit(START)
+    assert ScriptedCursor(repo, "two").fire("postToolUse", tool_name="Read") == {}
+    given = chat.fire("postToolUse", tool_name="Read")["additional_context"]
+    assert "Count on your fingers" in given and "Answer with 42" in given
+    assert chat.fire("postToolUse", tool_name="Read") == {}
+
+
 def test_weakening_the_check_does_not_complete_and_the_user_is_told(repo, chat):
     chat.submit(START)
     chat.edit("check.sh", "true\n")

@@ -51,8 +51,7 @@ def test_later_edits_survive_a_new_python_and_uninstalling(place, monkeypatch):
     path.write_text(json.dumps(settings))
     monkeypatch.setattr("sys.executable", "/new place/python")
     wiring.install(repo, editor)
-    hooks = {"claude": 6, "cursor": 5}[editor]
-    assert path.read_text().count("new place") == path.read_text().count(wiring.MODULE) == hooks
+    assert path.read_text().count("new place") == path.read_text().count(wiring.MODULE) == 6
     wiring.uninstall(repo, editor)
     assert json.loads(path.read_text())["hooks"] == {event: [THEIRS]}
 

@@ -31,6 +31,20 @@ class Binding:
         """Add to what is known of this turn."""
         append(self.seen, json.dumps(fact) + "\n")
 
+    @property
+    def briefing_file(self) -> str:
+        """The file in which the prompt waits for a chat that may not have been given it."""
+        return f"{self.seen}.briefing"
+
+    def take_briefing(self) -> str:
+        """Return the prompt that waits, if any. Of hooks that run side by side, one gets it."""
+        try:
+            with open(self.briefing_file, encoding="utf-8") as file:
+                os.unlink(self.briefing_file)
+                return file.read()
+        except FileNotFoundError:
+            return ""
+
 
 def binding_in(folder: str) -> Binding | None:
     """The binding of the checkout around the folder. None if it has none that can be read."""
@@ -48,7 +62,7 @@ def unbind(folder: str, bound: Binding | None) -> None:
     current = binding_in(folder)
     if current is None or vars(current) != vars(bound):
         return
-    for path in (path_for(folder), bound.seen):
+    for path in (path_for(folder), bound.seen, bound.briefing_file):
         if os.path.exists(path):
             os.unlink(path)
 

@@ -174,6 +174,7 @@ class Chat:
         loop.record(ev.StepStarted("work"))
         warnings = chat_prompt.warnings_for_user(loop, last_turn)
         prompt = chat_prompt.write_prompt(loop)
+        to_agent = chat_prompt.message_for_agent(loop, self.editor, prompt, warnings)
         chat_prompt.bind(
             loop,
             editor=self.editor,
@@ -181,8 +182,8 @@ class Chat:
             payload=self.payload,
             last_turn=last_turn,
             prompt=prompt,
+            message=to_agent,
         )
-        to_agent = chat_prompt.message_for_agent(loop, self.editor, prompt, warnings)
         return HookReply(_for_user([*self.news, *warnings]), to_agent)
 
     def _report(self, trouble: str) -> HookReply:

@@ -75,8 +75,12 @@ def bind(
     payload: Mapping[str, Any],
     last_turn: ChatTurn | None,
     prompt: str,
+    message: str,
 ) -> None:
-    """Write down that this conversation has the run, for the hooks of the coming turn to find."""
+    """Write down that this conversation has the run, for the hooks of the coming turn to find.
+
+    `message` is what the chat is sent: the prompt, or where to read it.
+    """
     state = loop.state
     root = Path(state.place.root)
     ralph_files.write_pages(root, ralph_files.pages_of(state))
@@ -89,10 +93,12 @@ def bind(
         context_log=_context_log(root),
         transcript_offset=last_turn.transcript_offset if last_turn else transcript_end(payload),
         tokens=last_turn.tokens if last_turn else 0,
-        # Cursor has no way to add to the user's first message.
+        # Cursor has no documented way to add to the user's first message.
         briefed=editor == "claude" or last_turn is not None,
     )
     loop.run.chat.write_text("")
+    if not binding.briefed:
+        write_atomic(Path(binding.briefing_file), message.encode(), sync=False)
     binding.note({"kind": "read", "target": "the prompt", "size": len(prompt.encode())})
     append(binding.context_log, f"\n## Iteration {state.number}, so far\n\n")
     write_atomic(Path(path_for(str(root))), json.dumps(vars(binding)).encode(), sync=False)

@@ -33,6 +33,7 @@ EVENTS = {
         "beforeSubmitPrompt": "prompt",
         "beforeReadFile": "read",
         "afterFileEdit": "edit",
+        "postToolUse": "brief",  # the first event of a turn that is documented to add context
         "afterAgentResponse": "said",  # Cursor's stop does not carry the final message
         "stop": "stop",
     },
@@ -67,6 +68,8 @@ def handle(editor: str, event: str, payload: dict[str, Any]) -> HookReply | None
     kind = EVENTS[editor][event]
     folder = _folder(editor, payload)
     binding = _own_binding(folder, editor, conversation)
+    if kind == "brief":
+        return _briefing(binding)
     if binding:
         from tilldone.editor.observing import OBSERVED, observe
 
@@ -83,6 +86,16 @@ def handle(editor: str, event: str, payload: dict[str, Any]) -> HookReply | None
     from tilldone.editor.chat import Chat
 
     return Chat(editor, conversation, folder, payload).answer(kind, command)
+
+
+def _briefing(binding: Binding | None) -> HookReply | None:
+    """Give a first turn its prompt, with the signs, after the first tool that it uses."""
+    text = binding.take_briefing() if binding else ""
+    if not text:
+        return None
+    from tilldone.editor.reply import HookReply
+
+    return HookReply("", text)
 
 
 def _is_from_a_users_chat(editor: str, payload: dict[str, Any]) -> bool:

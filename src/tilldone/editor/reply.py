@@ -19,6 +19,8 @@ def for_cursor(event: str, reply: HookReply) -> dict[str, object]:
         if reply.to_agent:
             answer["additional_context"] = reply.to_agent
         return answer
+    if event == "postToolUse":
+        return {"additional_context": reply.to_agent}
     print(reply.to_user, file=sys.stderr)  # its other events have no field for the user
     if reply.to_agent:
         answer["followup_message"] = reply.to_agent
