@@ -49,6 +49,7 @@ GROUPS = {
         "clean": Entry("clean", "Free the disk space of accepted and discarded runs."),
     },
     "More": {
+        "skill": Entry("skill", "Let a chat with your agent start and review runs."),
         "hooks": Entry("hooks", "Run the loop inside a Claude Code or Cursor chat."),
         "worker": Entry("worker", "Lend this machine to a fleet that runs plans."),
         "completion": Entry("completion", "Print the completion script for your shell."),
