@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from tilldone.engine.steps.prompts import worker_prompt
 from tilldone.rules import events as ev
-from tilldone.rules.claims import Claims, WorkerReport
+from tilldone.rules.claims import Claims
 from tilldone.rules.evidence import Amendment, Proof, Review, Verdict, VerifyResult
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
 from tilldone.rules.steps import next_step
 from tilldone.rules.task import Criterion, Task
 from tilldone.rules.usage import Usage
+from tilldone.rules.worker_report import WorkerReport
 
 PASS = VerifyResult(exit_code=0)
 HOLDS = Proof(clean="held", original_checks="held")

@@ -77,14 +77,11 @@ class Writer:
         os.ftruncate(self._file, length)
         self._sleep = SleepMeter()
 
-    def append(self, event: E, idle: float = 0) -> E:
-        """Write an event, and return it as written: with its time, and its secrets masked.
-
-        `idle` is time since the last event in which nothing drove the run. It counts as sleep.
-        """
+    def append(self, event: E) -> E:
+        """Write an event, and return it as written: with its time, and its secrets masked."""
         learn_secrets(event)
         at = round(time.time(), 3)
-        event = msgspec.structs.replace(masked(event), at=at, slept=self._sleep.take() + idle)
+        event = msgspec.structs.replace(masked(event), at=at, slept=self._sleep.take())
         self._write_whole(encode(event) + b"\n")
         if not isinstance(event, _REDONE_IF_LOST):
             sync_to_disk(self._file)
