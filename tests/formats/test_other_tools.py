@@ -160,6 +160,13 @@ def test_a_task_is_added_once_and_never_to_a_task_file(tmp_path):
     assert not add(written(tmp_path, "RALPH_TASK.md", "- [ ] a"), "Sort it")
 
 
+def test_a_new_numbered_task_follows_one_that_stands_under_a_heading_of_criteria(tmp_path):
+    text = "- [x] 1. Build it\n\n## Review checklist\n- [x] 2. Read it over\n"
+    path = written(tmp_path, "tasks.md", text)
+    assert add(path, "Ship it")
+    assert path.read_text() == text + "- [ ] 3. Ship it\n"
+
+
 def test_a_parent_is_done_through_its_parts_and_tells_them_its_words():
     plan = read_text(KIRO, "tasks.md").plan
     assert [(task.id, task.optional) for task in plan.tasks] == [

@@ -94,12 +94,16 @@ def issues_in(text: str) -> dict[str, Issue]:
     deleted = {name for name, issue in issues.items() if issue.word == "tombstone"}
     issues = {name: issue for name, issue in issues.items() if name not in deleted}
     for issue in issues.values():
-        for kind, name in _links(issue.values):
-            if kind == "blocks" and name not in deleted:
-                issue.blockers.append(name)
-            elif kind == "parent-child" and name in issues:
-                _adopt(issues[name], issue)
+        _link(issue, issues, deleted)
     return issues
+
+
+def _link(issue: Issue, issues: dict[str, Issue], deleted: set[str]) -> None:
+    for kind, name in _links(issue.values):
+        if kind == "blocks" and name not in deleted:
+            issue.blockers.append(name)
+        elif kind == "parent-child" and name in issues:
+            _adopt(issues[name], issue)
 
 
 def _records(text: str) -> Iterator[Values]:
@@ -177,9 +181,7 @@ def _status(issue: Issue, warnings: list[str]) -> Status:
     if any(_STATUS_OF_WORD.get(each.word) == "skip" for each in issue.ancestors):
         return "skip"
     if status is None:
-        warnings.append(
-            f"line {values.line}: the status {one_line(issue.word, 40)!r} is read as open."
-        )
+        warnings.append(fields.unknown_status_warning(issue.word, values.line))
     return status or "open"
 
 

@@ -45,10 +45,19 @@ class Box(Struct, frozen=True, gc=False):
         """The column after the mark."""
         return self.column + len(self.mark)
 
+    @property
+    def holds_a_word(self) -> bool:
+        """Whether it is of the style `[TODO]`, rather than `[ ]`."""
+        return len(self.mark.strip()) > 2
+
+    def emptied_in(self, line: str) -> str:
+        """Its line with the box empty. Goals show boxes so, since a tick must not change a goal."""
+        return f"{line[: self.column]} {line[self.end :]}"
+
     def edits(self, status: Mark) -> list[Edit]:
         """The edit that shows a status in the box's own style, if that style can show it."""
         spellings = _CHARACTERS
-        if len(self.mark.strip()) > 2:
+        if self.holds_a_word:
             spellings = _WORDS
         if status == self.status or status not in spellings:
             return []

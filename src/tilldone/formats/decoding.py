@@ -55,7 +55,11 @@ def decode(data: bytes) -> Decoded | None:
 
 
 def _rank(match: "CharsetMatch") -> tuple[bool, float, int]:
-    """Order the library's readings. Its own order breaks ties by name, and reads Café as Cafй."""
+    """Order the library's readings.
+
+    Its own `best()` will not do for a task file, which has few bytes outside ASCII. It reads Café
+    as Cafй, misreads a few Russian words among English ones, and can pass over valid UTF-8.
+    """
     likelihood = min(ENCODINGS.index(name) for name in match.could_be_from_charset)
     return not _is_certain(match), match.chaos, likelihood
 

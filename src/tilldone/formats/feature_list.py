@@ -29,7 +29,8 @@ def matches(document: Document) -> bool:
     if keys.keys() & json_stories.STORY_LISTS:
         return False
     if is_named_so:
-        return bool(_outline(text, [])[1])
+        _, starts = _outline(text, [])
+        return bool(starts)
     return "features" in keys and any(_features_in(text, keys["features"].start, listed=False))
 
 
@@ -63,9 +64,7 @@ def _parse(document: Document, warnings: list[str]) -> tuple[Plan, list[LocatedT
         place = json_stories.status_values(document, start, spellings, '"passes": true')
         task = replace(maker.task(feature, task_id), box=place.spelled)
         ranked.append((stories.rank(feature), LocatedTask(task, place)))
-    ranked.sort(key=lambda pair: pair[0])
-    located = [each for _, each in ranked]
-    return maker.plan(each.task for each in located), located
+    return maker.plan(ranked)
 
 
 def _spellings(text: str, starts: list[int]) -> dict[Mark, str]:
@@ -102,12 +101,19 @@ def _features_in(text: str, start: int, listed: bool, depth: int = 0) -> Iterato
         return
     keys = json_stories.keyed(text, start)
     if "features" in keys and text[keys["features"].start] in "[{":
-        yield from _features_in(text, keys["features"].start, True, depth + 1)
+        yield from _features_in(text, keys["features"].start, listed=True, depth=depth + 1)
     elif keys.keys() & _STATUS_KEYS and keys.keys() & _TITLE_KEYS:
         yield start
-    else:
+    elif keys:
         for member in json_text.members_at(text, start):
-            found = list(_features_in(text, member.start, listed and bool(keys), depth + 1))
-            if not found and listed and text[start] == "[":
-                found = [member.start]
-            yield from found
+            yield from _features_in(text, member.start, listed, depth + 1)
+    else:
+        yield from _features_in_list(text, start, listed, depth)
+
+
+def _features_in_list(text: str, start: int, listed: bool, depth: int) -> Iterator[int]:
+    for item in json_text.members_at(text, start):
+        found = list(_features_in(text, item.start, listed=False, depth=depth + 1))
+        if listed and not found:
+            found = [item.start]
+        yield from found

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from unicodedata import normalize
 
 from tilldone.errors import BadInput
+from tilldone.formats.markdown import mask_code
 from tilldone.rules.text import one_line
 
 MAX_TASKS = 100_000
@@ -97,6 +98,14 @@ def next_id(ids: Sequence[str]) -> str:
 def says_optional(title: str) -> bool:
     """Whether a title starts or ends with "(optional)", or starts with "Optional:"."""
     return bool(_OPTIONAL.search(title))
+
+
+def has_ralph_tag(title: str) -> bool:
+    return "[ralph]" in mask_code(title).lower()
+
+
+def unknown_status_warning(word: str, line: int) -> str:
+    return f"line {line}: the status {one_line(word, 40)!r} is read as open."
 
 
 def _slug(text: str) -> str:

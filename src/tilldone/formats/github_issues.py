@@ -5,7 +5,7 @@ goal as it is: no line of it can be a verify command, a cap, a promise or a depe
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -178,12 +178,16 @@ def _with_writers_comments(gh: Gh, issues: list[_Issue]) -> tuple[list[_Issue], 
     kept = []
     left_out = 0
     for issue in issues:
-        theirs = [each for each in issue.comments if each.author and each.author.login in writers]
+        theirs = _comments_by(writers, issue)
         left_out += len(issue.comments) - len(theirs)
         kept.append(replace(issue, comments=[each for each in theirs if not each.is_minimized]))
     if not left_out:
         return kept, []
     return kept, [f"Left out: {counted(left_out, 'comment')} from people without write access."]
+
+
+def _comments_by(logins: Container[str], issue: _Issue) -> list[_Comment]:
+    return [each for each in issue.comments if each.author and each.author.login in logins]
 
 
 def _task(issue: _Issue) -> Task:

@@ -93,8 +93,7 @@ class ItemFinder:
         if self._current and self._current.holds(box) and not is_subtask:
             self._current.below.append(line.number)
             self._current.criteria.append(Criterion(whole_text, box.status == "done"))
-            # The goal shows the box empty, so that a tick does not change the goal.
-            self._current.details.append(f"{line.text[: box.column]} {line.text[box.end :]}")
+            self._current.details.append(box.emptied_in(line.text))
         elif heading := markdown.heading(line):
             self._start_section(heading.level)
             self._add(self._list_item(line, box, box.text))
@@ -241,7 +240,7 @@ class ItemFinder:
         if status := markers.in_cell(item.cell("status")).status:
             item.status = status
         else:
-            self._warn(line, f"the status {one_line(item.cell('status'), 40)!r} is read as open.")
+            self.warnings.append(fields.unknown_status_warning(item.cell("status"), line.number))
         if item.cell("verify").strip("-–—"):
             item.commands.append(fields.without_backticks(item.cell("verify")))
         if fields.has_words(item.cell("maxiter")):

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -58,6 +59,16 @@ def criteria_warnings(lines: list[int]) -> list[str]:
     ]
 
 
+def open_boxes_warning(line: int) -> str:
+    return f"line {line}: this task counts as done, but boxes below it are open."
+
+
+def closing_words(file_name: str, headings: Iterable[str]) -> str:
+    """The last paragraph of a task's goal, which says where the task stands in its plan."""
+    place = " > ".join([file_name, *headings])
+    return f"This is one task of a plan ({place}). Do this task only."
+
+
 class ItemPlan:
     """A file's items. A format may change `items` before it asks for the `reading`."""
 
@@ -85,7 +96,7 @@ class ItemPlan:
         _assign_ids(self.items)
         taken = set(self.taken)
         for item in self.items:
-            taken.update([item.line.number, *item.below])
+            taken.update(item.line_numbers)
         shared = passages.Passages()
         starts = [item.line.number for item in self.items]
         contexts = passages.around(self.lines, taken, starts, shared)
@@ -125,26 +136,30 @@ class ItemPlan:
             if item.status != "done":
                 self.warnings += unclear
             elif not all(criterion.done for criterion in item.criteria):
-                self.warnings.append(
-                    f"line {number}: this task counts as done, but boxes below it are open."
-                )
+                self.warnings.append(open_boxes_warning(number))
             tasks.append(_task(item, needs, self.document.name, self.matter.max_iterations))
         return tasks
 
 
 def _assign_ids(items: list[Item]) -> None:
     """Give each item that lacks an id one that is derived from its text."""
-    uses = Counter(item.id for item in items)
-    for item in items:
-        # In a list, a repeated #7 or 1.1 is a reference or a version, and not an id.
-        if not item.row and item.id[:1] not in ("", "T") and uses[item.id] > 1:
-            item.text = f"{item.id} {item.text}"
-            item.id = ""
+    _drop_repeated_ids(items)
     nameless = [item for item in items if not item.id]
     titles = [without_tags(item.text) for item in nameless]
     sections = [" ".join(item.headings) for item in nameless]
     for item, name in zip(nameless, fields.derived_ids(titles, sections), strict=True):
         item.id = name
+
+
+def _drop_repeated_ids(items: list[Item]) -> None:
+    """In a list, a repeated #7 or 1.1 is a reference or a version, and so a part of the text."""
+    uses = Counter(item.id for item in items)
+    for item in items:
+        if item.row or not item.id or item.id.startswith("T"):
+            continue
+        if uses[item.id] > 1:
+            item.text = f"{item.id} {item.text}"
+            item.id = ""
 
 
 def _task(item: Item, needs: tuple[str, ...], file_name: str, default_limit: int | None) -> Task:
@@ -153,8 +168,7 @@ def _task(item: Item, needs: tuple[str, ...], file_name: str, default_limit: int
     if fields.has_words(item.cell("dod")):
         promise = item.cell("dod")
         paragraphs.append(f"Done when: {promise}")
-    section = " > ".join([file_name, *item.headings])
-    paragraphs.append(f"This is one task of a plan ({section}). Do this task only.")
+    paragraphs.append(closing_words(file_name, item.headings))
     marker_text = None
     if marker := item.status_marker():
         marker_text = item.line.text[marker.start : marker.end]

@@ -37,6 +37,10 @@ class Item(Struct, kw_only=True, gc=False):
     def has_place_for_status(self) -> bool:
         return bool(self.box or self.criteria or (self.row and self.row.status))
 
+    @property
+    def line_numbers(self) -> list[int]:
+        return [self.line.number, *self.below]
+
     def add_detail(self, line: Line) -> None:
         self.details.append(line.text)
         self.below.append(line.number)
@@ -64,9 +68,7 @@ class Item(Struct, kw_only=True, gc=False):
         if self.box:
             edits += self.box.edits(status)
         if self.marker and self.marker.status != status:
-            new = markers.written(status, note)
-            if status == "blocked":
-                new = f"cc:{new}"  # in a list, the bare word would be prose
+            new = markers.written_in_text(status, note)
             edits.append(Edit(self.line.number, self.marker.start, self.marker.end, new))
         return edits
 

@@ -50,7 +50,9 @@ def members_at(text: str, opening: int) -> Iterator[Member]:
 def added(text: str, path: KeyPath, value: object, key: str | None = None) -> str:
     """The text with `value` last in the list at `path`, or under `key` in the object there."""
     opening = _find(text, path)
-    newline = "\r\n" if "\r\n" in text else "\n"
+    newline = "\n"
+    if "\r\n" in text:
+        newline = "\r\n"
     step = "  "
     if indent := _FIRST_INDENT.search(text):
         step = indent[1]

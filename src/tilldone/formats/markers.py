@@ -131,6 +131,13 @@ def written(status: Mark, note: str) -> str:
     return {"open": "cc:TODO", "wip": "cc:WIP", "done": "cc:done", "blocked": "blocked"}[status]
 
 
+def written_in_text(status: Mark, note: str) -> str:
+    """The same outside a table, where the bare word "blocked" would be prose."""
+    if status == "blocked":
+        return f"cc:{written(status, note)}"
+    return written(status, note)
+
+
 def is_spelled(task: Task, marker: str) -> bool:
     """Whether a task's marker is this one. A task with only a box or a flag has none to differ."""
     return task.marker is None or task.marker.removeprefix("cc:") == marker.removeprefix("cc:")

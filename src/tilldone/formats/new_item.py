@@ -44,7 +44,7 @@ def after(items: Sequence[Item], title: str, document: Document) -> list[Edit]:
         text = _list_item(last, f"{name} {title}")
     else:
         text = _list_item(last, title)
-    return [below(max([last.line.number, *last.below]), text, document)]
+    return [below(max(last.line_numbers), text, document)]
 
 
 def below(number: int, text: str, document: Document) -> Edit:
@@ -74,6 +74,6 @@ def _list_item(model: Item, text: str) -> str:
     lead = model.line.text[: model.box.column].rstrip("[\\").removesuffix("**")
     lead = _LIST_NUMBER.sub(lambda number: str(int(number[0]) + 1), lead)
     box = "[ ]"
-    if len(model.box.mark.strip()) > 2:
+    if model.box.holds_a_word:
         box = "[TODO]"
     return f"{lead}{box} {text}"

@@ -92,8 +92,7 @@ def edit(document: Document, change: StatusChange) -> list[Edit] | None:
 
 def add(document: Document, title: str) -> list[Edit]:
     """A new task is no part of the last parent, so it takes the next whole number."""
-    found = ItemPlan(document, _SUBTASK)
-    found.leave_out_criteria()
+    found = _numbered(document)
     if not found.items:
         return []
     firsts = [re.split(r"\D", _number_of(item))[0] for item in found.items]
@@ -101,7 +100,7 @@ def add(document: Document, title: str) -> list[Edit]:
     last = found.items[-1]
     bullet = last.line.text.split()[0]
     text = f"{bullet} [ ] {number}. {title}"
-    return [new_item.below(max([last.line.number, *last.below]), text, document)]
+    return [new_item.below(max(last.line_numbers), text, document)]
 
 
 def _number_of(item: Item) -> str:
@@ -112,8 +111,8 @@ def _number_of(item: Item) -> str:
     return ""
 
 
-def _parse(document: Document) -> tuple[ItemPlan, list[_Node]]:
-    """The plan without its parents, and the node of each item that is left."""
+def _numbered(document: Document) -> ItemPlan:
+    """The plan with each item's number as its id. An item that has one is never a criterion."""
     found = ItemPlan(document, _SUBTASK)
     for item in found.items:
         numbered = _NUMBER.match(item.text)
@@ -121,11 +120,20 @@ def _parse(document: Document) -> tuple[ItemPlan, list[_Node]]:
             item.id = numbered["id"]
             item.text = item.text[numbered.end() :]
     found.leave_out_criteria()
+    return found
+
+
+def _parse(document: Document) -> tuple[ItemPlan, list[_Node]]:
+    """The plan without its parents, and the node of each item that is left."""
+    found = _numbered(document)
     nodes = _tree(found.items)
     for node in nodes:
         if node.parts:
-            found.taken.update([node.item.line.number, *node.item.below])
-        _pass_down(node, found.warnings)
+            found.taken.update(node.item.line_numbers)
+            _warn_if_done_by_parts(node, found.warnings)
+        node.item.optional = node.starred
+        if node.parent:
+            _inherit(node, node.parent, found.warnings)
     tasks = [node for node in nodes if not node.parts]
     found.items = [node.item for node in tasks]
     return found, tasks
@@ -149,18 +157,18 @@ def _tree(items: list[Item]) -> list[_Node]:
     return nodes
 
 
-def _pass_down(node: _Node, warnings: list[str]) -> None:
-    """Give an item what follows from its parent, which has been given the same before it."""
+def _warn_if_done_by_parts(node: _Node, warnings: list[str]) -> None:
     item = node.item
-    item.optional = node.starred
-    if node.parts and node.is_done and item.status != "done":
+    if node.is_done and item.status != "done":
         warnings.append(
             f"line {item.line.number}: {node.number} counts as done, since all its parts are."
         )
-    parent = node.parent
-    if parent is None:
-        return
-    item.optional = node.starred or parent.item.optional
+
+
+def _inherit(node: _Node, parent: _Node, warnings: list[str]) -> None:
+    """Give an item what follows from its parent, which has inherited from its own already."""
+    item = node.item
+    item.optional |= parent.item.optional
     item.parents = (*parent.item.parents, _as_passage(parent))
     if parent.parts and node is parent.parts[-1]:  # only then can the parent's command pass
         item.commands += parent.item.commands

@@ -39,6 +39,13 @@ class _Section(Struct):
     has_tasks: bool = False  # of its own, or in a section within it
     context: tuple[int, ...] = ()
 
+    def around(self, level: int) -> "_Section":
+        """This section, or the nearest one around it, that a heading of this level lies in."""
+        section = self
+        while section.parent and section.level >= level:
+            section = section.parent
+        return section
+
 
 def around(
     lines: Sequence[Line], taken: Collection[int], starts: Iterable[int], passages: Passages
@@ -76,9 +83,7 @@ def _sections(
         is_inside_task = line.number in taken and line.number not in starts
         heading = markdown.heading(line)
         if heading and not is_inside_task:
-            while current.parent and current.level >= heading.level:
-                current = current.parent
-            current = _Section(heading.level, current)
+            current = _Section(heading.level, current.around(heading.level))
             sections.append(current)
         if line.number in starts:
             current.has_tasks = True

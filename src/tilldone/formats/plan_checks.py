@@ -7,7 +7,7 @@ from tilldone.formats import fields, markdown
 from tilldone.formats.markdown import BULLET, Line
 from tilldone.rules.text import one_line
 
-_HEADING = re.compile(r"[\W\d]*+(?:validation commands?|(?P<gates>quality gates?))\W*+", re.I)
+_HEADING = re.compile(r"[\W\d]*+(?:validation commands?|quality gates?)\W*+", re.I)
 _SIMILAR_HEADING = re.compile(r"\b(?:verif\w++|test|check) commands?\b", re.I)
 _ITEM = re.compile(rf"\s*+{BULLET}\s++(?:\[[ xX]\]\s++)?(?P<text>.*)")
 # One code span, perhaps with a short label before it or a remark after it.

@@ -47,9 +47,7 @@ def _parse(document: Document, warnings: list[str]) -> tuple[Plan, list[LocatedT
     ):
         task = maker.task(story, task_id)
         ranked.append((stories.rank(story), LocatedTask(task, _StoryPlace(document, start))))
-    ranked.sort(key=lambda pair: pair[0])
-    located = [each for _, each in ranked]
-    return maker.plan(each.task for each in located), located
+    return maker.plan(ranked)
 
 
 def _outline(text: str) -> tuple[Values, list[int]]:

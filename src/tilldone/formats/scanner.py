@@ -50,23 +50,28 @@ def _would_be_work(line: Line) -> bool:
 def _misplaced_fence_warnings(lines: list[Line]) -> Iterator[str]:
     """Warn of each closed fence that hides boxes, unless it is plainly an example.
 
-    An example names its language, has no other fence opening inside it, and holds fewer boxes
-    than the file shows.
+    An example is tidily fenced, and holds no more boxes than the file shows.
     """
-    blocks = [(block, sum(map(_would_be_work, block))) for block in markdown.fenced_blocks(lines)]
-    hiding = [(block, hidden) for block, hidden in blocks if hidden]
+    hiding = [block for block in markdown.fenced_blocks(lines) if any(map(_would_be_work, block))]
     if not hiding:
         return
     shown = sum(_would_be_work(line) for line in lines if line.shown)
-    for (opener, *rest), hidden in hiding:
-        marks = opener.text.strip()[:4].rstrip(ascii_letters)
-        is_reopened = any(_names_language(line, marks) for line in rest)
-        if hidden > shown or is_reopened or not _names_language(opener, marks):
+    for block in hiding:
+        hidden = sum(map(_would_be_work, block))
+        if hidden > shown or not _is_tidily_fenced(block):
             yield (
-                f"line {opener.number}: the code fence from here to line {rest[-1].number} hides "
-                f"{hidden} of the boxes or tasks, so they are left out. If they are meant to "
+                f"line {block[0].number}: the code fence from here to line {block[-1].number} "
+                f"hides {hidden} of the boxes or tasks, so they are left out. If they are meant to "
                 "count, move the fence."
             )
+
+
+def _is_tidily_fenced(block: list[Line]) -> bool:
+    """Whether a fence names its language, and has no other fence opening inside it."""
+    opener, *rest = block
+    marks = opener.text.strip()[:4].rstrip(ascii_letters)
+    is_reopened = any(_names_language(line, marks) for line in rest)
+    return _names_language(opener, marks) and not is_reopened
 
 
 def _names_language(line: Line, marks: str) -> bool:

@@ -96,9 +96,7 @@ class Section(Struct):
                     edits += box.edits(status)
         marker = self.marker
         if marker and marker.status != status:
-            new = markers.written(status, note)
-            if status == "blocked":
-                new = f"cc:{new}"  # in a heading, the bare word would be prose
+            new = markers.written_in_text(status, note)
             edits.append(Edit(self.head.number, marker.start, marker.end, new))
         elif status == "done" and not edits and self.status != "done":
             end = len(self.head.shown.rstrip())
@@ -134,16 +132,20 @@ def find(lines: Sequence[Line], pattern: re.Pattern[str]) -> list[Section]:
             elif current and found and not current.boxes:
                 sections.pop()  # it is a parent, and so only prose around its parts
                 current = None
-            titles = {level: text for level, text in titles.items() if level < heading.level}
+            titles = _outside(titles, heading.level)
             if found and not current:
-                current = Section(
-                    line, heading.level, found["id"], found.end(), (*titles.values(),)
-                )
+                above = tuple(titles.values())
+                current = Section(line, heading.level, found["id"], found.end(), above)
                 sections.append(current)
             titles[heading.level] = heading.text
         if current:
             _take(current, line)
     return sections
+
+
+def _outside(titles: dict[int, str], level: int) -> dict[int, str]:
+    """The titles, by level, whose sections go on past a heading of this level."""
+    return {outer: text for outer, text in titles.items() if outer < level}
 
 
 def _ends(section: Section, heading: markdown.Heading, is_task: bool) -> bool:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tilldone.errors import BadInput
 from tilldone.formats import fields, markers, plan_checks, verify_commands
-from tilldone.formats.markdown import mask_code
+from tilldone.formats.format import LocatedTask
 from tilldone.formats.passages import Passages
 from tilldone.rules.task import Criterion, Plan, Status, Task
 from tilldone.rules.text import one_line
@@ -19,7 +19,7 @@ _ABOUT = ("project", "name", "description")
 _CHECKS = ("qualitygates", "validationcommands")
 DONE_FLAGS = ("passes", "complete", "completed", "done", "passed")
 _CRITERIA = ("acceptancecriteria", "steps", "acceptance", "criteria")
-_TITLE = ("title", "name", "description", "story", "task", *_CRITERIA)
+_TITLE = ("title", "name", "description", "story", "task")
 _DEPENDS = ("dependson", "dependencies", "blockedby", "depends", "deps")
 _VERIFY = ("verificationcommand", "verificationcommands", "verifycommand", "verifycommands")
 # A story's other keys are passed on to the worker as they are.
@@ -84,13 +84,16 @@ class Stories:
         task = _task(story, task_id, self._aliases, self._closing.strip(), self._warnings)
         return replace(task, context=self._context)
 
-    def plan(self, tasks: Iterable[Task]) -> Plan:
-        return Plan(
-            tasks=tuple(tasks),
+    def plan(self, ranked: Iterable[tuple[float, LocatedTask]]) -> tuple[Plan, list[LocatedTask]]:
+        """The plan and its tasks in the order of their priorities. Each comes with its `rank`."""
+        located = [each for _, each in sorted(ranked, key=lambda pair: pair[0])]
+        plan = Plan(
+            tasks=tuple(each.task for each in located),
             verify=_verify(self._root, self._warnings),
             checks=tuple(plan_checks.among(_gates(self._root), self._root.line, self._warnings)),
             passages=self.passages.texts,
         )
+        return plan, located
 
 
 def _gates(root: Values) -> list[str]:
@@ -129,7 +132,7 @@ def _alias(name: str) -> str:
 
 
 def _title(story: Values) -> str:
-    candidates = story.texts(_TITLE)
+    candidates = story.texts((*_TITLE, *_CRITERIA))
     if not candidates:
         raise BadInput(f"line {story.line}: this is not a story. Give it a title or a description.")
     return candidates[0]
@@ -150,22 +153,22 @@ def _task(
         warnings.append(
             f"line {story.line}: a story's own checks are not run. Name them verifyCommands."
         )
-    unused: list[str] = []
+    verify_warnings: list[str] = []
     task = Task(
         goal=_goal(story, closing),
         title=fields.title(title),
         id=task_id,
         criteria=tuple(map(Criterion, dict.fromkeys(story.texts(_CRITERIA)))),
-        verify=_verify(story, unused),
+        verify=_verify(story, verify_warnings),
         max_iterations=max_iterations,
-        ralph="[ralph]" in mask_code(title).lower(),
+        ralph=fields.has_ralph_tag(title),
         depends=tuple(dict.fromkeys(needs)),
         status=status,
         line=story.line,
         optional=story.text("optional") == "true" or fields.says_optional(title),
     )
     if status != "done":
-        warnings += unused
+        warnings += verify_warnings
     return task
 
 
@@ -213,9 +216,7 @@ def _status(story: Values, warnings: list[str]) -> Status:
     status = meaning(word)
     if status is None:
         if not flags:
-            warnings.append(
-                f"line {story.line}: the status {one_line(word, 40)!r} is read as open."
-            )
+            warnings.append(fields.unknown_status_warning(word, story.line))
         return "open"
     if status == "done" and flags:
         warnings.append(
@@ -259,7 +260,7 @@ def _spelled_out(value: Any) -> str:
 def new_like(all_stories: list[Values], title: str, open_word: str) -> dict[str, Any]:
     """A new open story, with the keys that the last one has for its id, title and status."""
     last = all_stories[-1]
-    title_key = next((key for key in _TITLE[:5] if key in last.by_key), "title")
+    title_key = next((key for key in _TITLE if key in last.by_key), "title")
     values: dict[str, Any] = {title_key: title, "status": open_word}
     values |= dict.fromkeys(DONE_FLAGS, False)
     values |= {key: [] for key in (*_DEPENDS, "subtasks")}

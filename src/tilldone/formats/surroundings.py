@@ -4,7 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from tilldone.rules.text import encodable, one_line
+from tilldone.rules.text import one_line
 
 MOST_DOCUMENTS = 20
 # What Kiro, OpenSpec, spec-kit and others write beside a list of tasks.
@@ -57,4 +57,4 @@ def _design_for(plan: Path) -> list[Path]:
 def _shown(path: Path, root: Path) -> str:
     if path.is_relative_to(root):
         path = path.relative_to(root)
-    return one_line(encodable(str(path)), 500)
+    return one_line(str(path), 500)

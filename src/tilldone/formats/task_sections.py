@@ -71,8 +71,8 @@ class _File:
         return tasks
 
     def _task(self, section: Section, earlier: set[str]) -> Task:
-        place = " > ".join([self.name, *(one_line(text, 100) for text in section.headings)])
-        closing = f"This is one task of a plan ({place}). Do this task only."
+        headings = [one_line(text, 100) for text in section.headings]
+        closing = item_plan.closing_words(self.name, headings)
         marker_text = None
         if marker := section.marker:
             marker_text = section.head.text[marker.start : marker.end]
@@ -82,7 +82,7 @@ class _File:
             title=fields.title(item_plan.without_tags(section.title)) or f"Task {section.id}",
             id=section.id,
             max_iterations=self.matter.max_iterations,
-            ralph="[ralph]" in markdown.mask_code(section.title).lower(),
+            ralph=fields.has_ralph_tag(section.title),
             status=section.status,
             line=section.head.number,
             marker=marker_text,
@@ -93,9 +93,7 @@ class _File:
         if task.status != "done":
             self.warnings += warnings
         elif section.has_open_steps:
-            self.warnings.append(
-                f"line {task.line}: this task counts as done, but boxes below it are open."
-            )
+            self.warnings.append(item_plan.open_boxes_warning(task.line))
         return task
 
 
@@ -108,10 +106,15 @@ def matches(document: Document) -> bool:
     steps = sum(len(section.boxes) for section in file.sections)
     if file.matter.found or not (steps or len(file.sections) > 1):
         return False
+    return not _has_plan_outside_sections(file, steps)
+
+
+def _has_plan_outside_sections(file: _File, steps: int) -> bool:
+    """Whether the rest of the file has a task table, or more tasks than the sections have steps."""
     others = [item for item in ItemFinder(file.rest).items if item.has_place_for_status]
     if any(item.row for item in others):
-        return False
-    return sum(not item_plan.is_criterion(item) for item in others) <= steps
+        return True
+    return sum(not item_plan.is_criterion(item) for item in others) > steps
 
 
 def read(document: Document) -> Reading:
@@ -193,7 +196,6 @@ def _without_notes(found: list[Section]) -> list[Section]:
 
 
 def _unticked_body(section: Section) -> str:
-    """The boxes are shown empty, so that a tick does not change the goal."""
     by_line = {box.line: box for box in section.boxes if box.status != "skip"}
     lines = [_unticked(line, by_line.get(line.number)) for line in section.body]
     return markdown.joined(lines).removesuffix("\n---").rstrip()
@@ -202,7 +204,7 @@ def _unticked_body(section: Section) -> str:
 def _unticked(line: Line, box: Box | None) -> Line:
     if box is None:
         return line
-    return replace(line, text=f"{line.text[: box.column]} {line.text[box.end :]}")
+    return replace(line, text=box.emptied_in(line.text))
 
 
 def _with_settings(task: Task, body: list[Line], earlier: set[str], warnings: list[str]) -> Task:

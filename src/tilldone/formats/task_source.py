@@ -74,7 +74,9 @@ class FileSource:
         return reader.mark(self.path, task, status, note, only_if)
 
     def shows(self, task: Task, status: Mark, note: str = "") -> bool:
-        read_back_as = "skip" if status == "blocked" else status
+        read_back_as: str = status
+        if status == "blocked":
+            read_back_as = "skip"
         if task.status != read_back_as:
             return False
         marker = markers.written(status, one_line(note, reader.MAX_NOTE))

@@ -102,9 +102,7 @@ def _parse(document: Document, warnings: list[str]) -> tuple[Plan, list[LocatedT
         task = replace(task, box=place.spelled, format=f"{NAME}:{tag}")
         task = _with_closed_subtasks(_waiting_for_tasks(task, maker.ids), entry, maker)
         ranked.append((stories.rank(entry), LocatedTask(task, place)))
-    ranked.sort(key=lambda pair: pair[0])
-    located = [each for _, each in ranked]
-    return maker.plan(each.task for each in located), located
+    return maker.plan(ranked)
 
 
 def _place(document: Document, start: int, spellings: dict[Mark, str]) -> StatusValues:

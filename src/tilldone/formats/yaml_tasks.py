@@ -71,7 +71,7 @@ def _outline(text: str) -> tuple[Values, list[Any]]:
 def _parse(document: Document, warnings: list[str]) -> tuple[Plan, list[LocatedTask]]:
     root, nodes = _outline(document.text)
     entries = list(map(_entry, nodes))
-    if entries and not any(_is_a_task(entry) for entry in entries):
+    if entries and not any(map(_is_a_task, entries)):
         raise BadInput(
             f"line {entries[0].line}: these are not tasks of a plan. "
             "Give each a title, and `completed: false`."
@@ -82,13 +82,10 @@ def _parse(document: Document, warnings: list[str]) -> tuple[Plan, list[LocatedT
     for entry, node, task_id in zip(entries, nodes, maker.ids, strict=True):
         place = _place(document, node, spellings)
         task = replace(maker.task(entry, task_id), box=place.spelled)
-        ranked.append((entry, LocatedTask(task, place)))
-    ranked.sort(key=lambda pair: stories.rank(pair[0]))
-    located = [each for _, each in ranked]
-    plan = maker.plan(each.task for each in located)
+        ranked.append((stories.rank(entry), LocatedTask(task, place)))
+    plan, located = maker.plan(ranked)
     if not any(task.depends for task in plan.tasks):
-        groups = [(each.task.id, entry.text("parallelgroup")) for entry, each in ranked]
-        plan = replace(plan, order=_order(groups))
+        plan = replace(plan, order=_order(plan, sorted(entries, key=stories.rank)))
     return plan, located
 
 
@@ -97,8 +94,12 @@ def _is_a_task(entry: Values) -> bool:
     return bool(entry.by_key.keys() & {"title", "status", *stories.DONE_FLAGS})
 
 
-def _order(groups: list[tuple[str, str]]) -> tuple[tuple[str, ...], ...]:
+def _order(plan: Plan, entries: list[Values]) -> tuple[tuple[str, ...], ...]:
     """Tasks run in order, but those of a `parallel_group` share a step, the lowest group first."""
+    groups = [
+        (task.id, entry.text("parallelgroup"))
+        for task, entry in zip(plan.tasks, entries, strict=True)
+    ]
     members: dict[str, list[str]] = {}
     for task_id, group in groups:
         members.setdefault(group, []).append(task_id)
