@@ -152,13 +152,10 @@ def _objections_to_commands(workspace: Workspace, plan: Plan, goal: str) -> Iter
             "Nothing runs the whole test suite. Put a `Verify:` line for it above the table. "
             f"It seems to be: {suite}"
         )
-    own = {task.verify: task.id for task in plan.tasks if task.verify}
-    subjects = {command: f"The verify command of task {name}" for command, name in own.items()}
-    if plan.verify:
-        subjects.setdefault(plan.verify, "The plan's verify command")
+    own = {task.verify for task in plan.tasks}
     asked = _all_that_is_asked(goal, plan.tasks)
     log = workspace.run.logs(0) / "verify.log"
-    for command, subject in subjects.items():
+    for command, subject in _named_commands(plan).items():
         check = run_verify(workdir, command, log, workspace.settings.verify_timeout)
         why = toolchain.why_verify_cannot_run(command, check, workdir, workspace.repo.root, asked)
         if why:
@@ -167,6 +164,17 @@ def _objections_to_commands(workspace: Workspace, plan: Plan, goal: str) -> Iter
             yield f"{subject} never ends: `{command}`"
         elif check.passed and command in own:
             yield f"{subject} already passes today, so it proves nothing: `{command}`"
+
+
+def _named_commands(plan: Plan) -> dict[str, str]:
+    """Each verify command, with the words by which an objection names it."""
+    names = {}
+    for task in plan.tasks:
+        if task.verify:
+            names[task.verify] = f"The verify command of task {task.id}"
+    if plan.verify:
+        names.setdefault(plan.verify, "The plan's verify command")
+    return names
 
 
 def _all_that_is_asked(goal: str, tasks: Sequence[Task]) -> str:

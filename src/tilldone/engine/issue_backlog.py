@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tilldone.errors import BrokenEnvironment
 from tilldone.formats.github_issues import IssueSource
 from tilldone.journal.follow import load
-from tilldone.journal.store import Store
+from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.task import Plan, Task, is_on_github
@@ -48,17 +48,22 @@ def _done_issues(repo: Repository, location: str) -> dict[str, str]:
     done_in: dict[str, str] = {}
     for run in Store(repo).runs():
         with contextlib.suppress(BrokenEnvironment):  # a damaged run must not hold up new ones
-            start = run.first_event()
-            if not isinstance(start, ev.RunStarted | ev.PlanStarted):
-                continue
-            if not is_on_github(start.place.task_file or ""):
-                continue
-            state = load(run)
-            if isinstance(state, PlanState):
-                is_built_on = start.place.task_file == location and not state.discarded
-                for landing in state.landings:
-                    if is_built_on or state.accepted:
-                        done_in.setdefault(state.tasks[landing.task].issue, run.id)
-            elif state.accepted and state.completed:
-                done_in.setdefault(state.task.issue, run.id)
+            for issue in _issues_done_by(run, location):
+                done_in.setdefault(issue, run.id)
     return done_in
+
+
+def _issues_done_by(run: Run, location: str) -> list[str]:
+    start = run.first_event()
+    if not isinstance(start, ev.RunStarted | ev.PlanStarted):
+        return []
+    if not is_on_github(start.place.task_file or ""):
+        return []
+    state = load(run)
+    if isinstance(state, PlanState):
+        is_built_on = start.place.task_file == location and not state.discarded
+        if is_built_on or state.accepted:
+            return [state.tasks[landing.task].issue for landing in state.landings]
+    elif state.accepted and state.completed:
+        return [state.task.issue]
+    return []

@@ -47,7 +47,7 @@ class ListHistory:
     @property
     def is_closed(self) -> bool:
         """Whether the list can be read, and nothing in it is open."""
-        return not self.now.trouble and not self.open
+        return _is_closed(self.now)
 
     @property
     def removed(self) -> list[ListItem]:
@@ -76,7 +76,7 @@ class ListHistory:
     def was_closed(self, tree: str) -> bool:
         """Tell whether nothing was open in this tree's list."""
         reading = self.readings.get(tree)
-        return reading is not None and not reading.trouble and not open_texts(reading)
+        return reading is not None and _is_closed(reading)
 
     def closed_an_item(self, before_tree: str, after_tree: str) -> bool:
         """Tell whether a change ticked an item or left fewer open. Rewording one does neither."""
@@ -87,6 +87,10 @@ class ListHistory:
         if _done_texts(after) - _done_texts(before):
             return True
         return len(open_texts(after)) < len(open_texts(before))
+
+
+def _is_closed(reading: Listed) -> bool:
+    return not reading.trouble and not open_texts(reading)
 
 
 def _done_texts(reading: Listed) -> set[str]:

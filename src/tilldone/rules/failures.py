@@ -90,7 +90,7 @@ def excerpt(output: str) -> str:
 def _by_importance(lines: list[str]) -> list[int]:
     """Indexes, with repeats: the last lines, the errors, their neighbours, then the rest."""
     last = len(lines) - 1
-    errors = _matching(_ERROR_LINE, lines) or _matching(_ERROR_WORD, lines)
+    errors = _errors_among(lines)
     wanted = [last, last - 1, *errors[:4], *errors[-2:]]
     for error in errors:
         wanted += [error + distance for distance in _AROUND_AN_ERROR]
@@ -127,11 +127,14 @@ def error_line(output: str) -> str:
             return one_line(found["error"])
     if not lines:
         return ""
+    return one_line(_likeliest_error(lines))
+
+
+def _likeliest_error(lines: list[str]) -> str:
     own = [line for line in lines if not (_WRAPPING.search(line) or _CHATTER.search(line))] or lines
-    errors = _matching(_ERROR_LINE, own) or _matching(_ERROR_WORD, own)
-    if errors:
-        return one_line(own[errors[-1]])
-    return one_line(own[-1])
+    if errors := _errors_among(own):
+        return own[errors[-1]]
+    return own[-1]
 
 
 def fingerprint(output: str, failing: Mapping[str, str] | None = None) -> str:
@@ -154,6 +157,11 @@ def _shortened(line: str) -> str:
         return line
     half = LINE_CHARACTERS // 2
     return f"{line[:half]}{GAP}{line[-half:]}"
+
+
+def _errors_among(lines: list[str]) -> list[int]:
+    """The indexes of the lines that report an error, or else of those that speak of one."""
+    return _matching(_ERROR_LINE, lines) or _matching(_ERROR_WORD, lines)
 
 
 def _matching(pattern: re.Pattern[str], lines: list[str]) -> list[int]:

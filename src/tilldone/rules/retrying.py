@@ -18,8 +18,8 @@ def after_fault(state: State, faulted: ev.Faulted) -> ev.FellBack | ev.Waiting |
     """Answer a fault. Only a usage limit and an outage can pass by themselves."""
     fault = faulted.fault
     fallback = state.settings.fallback
-    has_fallback = fallback != faulted.agent and not state.stretch.fell_back
-    if fallback and has_fallback and fault.kind in ("limit", "outage", "capped"):
+    is_untried = fallback != faulted.agent and not state.stretch.fell_back
+    if fallback and is_untried and fault.kind in ("limit", "outage", "capped"):
         return ev.FellBack(faulted.agent, fallback)
     if fault.kind not in PAUSES:
         return ev.Stopped("agent_error", fault.message)

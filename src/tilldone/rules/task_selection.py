@@ -19,7 +19,7 @@ class TaskSelection(NamedTuple):
 
 def select_tasks(plan: Plan, picked: Sequence[str], everything: bool, jobs: int) -> TaskSelection:
     """Choose the tasks to run. `picked` holds the ids of --task, and `everything` is --all."""
-    only_marked = not everything and any(task.ralph for task in plan.tasks)
+    has_marks = any(task.ralph for task in plan.tasks)
     unfinished = [task for task in plan.tasks if task.status != "done"]
     unfinished_ids = {task.id for task in unfinished}
     taken = []
@@ -28,8 +28,7 @@ def select_tasks(plan: Plan, picked: Sequence[str], everything: bool, jobs: int)
         if picked:
             is_taken = task.id in picked
         else:
-            is_wanted = everything or not task.optional
-            is_taken = is_wanted and task.status != "skip" and (task.ralph or not only_marked)
+            is_taken = _is_taken_unpicked(task, everything=everything, has_marks=has_marks)
         if is_taken:
             taken.append(_waiting_only_for(unfinished_ids, task))
         else:
@@ -38,6 +37,17 @@ def select_tasks(plan: Plan, picked: Sequence[str], everything: bool, jobs: int)
     if picked:
         found += _problems_of_picking(plan, picked, taken)
     return TaskSelection(tuple(taken), tuple(left_alone), _groups(plan, jobs), found)
+
+
+def _is_taken_unpicked(task: Task, *, everything: bool, has_marks: bool) -> bool:
+    """`has_marks` says that some task of the plan is marked [ralph]."""
+    if task.status == "skip":
+        return False
+    if everything:
+        return True
+    if has_marks and not task.ralph:
+        return False
+    return not task.optional
 
 
 def _waiting_only_for(unfinished_ids: set[str], task: Task) -> Task:
