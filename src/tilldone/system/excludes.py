@@ -33,7 +33,7 @@ def file_content(users: bytes, paths: Iterable[str]) -> bytes:
 
 def is_never_work(path: str) -> bool:
     """Whether a path lies in a cache or a dependency folder."""
-    return any(folder in f"/{path}" for folder in NEVER_WORK)
+    return any(f"/{folder}" in f"/{path}" for folder in NEVER_WORK)
 
 
 def pattern_for(path: str) -> str:
