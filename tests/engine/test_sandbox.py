@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.outside import need
-from tilldone.system.sandbox import PROGRAM
+from tilldone.system.sandbox_programs import PROGRAM
 
 PROMISE = "echo '<promise>COMPLETE</promise>'"
 

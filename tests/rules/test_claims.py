@@ -8,7 +8,8 @@ from tests.support.simulation import Simulation
 from tilldone.agents.command import ends_with_claim
 from tilldone.agents.envelopes import own_words
 from tilldone.rules import claims as rules
-from tilldone.rules.claims import MESSAGE_LIMIT, Claims, WorkerReport, defused, summary_of
+from tilldone.rules.claims import MESSAGE_LIMIT, Claims, defused, summary_of
+from tilldone.rules.worker_report import WorkerReport
 
 P = "<promise>COMPLETE</promise>"
 B = "<blocked>no API key</blocked>"

@@ -7,6 +7,7 @@ import pytest
 from tests.support.outside import need
 from tilldone.errors import BrokenEnvironment
 from tilldone.system import sandbox, sandbox_programs
+from tilldone.system.holdout import holdout_paths
 from tilldone.system.process import Guardian
 from tilldone.system.workdir import Workdir, shell
 
@@ -16,7 +17,7 @@ HOLDOUT = "cat $DEEP/held.sh $DEEP/held/test && test ! -e ../journal"
 @pytest.fixture
 def run(repo, tmp_path):
     """Run a command confined to state/run/work, and give its output, or None if it fails."""
-    need(sandbox.PROGRAM)
+    need(sandbox_programs.PROGRAM)
     state = tmp_path / "deep/state"
     for name in ("run/journal", "run/prompt/text", "../held/test", "../held.sh"):
         (state / name).parent.mkdir(parents=True, exist_ok=True)
@@ -96,7 +97,7 @@ def test_toolchains_can_build(run, program, command):
 
 
 def test_a_machine_that_can_confine_is_accepted():
-    need(sandbox.PROGRAM)
+    need(sandbox_programs.PROGRAM)
     assert sandbox.require() is None
 
 
@@ -133,5 +134,5 @@ def test_a_missing_or_useless_sandbox_is_refused(tmp_path, monkeypatch, script, 
 def test_the_paths_that_a_holdout_names_are_found(repo, tmp_path, monkeypatch, command, named):
     repo.write({"../held/a.py": "", "../held/b c.sh": ""})
     monkeypatch.setenv("HELD", str(tmp_path / "held"))
-    found = sandbox.holdout_paths(command, repo.root, repo.root)
+    found = holdout_paths(command, repo.root, repo.root)
     assert found == [tmp_path.resolve() / name for name in named]

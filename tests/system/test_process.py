@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.watching import Strays, wait_until
 from tilldone.errors import BrokenEnvironment
-from tilldone.system.process import GUARDIAN_SCRIPT, MARK, Guardian, end_leftovers
+from tilldone.system.process import GUARDIAN_SCRIPT, Guardian, end_leftovers
+from tilldone.system.strays import MARK
 from tilldone.system.workdir import shell
 
 

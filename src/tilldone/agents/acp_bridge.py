@@ -9,6 +9,7 @@ import asyncio
 import json
 import os
 import sys
+from collections.abc import Sequence
 from typing import Any, cast
 
 import acp
@@ -61,6 +62,16 @@ def needs_a_terminal(method: BaseModel) -> bool:
     return isinstance(method, schema.TerminalAuthMethod) and "type" in method.model_fields_set
 
 
+def chosen_login(usable: list[str]) -> str | None:
+    """The user's choice, or the only one. Among several, a guess could replace their login."""
+    chosen = os.environ.get(AUTH_VARIABLE)
+    if not chosen and len(usable) == 1:
+        return usable[0]
+    if chosen in usable:
+        return chosen
+    return None
+
+
 async def open_session(agent: acp.Agent, root: str) -> schema.NewSessionResponse:
     """Agree on the protocol and open a session, logging in only if the agent demands it."""
     hello = await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
@@ -75,17 +86,21 @@ async def open_session(agent: acp.Agent, root: str) -> schema.NewSessionResponse
         if error.code != AUTH_REQUIRED or not hello.auth_methods:
             raise
         refusal = str(error)
-    usable = [way.id for way in hello.auth_methods if not needs_a_terminal(way)]
-    method = os.environ.get(AUTH_VARIABLE)
-    if not method and len(usable) == 1:  # among several, a guess could replace the user's login
-        method = usable[0]
-    if method and method in usable:
+    return await open_after_login(agent, root, hello.auth_methods, refusal)
+
+
+async def open_after_login(
+    agent: acp.Agent, root: str, ways: Sequence[Any], refusal: str
+) -> schema.NewSessionResponse:
+    """Log in by one of the agent's `ways`, and open the session that it refused."""
+    usable = [way.id for way in ways if not needs_a_terminal(way)]
+    if method := chosen_login(usable):
         try:
             await asyncio.wait_for(agent.authenticate(method_id=method), AUTH_SECONDS)
             return await agent.new_session(cwd=root, mcp_servers=[])
         except (acp.RequestError, TimeoutError) as error:
             refusal = str(error) or "it did not answer"
-    offered = ", ".join(f"{way.id} ({way.name})" for way in hello.auth_methods)
+    offered = ", ".join(f"{way.id} ({way.name})" for way in ways)
     remedy = "Log in with the agent's own command"
     if usable:
         remedy += f", or set {AUTH_VARIABLE} to {' or '.join(usable)}"

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+from tilldone.agents.prices import rates
 from tilldone.agents.tail import Tail
 from tilldone.rules.stream import AgentEvent, Note, Role
 
 MESSAGE_LIMIT = 256 * 1024
+ALL_RIGHTS = "It edits files and runs any shell command, without asking."
 
 # A key is a flag, then any flags of the user's that replace it. A string is the flag's value,
 # True gives the flag alone, and None or False leaves it out.
@@ -37,6 +39,16 @@ class Request:
     budgeted: bool = False  # the run has a limit on tokens or on money
 
 
+def given_options(request: Request) -> set[str]:
+    """The names of the options in the user's --agent-arg."""
+    return {argument.partition("=")[0] for argument in request.args}
+
+
+def users_checkout(request: Request) -> Path:
+    """The user's own checkout, which is the agent's too in a run in place."""
+    return request.checkout or request.root
+
+
 @dataclass(frozen=True)
 class Launch:
     argv: Sequence[str]
@@ -60,6 +72,8 @@ class Adapter:
     # What its silence says. "events": that it hangs, unless a tool call is open. "late_calls": the
     # same, but it reports a command only once that has ended. "text": nothing.
     stream: ClassVar[Literal["events", "late_calls", "text"]] = "text"
+    # Whether the agent reports its cost, or only tokens that a price list can price.
+    cost: ClassVar[Literal["reported", "listed", "unknown"]] = "unknown"
 
     def __init__(self, request: Request) -> None:
         self.request = request
@@ -77,7 +91,9 @@ class Adapter:
     @classmethod
     def measures_cost(cls, model: str | None) -> bool:
         """Whether a cost can be known with this model, so that --max-cost can be kept."""
-        return False
+        if cls.cost == "listed":
+            return model is None or rates(model) is not None
+        return cls.cost == "reported"
 
     @property
     def home(self) -> Path:
@@ -115,7 +131,7 @@ class Adapter:
 
     def flags(self, wanted: Flags) -> Iterator[str]:
         """The wanted options that the user has not replaced, then the user's own."""
-        given = {argument.partition("=")[0] for argument in self.request.args}
+        given = given_options(self.request)
         for names, value in wanted.items():
             if value and given.isdisjoint(names.split()):
                 yield names.split()[0]

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tilldone.agents import claude_project
-from tilldone.agents.adapter import Flags, Launch, Request
+from tilldone.agents.adapter import ALL_RIGHTS, Flags, Launch, Request, given_options
 from tilldone.agents.claude_denials import denial
 from tilldone.agents.claude_spending import KEYS, Spending
 from tilldone.agents.command_time import longer_timeout
@@ -62,7 +62,8 @@ class Claude(JsonAdapter):
     programs = ("claude",)
     install = "Install it with `npm install -g @anthropic-ai/claude-code`."
     login = "Run `claude` and log in, or set ANTHROPIC_API_KEY"
-    rights = "It edits files and runs any shell command, without asking."
+    rights = ALL_RIGHTS
+    cost = "reported"
     state = (".claude", ".claude.json")
     project_files = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".mcp.json", ".claude/")
     files_above = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
@@ -77,10 +78,6 @@ class Claude(JsonAdapter):
         self._status: int | None = None  # the HTTP status of an error not yet reported
         self._cause: Cause | None = None  # of that error, if Claude Code names it
         self._resets: float | None = None  # when the limit that it has hit ends
-
-    @classmethod
-    def measures_cost(cls, model: str | None) -> bool:
-        return True
 
     @property
     def _config(self) -> Path:
@@ -105,7 +102,7 @@ class Claude(JsonAdapter):
         if request.role == "worker":
             argv += ["--disallowedTools", ",".join(self._unwanted_tools())]
         stdin = None
-        if not self._was_given("--output-format", "--input-format"):
+        if given_options(request).isdisjoint(("--output-format", "--input-format")):
             argv += ["--input-format", "stream-json"]
             stdin = self._write_input()
         return Launch([*argv, *self.flags(self._flags())], self._environment(), stdin)
@@ -137,18 +134,17 @@ class Claude(JsonAdapter):
             "--max-budget-usd": budget,
         }
 
-    def _was_given(self, *options: str) -> bool:
-        return any(argument.partition("=")[0] in options for argument in self.request.args)
-
     def _unwanted_tools(self) -> list[str]:
         tools = ["EnterWorktree"]  # work in a worktree of its own would never be seen
-        keeps_no_files = self._was_given("--no-session-persistence") or self.env.get(
-            "CLAUDE_CODE_SKIP_PROMPT_HISTORY"
-        )
-        if self.request.budgeted and keeps_no_files:
+        if self.request.budgeted and not self._keeps_session_files():
             tools += ["Agent", "Task", "Workflow"]
             self.notes.append(Note(NO_SUBAGENTS))
         return tools
+
+    def _keeps_session_files(self) -> bool:
+        if "--no-session-persistence" in given_options(self.request):
+            return False
+        return not self.env.get("CLAUDE_CODE_SKIP_PROMPT_HISTORY")
 
     def _write_input(self) -> Path:
         """Write the prompt as a message, after a question about the context window."""

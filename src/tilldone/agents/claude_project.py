@@ -14,9 +14,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tilldone.agents.adapter import Request
+from tilldone.agents.adapter import Request, given_options, users_checkout
+from tilldone.agents.settings_files import table_at
+from tilldone.agents.trust import shared_git_folder
 from tilldone.system.files import remove
-from tilldone.system.git import Git
 
 PATH_RULE = re.compile(r"(Read|Edit|Write)\((.+)\)")
 # With one of these, the user has chosen for themselves what Claude Code loads.
@@ -45,8 +46,8 @@ class Project:
         self._request = request
         self._home = home
         self._config = config_folder(env, home)
-        self._given = {argument.partition("=")[0] for argument in request.args}
-        self._checkout = request.checkout or request.root
+        self._given = given_options(request)
+        self._checkout = users_checkout(request)
         subfolder = request.cwd.relative_to(request.root)
         self._users_cwd = self._checkout / subfolder
 
@@ -61,7 +62,7 @@ class Project:
 
         self._key = _main_checkout(self._checkout)
         records = _read(Path(env.get("CLAUDE_CONFIG_DIR") or home) / ".claude.json")
-        self._record = _object(_object(records, "projects"), str(self._key))
+        self._record = table_at(records, "projects", str(self._key))
         self._trusted = self._record.get("hasTrustDialogAccepted") is True
 
     def options(self) -> list[str]:
@@ -153,7 +154,7 @@ class Project:
 
     def _local_servers(self) -> Json:
         turned_off = _texts(self._record, "disabledMcpServers")
-        servers = _object(self._record, "mcpServers")
+        servers = table_at(self._record, "mcpServers")
         return {name: server for name, server in servers.items() if name not in turned_off}
 
     def _write_servers(self, servers: Json) -> Path:
@@ -181,28 +182,20 @@ class Project:
 
 def _main_checkout(checkout: Path) -> Path:
     """The path that Claude Code knows a project by. Linked worktrees share the main one's."""
-    if (checkout / ".git").is_file():
-        common = Git(checkout).maybe("rev-parse", "--path-format=absolute", "--git-common-dir")
-        if common and Path(common).name == ".git":
-            return Path(common).parent
+    common = shared_git_folder(checkout)
+    if common and common.name == ".git":
+        return common.parent
     return checkout
 
 
 def _read(path: Path) -> Json:
-    """The object in a file. Like Claude Code, it passes over a file that it cannot read."""
+    """The object in a file. Like Claude Code, it passes over all but strict JSON."""
     if not os.path.isfile(path):
         return {}
     try:
         found = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError):
         return {}
-    if not isinstance(found, dict):
-        return {}
-    return found
-
-
-def _object(holder: Json, key: str) -> Json:
-    found = holder.get(key)
     if not isinstance(found, dict):
         return {}
     return found
@@ -216,7 +209,7 @@ def _texts(holder: Json, key: str) -> list[str]:
 
 
 def _rules(settings: Json, kind: str) -> list[str]:
-    return _texts(_object(settings, "permissions"), kind)
+    return _texts(table_at(settings, "permissions"), kind)
 
 
 def _rule_for_server(name: str) -> str:

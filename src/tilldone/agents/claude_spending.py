@@ -4,7 +4,6 @@ The stream gives a subagent's messages with the count of output tokens that they
 is 1. The true count is in the file that Claude Code keeps for each subagent, so those are followed.
 """
 
-import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,19 +11,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tilldone.agents.jsonl import dollars, usage_of
-from tilldone.agents.lines import MALFORMED, Event, Lines
-from tilldone.agents.tail import Tail
-from tilldone.rules.stream import Spent, SubagentSpent
+from tilldone.agents.ledger import SubagentFiles, tokens_beyond
+from tilldone.agents.lines import Event
+from tilldone.rules.stream import AgentEvent, Spent, SubagentSpent
 from tilldone.rules.usage import Usage
 
 KEYS = ("input_tokens", "cache_creation_input_tokens", "output_tokens", "cache_read_input_tokens")
 MODEL_KEYS = ("inputTokens", "cacheCreationInputTokens", "outputTokens", "cacheReadInputTokens")
-FIELDS = ("input", "cache_write", "output", "cache_read")
 REMEMBERED = 2000  # messages whose figures may still be repeated
 SESSION_ID = re.compile(r"[\w-]{1,64}")  # safe to put in a glob
 
 
-class _Ledger:
+class _Tally:
     """A total of messages. Each message is reported several times, with figures that only grow."""
 
     def __init__(self) -> None:
@@ -34,9 +32,7 @@ class _Ledger:
     def enter(self, message: str, figures: Event) -> None:
         new = usage_of(figures, KEYS)
         old = self._messages.get(message, Usage())
-        more = Usage()
-        for name in FIELDS:
-            more = replace(more, **{name: max(getattr(new, name) - getattr(old, name), 0)})
+        more = tokens_beyond(new, old)
         self._messages[message] = old + more
         self.total += more
         if len(self._messages) > REMEMBERED:
@@ -47,11 +43,11 @@ class Spending:
     """The running totals of one Claude Code process."""
 
     def __init__(self) -> None:
-        self._own = _Ledger()
-        self._subagents: dict[str, _Ledger] = {}  # by model, since each has its price
+        self._own = _Tally()
+        self._subagents: dict[str, _Tally] = {}  # by model, since each has its price
         self._session = ""  # empty while there are no files to follow
         self._folder: Path | None = None
-        self._files: dict[Path, tuple[Tail, Lines]] = {}
+        self._files = SubagentFiles(self._translate_subagent)
 
     def own(self, message: str, figures: Event) -> Spent:
         """Bring one message of the agent itself up to date."""
@@ -61,16 +57,16 @@ class Spending:
     def subagent(self, message: Event) -> SubagentSpent:
         """Bring one message of a subagent up to date."""
         model = str(message.get("model") or "")
-        ledger = self._subagents.setdefault(model, _Ledger())
-        ledger.enter(str(message.get("id")), message["usage"])
-        return SubagentSpent(model, ledger.total, model or None)
+        tally = self._subagents.setdefault(model, _Tally())
+        tally.enter(str(message.get("id")), message["usage"])
+        return SubagentSpent(model, tally.total, model or None)
 
     def expect_subagents(self, session: str) -> None:
         """Follow the files of this session's subagents from now on."""
         if SESSION_ID.fullmatch(session):
             self._session = session
 
-    def follow(self, config: Path) -> Iterator[SubagentSpent]:
+    def follow(self, config: Path) -> Iterator[AgentEvent]:
         """What is new in the subagents' files. `config` is Claude Code's own folder."""
         if not self._session:
             return
@@ -78,12 +74,11 @@ class Spending:
             self._folder = next(config.glob(f"projects/*/{self._session}/subagents"), None)
         if self._folder is None:
             return
-        for path in self._folder.rglob("agent-*.jsonl"):
-            tail, lines = self._files.setdefault(path, (Tail(path), Lines()))
-            for entry in lines.feed(tail.read()):
-                with contextlib.suppress(*MALFORMED):
-                    if entry["type"] == "assistant":
-                        yield self.subagent(entry["message"])
+        yield from self._files.poll(self._folder.rglob("agent-*.jsonl"))
+
+    def _translate_subagent(self, _: Path, entry: Event) -> Iterator[SubagentSpent]:
+        if entry["type"] == "assistant":
+            yield self.subagent(entry["message"])
 
     def close(self, result: Event) -> Iterator[Spent | SubagentSpent]:
         """The largest of three totals. Any may be missing, and only one counts compaction."""
@@ -91,7 +86,7 @@ class Spending:
         models = result.get("modelUsage") or {}
         by_model = sum((usage_of(figures, MODEL_KEYS) for figures in models.values()), Usage())
         reported = usage_of(result.get("usage") or {}, KEYS)
-        streamed = sum((ledger.total for ledger in self._subagents.values()), self._own.total)
+        streamed = sum((tally.total for tally in self._subagents.values()), self._own.total)
         largest = max(by_model, reported, streamed, key=lambda usage: usage.tokens)
         cost = dollars(result.get("total_cost_usd"))
         if not largest.tokens and cost is None:

@@ -10,10 +10,9 @@ from pathlib import Path
 from tilldone.agents.adapter import Flags, Launch, Request
 from tilldone.agents.codex_config import APPROVAL, Config, build_caches
 from tilldone.agents.faults import LONG_WAIT
-from tilldone.agents.jsonl import JsonAdapter, count, tool_result
+from tilldone.agents.jsonl import JsonAdapter, count, tool_result, usage_of_whole_prompt
 from tilldone.agents.ledger import Ledger, SubagentFiles
 from tilldone.agents.lines import Event, Lines
-from tilldone.agents.prices import rates
 from tilldone.agents.settings_files import value_at
 from tilldone.rules.stream import (
     AgentEvent,
@@ -34,6 +33,7 @@ SETTINGS = (
     "analytics.enabled=false",
     "sandbox_workspace_write.network_access=true",  # or no test can open a socket, even on loopback
 )
+KEYS = ("input_tokens", "cache_write_input_tokens", "output_tokens", "cached_input_tokens")
 ENV = {"RUST_LOG": "error,codex_core::responses_retry=warn"}  # only its log says how long it waits
 # That line of its log: the seconds, then the cause.
 RETRY = re.compile(rb"responses_retry: .{0,400}?[ _]delay=(\d{1,9})[.\d]*s\b(.{0,200})")
@@ -68,6 +68,7 @@ class Codex(JsonAdapter):
     install = "Install it with `npm install -g @openai/codex`."
     login = "Run `codex login`, or set CODEX_API_KEY"
     rights = "Its commands may use the network, and write there, in temp and in build caches."
+    cost = "listed"
     project_files = ("AGENTS.md", "AGENTS.override.md", ".codex/", ".agents/")
 
     def __init__(self, request: Request) -> None:
@@ -79,10 +80,6 @@ class Codex(JsonAdapter):
         self._ledger = Ledger()
         self._subagents = SubagentFiles(self._translate_subagent)
         self._sessions_seen: set[Path] = set()
-
-    @classmethod
-    def measures_cost(cls, model: str | None) -> bool:
-        return model is None or rates(model) is not None
 
     @property
     def _codex_home(self) -> Path:
@@ -268,14 +265,7 @@ def _calls_in(item: Event, key: str) -> list[ToolCall] | None:
 
 
 def _usage(figures: Event) -> Usage:
-    read = count(figures, "cached_input_tokens")
-    written = count(figures, "cache_write_input_tokens")
-    return Usage(
-        input=max(count(figures, "input_tokens") - read - written, 0),
-        cache_write=written,
-        output=count(figures, "output_tokens"),
-        cache_read=read,
-    )
+    return usage_of_whole_prompt(figures, KEYS)
 
 
 def _without_shell(command: str) -> str:

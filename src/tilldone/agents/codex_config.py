@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from tilldone.agents.adapter import Request
+from tilldone.agents.adapter import Request, users_checkout
 from tilldone.agents.settings_files import Table, last_value, read_toml, table_at
-from tilldone.system.git import Git
+from tilldone.agents.trust import shared_git_folder
 
 APPROVAL = "default_tools_approval_mode"
 
@@ -60,7 +60,7 @@ class Config:
 
     def __init__(self, request: Request, codex_home: Path) -> None:
         self._root = request.root.resolve()
-        self._checkout = (request.checkout or request.root).resolve()
+        self._checkout = (users_checkout(request)).resolve()
         self._users = [read_toml(path) for path in _users_files(request, codex_home)]
         inner = request.cwd.relative_to(request.root)
         # Codex reads a .codex folder in each of these, from the root down, if it trusts that one.
@@ -136,10 +136,8 @@ def _users_files(request: Request, codex_home: Path) -> Iterator[Path]:
 
 
 def _main_worktree(checkout: Path) -> Path:
-    if (checkout / ".git").is_file():
-        common = Git(checkout).maybe("rev-parse", "--path-format=absolute", "--git-common-dir")
-        if common:
-            return Path(common).parent
+    if common := shared_git_folder(checkout):
+        return common.parent
     return checkout
 
 

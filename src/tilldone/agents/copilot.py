@@ -6,11 +6,17 @@ import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tilldone.agents.adapter import Flags, Launch, Request
-from tilldone.agents.jsonl import JsonAdapter, Kinds, count, tool_call, tool_result
+from tilldone.agents.adapter import ALL_RIGHTS, Flags, Launch, Request
+from tilldone.agents.jsonl import (
+    JsonAdapter,
+    Kinds,
+    count,
+    tool_call,
+    tool_result,
+    usage_of_whole_prompt,
+)
 from tilldone.agents.ledger import Ledger
 from tilldone.agents.lines import Event
-from tilldone.agents.prices import rates
 from tilldone.agents.settings_files import read_json, table_at, value_at
 from tilldone.agents.trust import covers, users_folder
 from tilldone.rules.stream import AgentEvent, Context, Denied, Final, Note, Text
@@ -24,6 +30,7 @@ KINDS: Kinds = {
     "bash": "shell",
     "read_bash": "shell",  # it waits for a command that is still running
 }
+KEYS = ("inputTokens", "cacheWriteTokens", "outputTokens", "cacheReadTokens")
 SHELL_NUMBER = re.compile(r"<shellId: \S+ ")  # which would make each failure look new
 TOO_LONG = "rejected the prompt as too long"
 TRUST_VARIABLE = "COPILOT_ALLOW_ALL"  # with exactly "true", it also trusts the working folder
@@ -42,7 +49,8 @@ class Copilot(JsonAdapter):
     programs = ("copilot",)
     install = "Install it with `npm install -g @github/copilot`."
     login = "Run `copilot login`, or set COPILOT_GITHUB_TOKEN"
-    rights = "It edits files and runs any shell command, without asking."
+    rights = ALL_RIGHTS
+    cost = "listed"
     project_files = (
         "AGENTS.md",
         "CLAUDE.md",
@@ -66,10 +74,6 @@ class Copilot(JsonAdapter):
         self._status: int | None = None  # the HTTP status of its last error
         self._tools: dict[str, str] = {}  # the name of each open call
         self._ledger = Ledger()
-
-    @classmethod
-    def measures_cost(cls, model: str | None) -> bool:
-        return model is None or rates(model) is not None
 
     @property
     def _copilot_home(self) -> Path:
@@ -171,11 +175,4 @@ class Copilot(JsonAdapter):
 
 
 def _usage(figures: Event) -> Usage:
-    read = count(figures, "cacheReadTokens")
-    written = count(figures, "cacheWriteTokens")
-    return Usage(
-        input=max(count(figures, "inputTokens") - read - written, 0),
-        cache_write=written,
-        output=count(figures, "outputTokens"),
-        cache_read=read,
-    )
+    return usage_of_whole_prompt(figures, KEYS)

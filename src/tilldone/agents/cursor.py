@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tilldone.agents.adapter import Flags, Launch
+from tilldone.agents.adapter import ALL_RIGHTS, Flags, Launch, users_checkout
 from tilldone.agents.jsonl import JsonAdapter, Kinds, tool_call, tool_result, usage_of
 from tilldone.agents.lines import Event
 from tilldone.agents.settings_files import read_json, table_at
@@ -29,7 +29,7 @@ class Cursor(JsonAdapter):
     programs = ("cursor-agent",)  # it is also installed as `agent`, but so may anything be
     install = "Install it from https://cursor.com/cli."
     login = "Run `cursor-agent login`, or set CURSOR_API_KEY"
-    rights = "It edits files and runs any shell command, without asking."
+    rights = ALL_RIGHTS
     project_files = (
         "AGENTS.md",
         "CLAUDE.md",
@@ -62,7 +62,7 @@ class Cursor(JsonAdapter):
 
     def _unapproved_servers(self) -> list[str]:
         """The project's MCP servers that the user has not approved, and any that they disabled."""
-        checkout = self.request.checkout or self.request.root
+        checkout = users_checkout(self.request)
         slug = re.sub(r"[^a-zA-Z0-9]+", "-", str(checkout)).strip("-")
         records = Path(self.env.get("CURSOR_DATA_DIR") or self.home / ".cursor") / "projects" / slug
         # An approval is the server's name, a hyphen and a hash.

@@ -5,12 +5,11 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tilldone.agents.adapter import Flags, Launch, Request
+from tilldone.agents.adapter import ALL_RIGHTS, Flags, Launch, Request
 from tilldone.agents.faults import LONG_WAIT
 from tilldone.agents.jsonl import JsonAdapter, Kinds, count, tool_call, tool_result
 from tilldone.agents.ledger import Ledger, SubagentFiles
 from tilldone.agents.lines import Event
-from tilldone.agents.prices import rates
 from tilldone.agents.settings_files import last_value, read_json, value_at
 from tilldone.agents.trust import Trust, trust_in, users_folder, write_trusted_folders
 from tilldone.rules.stream import AgentEvent, Context, Denied, Fault, Note, ToolResult
@@ -57,7 +56,8 @@ class Gemini(JsonAdapter):
     programs = ("gemini",)
     install = "Install it with `npm install -g @google/gemini-cli`."
     login = "Run `gemini` and log in, or set GEMINI_API_KEY"
-    rights = "It edits files and runs any shell command, without asking."
+    rights = ALL_RIGHTS
+    cost = "listed"
     project_files = ("GEMINI.md", ".gemini/", ".geminiignore", ".agents/")
     files_above = (".gemini/.env",)
 
@@ -75,10 +75,6 @@ class Gemini(JsonAdapter):
         # Its stream calls a command that fails a success, so a result waits for the session file.
         self._waiting: dict[str, tuple[float, ToolResult]] = {}  # from the stream, and since when
         self._results: dict[str, ToolResult] = {}  # from the session file
-
-    @classmethod
-    def measures_cost(cls, model: str | None) -> bool:
-        return model is None or rates(model) is not None
 
     @property
     def _gemini_home(self) -> Path:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import ClassVar, Literal
 
+from msgspec.structs import replace
+
 from tilldone.agents.adapter import MESSAGE_LIMIT, Adapter, Request
 from tilldone.agents.faults import classify
 from tilldone.agents.lines import MALFORMED, Event, Lines
@@ -112,6 +114,12 @@ def usage_of(figures: Event, keys: tuple[str, str, str, str]) -> Usage:
     """`keys` are the agent's names for input, cache write, output and cache read."""
     given, written, made, read = (count(figures, key) for key in keys)
     return Usage(input=given, cache_write=written, output=made, cache_read=read)
+
+
+def usage_of_whole_prompt(figures: Event, keys: tuple[str, str, str, str]) -> Usage:
+    """Like `usage_of`, for an agent whose count of input includes the cache."""
+    usage = usage_of(figures, keys)
+    return replace(usage, input=max(usage.input - usage.cache_write - usage.cache_read, 0))
 
 
 def dollars(value: object) -> float | None:

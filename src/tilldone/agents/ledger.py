@@ -10,6 +10,16 @@ from tilldone.rules.stream import AgentEvent, Spent, SubagentSpent
 from tilldone.rules.usage import Usage
 
 
+def tokens_beyond(whole: Usage, part: Usage) -> Usage:
+    """The tokens of each kind that `whole` has more than `part`, if any."""
+    return Usage(
+        input=max(whole.input - part.input, 0),
+        cache_write=max(whole.cache_write - part.cache_write, 0),
+        output=max(whole.output - part.output, 0),
+        cache_read=max(whole.cache_read - part.cache_read, 0),
+    )
+
+
 class Ledger:
     """The agent's own total, and that of its subagents by model, since each has its own price."""
 
@@ -28,13 +38,7 @@ class Ledger:
 
     def settle(self, total: Usage) -> Spent:
         """Take the agent's last word, which includes its subagents, if it is more than we saw."""
-        theirs = sum(self._subagents.values(), Usage())
-        own = Usage(
-            input=max(total.input - theirs.input, 0),
-            cache_write=max(total.cache_write - theirs.cache_write, 0),
-            output=max(total.output - theirs.output, 0),
-            cache_read=max(total.cache_read - theirs.cache_read, 0),
-        )
+        own = tokens_beyond(total, sum(self._subagents.values(), Usage()))
         self.own = max(self.own, own, key=lambda usage: usage.tokens)
         return Spent(self.own)
 

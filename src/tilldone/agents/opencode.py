@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tilldone.agents.adapter import Flags, Launch, Request
+from tilldone.agents.adapter import ALL_RIGHTS, Flags, Launch, Request
 from tilldone.agents.command_time import longer_timeout
 from tilldone.agents.jsonl import JsonAdapter, Kinds, count, dollars, tool_call, tool_result
 from tilldone.agents.lines import Event
@@ -45,7 +45,8 @@ class Opencode(JsonAdapter):
     programs = ("opencode",)
     install = "Install it with `npm install -g opencode-ai`."
     login = "Run `opencode auth login`, or set your provider's key"
-    rights = "It edits files and runs any shell command, without asking."
+    rights = ALL_RIGHTS
+    cost = "reported"
     grace = 10
     stream = "late_calls"
     project_files = ("AGENTS.md", "CLAUDE.md", *CONFIG_NAMES, ".opencode/", ".agents/")
@@ -57,10 +58,6 @@ class Opencode(JsonAdapter):
         self._subagents: dict[str, Session] = {}  # as last reported
         self._used_subagents = False
         self._window_is_for: str | None = None  # the model
-
-    @classmethod
-    def measures_cost(cls, model: str | None) -> bool:
-        return True
 
     def _folder(self, variable: str) -> Path:
         return Path(self.env.get(variable) or self.home / BASES[variable]) / "opencode"
@@ -98,9 +95,7 @@ class Opencode(JsonAdapter):
         yield from self.said.aside()
         yield tool_call(call, name, state.get("input") or {}, KINDS)
         error = str(state.get("error") or "")
-        metadata = state.get("metadata") or {}
-        exit_code = metadata.get("exit", 0)  # None for a command that ran out of time
-        failed = bool(error or exit_code != 0 or name == UNAVAILABLE_TOOL)
+        failed = _has_failed(name, state)
         yield tool_result(call, state.get("output") or error, failed)
         self._used_subagents |= name == "task" and not failed
         if _was_refused(name, error):
@@ -181,6 +176,12 @@ class Opencode(JsonAdapter):
             yield Note(UNCOUNTED)
         if self.done:
             yield from self.said.final()
+
+
+def _has_failed(tool: str, state: Event) -> bool:
+    metadata = state.get("metadata") or {}
+    exit_code = metadata.get("exit", 0)  # None for a command that ran out of time
+    return bool(state.get("error")) or exit_code != 0 or tool == UNAVAILABLE_TOOL
 
 
 def _was_refused(tool: str, error: str) -> bool:

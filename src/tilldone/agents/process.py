@@ -18,7 +18,7 @@ from tilldone.rules.quantities import show_duration
 from tilldone.rules.stream import AgentEvent, Denied, Fault, Final, Note, ToolCall, ToolResult
 from tilldone.rules.usage import Usage
 from tilldone.system.clock import awake
-from tilldone.system.process import Exit
+from tilldone.system.process import Exit, log_size
 from tilldone.system.workdir import Workdir
 
 CHUNK = 128 * 1024
@@ -157,7 +157,7 @@ class _Follower:
     def catch_up(self, tick: Callable[[], None]) -> None:
         """Read what the ended process left. If that takes too long, skip to its last bytes."""
         deadline = time.monotonic() + CATCH_UP_SECONDS
-        while (behind := _size(self.transcript) - self.adapter.size) > CHUNK:
+        while (behind := log_size(self.transcript) - self.adapter.size) > CHUNK:
             if time.monotonic() > deadline:
                 self.adapter.size += max(behind - LAST_BYTES, 0)
             tick()
@@ -263,9 +263,3 @@ def _change_times(root: Path) -> Iterable[float]:
         for name in files:
             with contextlib.suppress(OSError):
                 yield os.lstat(os.path.join(folder, name)).st_mtime
-
-
-def _size(path: Path) -> int:
-    if not path.exists():
-        return 0
-    return path.stat().st_size

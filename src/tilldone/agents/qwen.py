@@ -6,12 +6,11 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tilldone.agents.adapter import Flags, Launch, Request
+from tilldone.agents.adapter import ALL_RIGHTS, Flags, Launch, Request
 from tilldone.agents.command_time import longer_timeout
 from tilldone.agents.jsonl import JsonAdapter, Kinds, count, tool_call, tool_result
 from tilldone.agents.ledger import Ledger
 from tilldone.agents.lines import Event
-from tilldone.agents.prices import rates
 from tilldone.agents.settings_files import read_json, table_at, value_at
 from tilldone.agents.trust import trust_in, users_folder, write_trusted_folders
 from tilldone.rules.stream import AgentEvent, Context, Denied, Fault, Final, Text
@@ -47,7 +46,8 @@ class Qwen(JsonAdapter):
     programs = ("qwen",)
     install = "Install it with `npm install -g @qwen-code/qwen-code`."
     login = "Run `qwen` and log in with /auth, or set your provider's key"
-    rights = "It edits files and runs any shell command, without asking."
+    rights = ALL_RIGHTS
+    cost = "listed"
     project_files = ("QWEN.md", "AGENTS.md", ".qwen/", ".qwenignore", ".agents/", ".mcp.json")
     files_above = (".qwen/.env",)
 
@@ -57,10 +57,6 @@ class Qwen(JsonAdapter):
         self._was_given_yolo = False
         self._ledger = Ledger()
         self._reported_total: Usage | None = None
-
-    @classmethod
-    def measures_cost(cls, model: str | None) -> bool:
-        return model is None or rates(model) is not None
 
     def _folder(self, *variables: str) -> Path:
         """The folder that the first of these variables names, or else the usual one."""
@@ -117,10 +113,7 @@ class Qwen(JsonAdapter):
                 if event.get("permission_mode") == "default" and self._was_given_yolo:
                     yield Fault("fatal", DISTRUSTED)  # it would be offered no tool that writes
             case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
-                speaks = event["type"] == "assistant" and not event.get("parent_tool_use_id")
-                for block in blocks:
-                    if speaks or block.get("type") != "text":
-                        yield from _block(block)
+                yield from _message(event, blocks)
             case {"type": "result"}:
                 yield from self._outcome(event)
                 self._reported_total = _usage(event["usage"], RESULT_KEYS)
@@ -168,6 +161,14 @@ class Qwen(JsonAdapter):
             if NO_LOGIN.search(self.error):
                 status = 401
             yield from self.failed(self.error, status)
+
+
+def _message(event: Event, blocks: list[Event]) -> Iterator[AgentEvent]:
+    """Tools count whoever uses them, but only the agent's own text is what it says."""
+    is_own = event["type"] == "assistant" and not event.get("parent_tool_use_id")
+    for block in blocks:
+        if is_own or block.get("type") != "text":
+            yield from _block(block)
 
 
 def _block(block: Event) -> Iterator[AgentEvent]:

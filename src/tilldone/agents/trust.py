@@ -9,8 +9,9 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from tilldone.agents.adapter import Request
+from tilldone.agents.adapter import Request, users_checkout
 from tilldone.agents.settings_files import read_json, table_at
+from tilldone.system.git import Git
 
 Trust = Literal["trusted", "distrusted", "undecided"]
 
@@ -23,8 +24,18 @@ _LEVELS: dict[str, Trust] = {
 
 def users_folder(request: Request) -> Path:
     """The folder of the user's own checkout that the agent's working folder stands for."""
-    checkout = request.checkout or request.root
+    checkout = users_checkout(request)
     return (checkout / request.cwd.relative_to(request.root)).resolve()
+
+
+def shared_git_folder(checkout: Path) -> Path | None:
+    """The git folder that a linked worktree shares with the main one. None for a plain clone."""
+    if not (checkout / ".git").is_file():
+        return None
+    common = Git(checkout).maybe("rev-parse", "--path-format=absolute", "--git-common-dir")
+    if not common:
+        return None
+    return Path(common)
 
 
 def trust_in(trusted_folders: Path, folder: Path) -> Trust:

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 @contextlib.contextmanager
 def kept_awake() -> Iterator[None]:
     """Keep a Mac from going to sleep for lack of input. A closed lid still sends it to sleep."""
-    program = shutil.which("caffeinate") if sys.platform == "darwin" else None
-    if not program:
+    program = shutil.which("caffeinate")
+    if sys.platform != "darwin" or not program:
         yield
         return
     # With -w it ends when we do, however we are killed.

@@ -24,7 +24,6 @@ from tilldone.system import locks, strays
 from tilldone.system.clock import awake
 from tilldone.system.guardian import LINUX, NO_SUBREAPER
 
-MARK = strays.MARK
 GUARDIAN_SCRIPT = Path(__file__).with_name("guardian.py")
 GUARDIAN_LOCK = "guardian.lock"  # in the run's folder; each living guardian holds a share of it
 OLD_GUARDIAN_SECONDS = 15  # more than a guardian takes to end its processes
@@ -86,7 +85,7 @@ class Guardian:
         command = {
             "argv": list(argv),
             "cwd": str(cwd),
-            "env": {**env, "PWD": str(cwd), MARK: str(self.folder)},
+            "env": {**env, "PWD": str(cwd), strays.MARK: str(self.folder)},
             "stdin": str(stdin or os.devnull),
             "stdout": str(stdout),
             "stderr": None,
@@ -136,7 +135,7 @@ class Guardian:
         while not self._has_answered():
             if watch():
                 return _Ending.STOPPED
-            flooded = any(_size(log) > OUTPUT_LIMIT for log in logs)
+            flooded = any(log_size(log) > OUTPUT_LIMIT for log in logs)
             if flooded or awake() > deadline:
                 return _Ending.TIMED_OUT
         return _Ending.FINISHED
@@ -223,7 +222,7 @@ def _require_whole(logs: Sequence[Path]) -> None:
     if limit == resource.RLIM_INFINITY:
         return
     for log in logs:
-        if _size(log) >= limit:
+        if log_size(log) >= limit:
             raise OSError(errno.EFBIG, os.strerror(errno.EFBIG), str(log))
 
 
@@ -243,7 +242,8 @@ def _exit_code(answer: dict[str, int], program: str, log: Path) -> int:
     return 126
 
 
-def _size(path: Path) -> int:
+def log_size(path: Path) -> int:
+    """The bytes in a command's log, which may not exist yet."""
     try:
         return path.stat().st_size
     except FileNotFoundError:
