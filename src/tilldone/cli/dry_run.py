@@ -13,12 +13,14 @@ from tilldone.engine.request import RunRequest
 from tilldone.engine.steps.templating import read_texts
 from tilldone.errors import BrokenEnvironment
 from tilldone.proof.checks import CheckSet
+from tilldone.proof.measuring_files import MeasuringFiles
 from tilldone.proof.report import Report
 from tilldone.proof.trees import UsersFiles
 from tilldone.rules.evidence import CheckGroup
 from tilldone.rules.settings import Settings
 from tilldone.rules.text import one_line
 from tilldone.system.repository import Repository
+from tilldone.views.metric import protected_line
 from tilldone.views.ralph_files import records_folder
 
 MOST_PATHS_SHOWN = 8
@@ -40,6 +42,12 @@ def show_dry_run(console: Console, request: RunRequest) -> None:
     console.say_all(briefing(new.work, settings, request.file))
     checks = _checks(request.repo, settings)
     console.say_all(_describe(checks))
+    if settings.metric:
+        repo = request.repo
+        files = MeasuringFiles(
+            UsersFiles(repo.root), settings.metric.command, repo.subdir, settings
+        )
+        console.say(protected_line(files.paths()))
     console.say_all(f"Note: {warning}" for warning in warnings)
     console.result(
         {

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import click
 from click.shell_completion import CompletionItem
 
+from tilldone.cli.headings import Row, write_groups
 from tilldone.errors import BadInput, TilldoneError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,7 +34,9 @@ CHANGEABLE = (
     ),
     Flag("--agent-arg", "ARG", "Pass an argument on to the agent.", repeats=True),
     Flag("--model", "MODEL", "The agent's model."),
-    Flag("--max-iter", "N", "The most iterations. Default: 10, or 20 with --fierce."),
+    Flag("--max-iter", "N", "The most iterations. Default: 10, or more for a list or a metric."),
+    Flag("--target", "N", "Complete once the number is this good."),
+    Flag("--patience", "N", "Stop after this many experiments in a row with no gain. Default: 20."),
     Flag("--budget", "TOKENS", "The most tokens, such as +500k."),
     Flag("--max-cost", "USD", "The most money."),
     Flag("--max-time", "TIME", "The most time in all, such as 8h."),
@@ -70,6 +73,8 @@ CHANGEABLE = (
 )
 # The settings that stay as they were when the run started.
 FIXED = (
+    Flag("--minimize", "CMD", "Make the number that this command prints lower."),
+    Flag("--maximize", "CMD", "Make the number that this command prints higher."),
     Flag("--holdout", "CMD", "Checks that no worker is shown."),
     Flag("--promise", "TEXT", "What the worker says when it is done. Default: COMPLETE."),
     Flag(
@@ -94,6 +99,39 @@ FIXED = (
     Flag("--progress-doc", "FILE", "A progress document, for the worker and the judges."),
     Flag("--prompts", "DIR", "Your own versions of the prompt templates."),
 )
+
+# How --help groups the flags of `run` and `resume`. A flag that is not named here goes under OTHER.
+HEADINGS = {
+    "To start with": "--verify --agent --max-iter --max-time --accept",
+    "More limits": "--budget --max-cost --timeout --verify-timeout --idle-timeout --max-wait",
+    "The agent": "--model --agent-arg --agent-cmd --fallback --escalate --rotate-at",
+    "What counts as done": "--protect --allow --holdout --until --promise --on-mismatch",
+    "The judges": "--fierce --no-gate --judge --judge-model",
+    "Making a number better": "--minimize --maximize --target --patience",
+    "Plans": "--jobs --task --all --recheck-time",
+    "Where the work happens": "--setup --copy --sandbox --in-place --runs-dir",
+    "Your own prompt text": "--worker-persona --judge-persona --learnings --progress-doc --prompts",
+    "A fleet": "--temporal --remote --namespace --task-queue",
+}
+OTHER = "Running and output"
+
+
+class GroupedCommand(click.Command):
+    """A command whose --help lists its flags under `HEADINGS`."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows: dict[str, Row] = {}
+        for parameter in self.get_params(ctx):
+            row = parameter.get_help_record(ctx)
+            if row and isinstance(parameter, click.Option):
+                rows[parameter.opts[0]] = row
+        groups = {}
+        for heading, flags in HEADINGS.items():
+            own = [rows.pop(flag) for flag in flags.split() if flag in rows]
+            if own:
+                groups[heading] = own
+        groups[OTHER] = list(rows.values())
+        write_groups(formatter, groups)
 
 
 def _run_names(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
@@ -149,7 +187,7 @@ def number_and_name(words: tuple[str, ...]) -> NumberAndName:
 
 
 def settings(*flags: Flag) -> Callable[[F], F]:
-    """Add these flags to a command, in this order in its --help."""
+    """Add these flags to a command, in this order."""
 
     def decorate(command: F) -> F:
         for flag in reversed(flags):  # decorators apply from the bottom up
@@ -169,7 +207,7 @@ def _option_for(flag: Flag) -> Callable[[F], F]:
 
 
 def named(*names: str) -> list[Flag]:
-    """Return the flags with these names, in the order that `tilldone run --help` lists them."""
+    """Return the flags with these names."""
     return [flag for flag in (*CHANGEABLE, *FIXED) if flag.name in names]
 
 

@@ -14,9 +14,9 @@ _detach = click.option("--detach", is_flag=True, help="Go on in the background; 
 _events = click.option("--events", is_flag=True, help="Stream the journal to stdout as JSON Lines.")
 
 
-@click.command()
+@click.command(cls=options.GroupedCommand)
 @click.argument(
-    "target", metavar="[GOAL | FILE]", required=False, shell_complete=options.file_names
+    "work", metavar="[GOAL | FILE | gh:ISSUES]", required=False, shell_complete=options.file_names
 )
 @options.settings(*options.CHANGEABLE, *options.FIXED)
 @click.option("--task", "picked", metavar="ID", multiple=True, help="Run this task of a plan.")
@@ -31,7 +31,7 @@ _events = click.option("--events", is_flag=True, help="Stream the journal to std
 @click.option("--dry-run", is_flag=True, help="Show what would be run, and create nothing.")
 @options.as_json
 def run(
-    target: str | None,
+    work: str | None,
     picked: tuple[str, ...],
     everything: bool,
     accept: bool,
@@ -42,6 +42,11 @@ def run(
     **values: Any,
 ) -> int:
     """Run the loop on a goal, a task file or a plan.
+
+    \b
+    tilldone run "make the tests pass" --verify "pytest -q"
+    tilldone run Plans.md --jobs 3 --max-time 8h
+    tilldone run gh:123            # a GitHub issue; gh:label=NAME for several
 
     With no argument it looks for RALPH_TASK.md, Plans.md and prd.json, and then for the plans of
     other tools. Flags win over the task file, which wins over tilldone.toml.
@@ -57,9 +62,9 @@ def run(
     fleet = options.given({name: values.pop(name) for name in _FLEET})
     console = _console(as_json, events, detach)
     given = options.given(values)
-    if target is None and console.can_ask:
-        target = _ask_for_target(given)
-    request = read_request(Path.cwd(), target, given, picked=picked, everything=everything)
+    if work is None and console.can_ask:
+        work = _ask_for_target(given)
+    request = read_request(Path.cwd(), work, given, picked=picked, everything=everything)
     if dry_run:
         show_dry_run(console, request)
         return 0
@@ -68,7 +73,7 @@ def run(
     return attending.start(console, request, accept=accept, fleet=fleet)
 
 
-@click.command()
+@click.command(cls=options.GroupedCommand)
 @options.which_run
 @options.settings(*options.CHANGEABLE)
 @_accept

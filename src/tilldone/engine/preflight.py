@@ -34,6 +34,8 @@ def require_sound(settings: Settings, adapters: Adapters = adapter_for) -> None:
     if globs:
         matcher(globs)  # a bad glob is refused now, and not after the work is done
     _require_usable_agents(settings)
+    if settings.metric:
+        _require_room_for_experiments(settings, f"--{settings.metric.direction}")
 
 
 def require_installed(settings: Settings, adapters: Adapters = adapter_for) -> None:
@@ -49,6 +51,18 @@ def require_installed(settings: Settings, adapters: Adapters = adapter_for) -> N
             raise AgentMissing(f"The agent {adapter.name} is not installed. {adapter.install}")
     if settings.sandbox:
         sandbox.require()
+
+
+def _require_room_for_experiments(settings: Settings, flag: str) -> None:
+    if settings.in_place:
+        raise BadInput(
+            f"{flag} undoes each experiment that brings no gain, so it cannot work in your own "
+            "files, as --in-place and a chat do. Use `tilldone run`, without --in-place."
+        )
+    if settings.until:
+        raise BadInput(f"{flag} and a list cannot both end the run. Add --until none.")
+    if settings.fierce:
+        raise BadInput(f"With {flag} the number takes the verifier's place. Add --no-fierce.")
 
 
 def _require_usable_agents(settings: Settings) -> None:

@@ -23,6 +23,9 @@ GOAL_LIMIT = 2000
 DEFAULT_FILES = ("RALPH_TASK.md", "Plans.md", "prd.json")
 # The settings that make sense only with the agent that they were given for.
 AGENT_SETTINGS = ("agent", "agent_cmd", "agent_args", "model", "escalate")
+METRIC_SETTINGS = ("minimize", "maximize", "target", "patience")
+# A run with a metric has proven each gain by these, so they cannot change in its course.
+_FIXED_UNDER_A_METRIC = ("verify", "setup", "holdout", "protect")
 # A mistyped file name must not become the goal of a run.
 _LOOKS_LIKE_A_PATH = re.compile(
     r"""
@@ -58,7 +61,7 @@ class RunRequest:
     def values(self, from_work: Mapping[str, Any]) -> dict[str, Any]:
         """Merge the settings. Flags win over the work's own, which win over tilldone.toml."""
         defaults = {"agent": self.default_agent} if self.default_agent else {}
-        return layered(defaults, self.saved, from_work, self.given)
+        return layered(defaults, self.saved, from_work, _stated_metric(self.work), self.given)
 
 
 def read_request(
@@ -91,11 +94,12 @@ def read_request(
     elif as_text:
         work, warnings = Task(goal=source.load(file).text), []
     else:
-        work, warnings = _read_work(file, repo)
+        work, warnings = _read_work(file, repo, has_verify="verify" in {**saved, **given})
     if (picked or everything) and isinstance(work, Task):
         raise BadInput(
             "--task and --all choose among a plan's tasks. Give a plan, or leave them out."
         )
+    _require_fitting_metric(work, layered(saved, _stated_metric(work), given), given)
     return RunRequest(
         repo=repo,
         work=work,
@@ -107,6 +111,29 @@ def read_request(
         picked=tuple(picked),
         everything=everything,
     )
+
+
+def _stated_metric(work: Task | Plan) -> dict[str, Any]:
+    """Return the settings of a metric that a task file states."""
+    if isinstance(work, Plan):
+        return {}
+    stated = {name: getattr(work, name) for name in METRIC_SETTINGS}
+    return {name: value for name, value in stated.items() if value is not None}
+
+
+def _require_fitting_metric(
+    work: Task | Plan | None, merged: Mapping[str, Any], given: Mapping[str, Any]
+) -> None:
+    """Refuse a metric for a plan, and a flag that needs a metric in a run that has none."""
+    has_metric = merged.get("minimize") or merged.get("maximize")
+    if has_metric and isinstance(work, Plan):
+        raise BadInput(
+            "--minimize and --maximize go with one goal or task file, and this is a plan. "
+            "Give a goal, or take the metric out of the flags and tilldone.toml."
+        )
+    for name in ("target", "patience"):
+        if name in given and not has_metric:
+            raise BadInput(f"--{name} is for a run with --minimize or --maximize. Leave it out.")
 
 
 def saved_settings(repo: Repository) -> dict[str, Any]:
@@ -124,17 +151,26 @@ def names_an_agent(values: Mapping[str, Any]) -> bool:
 def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Merge settings so that later layers win.
 
-    A layer that chooses another agent drops the settings that were meant for the earlier one.
+    A layer that chooses another agent drops the settings that were meant for the earlier one, and
+    one that chooses another metric drops the earlier one with its target.
     """
     merged: dict[str, Any] = {}
     for layer in layers:
-        chosen = (layer.get("agent"), layer.get("agent_cmd"))
-        earlier = (merged.get("agent"), merged.get("agent_cmd"))
-        if any(chosen) and any(earlier) and chosen != earlier:
+        if _replaces(layer, merged, "agent", "agent_cmd"):
             for name in AGENT_SETTINGS:
+                merged.pop(name, None)
+        if _replaces(layer, merged, "minimize", "maximize"):
+            for name in ("minimize", "maximize", "target"):
                 merged.pop(name, None)
         merged.update(layer)
     return merged
+
+
+def _replaces(layer: Mapping[str, Any], earlier: Mapping[str, Any], *names: str) -> bool:
+    """Tell whether both make a choice among these settings, and the choices differ."""
+    chosen = [layer.get(name) for name in names]
+    before = [earlier.get(name) for name in names]
+    return any(chosen) and any(before) and chosen != before
 
 
 def with_options(settings: Settings, options: Mapping[str, object]) -> Settings:
@@ -146,7 +182,21 @@ def with_options(settings: Settings, options: Mapping[str, object]) -> Settings:
         if name in given:
             globs = (*getattr(settings, name), *given[name])
             given[name] = tuple(dict.fromkeys(globs))
-    return Settings(**layered(asdict(settings), given))
+    changed = Settings(**layered(asdict(settings), given))
+    _require_fitting_metric(None, asdict(changed), given)
+    _require_same_search(settings, changed)
+    return changed
+
+
+def _require_same_search(before: Settings, after: Settings) -> None:
+    if before.metric != after.metric:
+        raise BadInput("A run keeps the metric that it began with, or none. Start a new run.")
+    for name in _FIXED_UNDER_A_METRIC:
+        if before.metric and getattr(before, name) != getattr(after, name):
+            raise BadInput(
+                f"The gains so far were proven without this {settings_format.flag(name)}. "
+                "Leave it out, or take them with `tilldone accept --force` and start a new run."
+            )
 
 
 def default_file(repo: Repository) -> Path | None:
@@ -211,8 +261,9 @@ def _named_file(cwd: Path, target: str) -> Path | None:
     return None
 
 
-def _read_work(file: Path, repo: Repository) -> tuple[Task | Plan, list[str]]:
-    from tilldone.formats.task_source import open_source  # a typed goal needs no readers
+def _read_work(file: Path, repo: Repository, *, has_verify: bool) -> tuple[Task | Plan, list[str]]:
+    from tilldone.formats.task_file import NO_COMMAND  # a typed goal needs no readers
+    from tilldone.formats.task_source import open_source
 
     reading = open_source(str(file)).read()
     work = reading.task or reading.plan
@@ -220,7 +271,10 @@ def _read_work(file: Path, repo: Repository) -> tuple[Task | Plan, list[str]]:
         raise BadInput(f"{file} holds signs, not a task. Give a goal, a task file or a plan.")
     if isinstance(work, Plan):
         work = _with_passage(work, surroundings.note(file, repo.root))
-    return work, list(reading.warnings)
+    warnings = list(reading.warnings)
+    if has_verify and NO_COMMAND in warnings:  # the reader cannot know the settings
+        warnings.remove(NO_COMMAND)
+    return work, warnings
 
 
 def _with_passage(plan: Plan, text: str) -> Plan:

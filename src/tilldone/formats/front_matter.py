@@ -3,11 +3,12 @@
 import json
 import re
 import textwrap
+from typing import Any
 
 from msgspec import Struct
 
 from tilldone.errors import BadInput
-from tilldone.formats import fields, verify_commands, yaml_nodes
+from tilldone.formats import fields, settings, verify_commands, yaml_nodes
 from tilldone.rules.commands import is_blank
 
 # The setting that each key stands for, by the key as `fields.key` spells it.
@@ -17,7 +18,11 @@ _SETTINGS = {
     "verify": "test_command",
     "completioncriteria": "criteria",
     "maxiterations": "max_iterations",
+    "minimize": "minimize",
+    "maximize": "maximize",
 }
+# People use these keys for their own ends too, so they are settings only beside a metric.
+_WITH_A_METRIC = ("target", "patience")
 _MAX_LINES_ABOVE = 12  # a title may stand above the front matter
 
 _DELIMITER = re.compile(r"\s*+(?:-{3,}+|\.\.\.)\s*+")
@@ -38,6 +43,7 @@ class FrontMatter(Struct, kw_only=True):
     verify: str | None = None
     verify_line: int = 0
     max_iterations: int | None = None
+    metric: dict[str, Any] = {}  # the settings of a number to make better
     criteria: list[str] = []
     for_worker: list[str] = []  # the criteria and any unknown keys, as they were written
 
@@ -53,9 +59,11 @@ def read(text: str, warnings: list[str]) -> FrontMatter:
     matter = FrontMatter(body="\n".join(lines), found=True)
     first_line = start + 2
     seen: dict[str, str] = {}
-    for key, value in yaml_nodes.pairs(block, first_line):
+    pairs = list(yaml_nodes.pairs(block, first_line))
+    known = _settings_among([fields.key(str(key.value)) for key, _ in pairs])
+    for key, value in pairs:
         line = first_line + key.start_mark.line
-        setting = _SETTINGS.get(fields.key(str(key.value)))
+        setting = known.get(fields.key(str(key.value)))
         written = block[key.start_mark.index : value.end_mark.index].strip()
         if setting is None:
             matter.for_worker.append(written)
@@ -68,6 +76,15 @@ def read(text: str, warnings: list[str]) -> FrontMatter:
         else:
             _set(matter, setting, yaml_nodes.texts(value, block), line)
     return matter
+
+
+def _settings_among(keys: list[str]) -> dict[str, str]:
+    """Return the setting that each key stands for, in front matter that has these keys."""
+    if "minimize" in keys and "maximize" in keys:
+        raise BadInput("the front matter has both minimize and maximize. Keep one of them.")
+    if "minimize" in keys or "maximize" in keys:
+        return _SETTINGS | {name: name for name in _WITH_A_METRIC}
+    return _SETTINGS
 
 
 def _warn_if_misspelled(key: str, line: int, warnings: list[str]) -> None:
@@ -83,6 +100,9 @@ def _set(matter: FrontMatter, setting: str, values: list[str], line: int) -> Non
         matter.task = "\n".join(values)
     elif setting == "max_iterations" and any(values):
         matter.max_iterations = fields.iterations(" ".join(values), line)
+    elif setting in ("minimize", "maximize", *_WITH_A_METRIC):
+        given = {setting: fields.without_backticks("\n".join(values))}
+        matter.metric |= settings.checked(given, lambda key: f"line {line}: {key}")
     elif setting == "test_command" and values:
         matter.verify = verify_commands.all_of(list(map(fields.without_backticks, values)))
         matter.verify_line = line

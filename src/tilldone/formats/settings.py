@@ -1,6 +1,7 @@
 """Read settings from flags, from the Python API and from tilldone.toml, all in one way."""
 
 import difflib
+import math
 import os
 import re
 import tomllib
@@ -24,6 +25,7 @@ Reader = Callable[[object], object]
 
 _PROMISE_TAG = re.compile(r"</?promise>", re.I)
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+_THOUSANDS_SEPARATOR = re.compile(r"(?<=[1-9]),(?=\d{3}\b)|(?<=\d\d),(?=\d{3}\b)")
 _PATHS_FROM_FILE = ("worker_persona", "judge_persona", "learnings", "progress_doc", "prompts")
 
 
@@ -76,6 +78,22 @@ def _promise(value: object) -> str:
     raise ValueError("a word or a sentence")
 
 
+def _measuring_command(value: object) -> str:
+    if isinstance(value, str) and not is_blank(value):
+        return _text(value)
+    raise ValueError("a shell command that prints a number")
+
+
+def _number(value: object) -> float:
+    try:
+        number = float(_THOUSANDS_SEPARATOR.sub("", str(value)))
+    except ValueError:
+        number = math.nan
+    if math.isfinite(number):
+        return number
+    raise ValueError("a number with no unit, such as 0.25")
+
+
 def _on_mismatch(value: object) -> object:
     if value in ("stop", "continue"):
         return value
@@ -94,7 +112,9 @@ READERS = {
     **_each(_switch, "fierce no_gate sandbox in_place"),
     **_each(quantities.parse_duration, "max_time max_wait recheck_time"),
     **_each(quantities.parse_duration, "timeout verify_timeout idle_timeout"),
-    **_each(quantities.parse_count, "max_iterations jobs"),
+    **_each(quantities.parse_count, "max_iterations jobs patience"),
+    **_each(_measuring_command, "minimize maximize"),
+    "target": _number,
     "budget": quantities.parse_tokens,
     "max_cost": quantities.parse_money,
     "rotate_at": quantities.parse_threshold,
@@ -125,8 +145,9 @@ def checked(values: Mapping[str, object], label: Callable[[str], str] = flag) ->
         except ValueError as wanted:
             given = one_line(repr(value), 60)
             raise BadInput(f"{label(key)} cannot be {given}. Give {wanted}.") from None
-    if "agent" in settings and "agent_cmd" in settings:
-        raise BadInput(f"Give {label('agent')} or {label('agent_cmd')}, not both.")
+    for one, other in (("agent", "agent_cmd"), ("minimize", "maximize")):
+        if one in settings and other in settings:
+            raise BadInput(f"Give {label(one)} or {label(other)}, not both.")
     return settings
 
 

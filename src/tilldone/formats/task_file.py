@@ -11,6 +11,10 @@ from tilldone.formats.source import Edit
 from tilldone.rules.task import Criterion, Task
 from tilldone.rules.text import one_line
 
+NO_COMMAND = (
+    "No command tests the criteria, so only the judges can. Add a test_command, or pass --verify."
+)
+
 # A key of the front matter, written in the body.
 _STRAY_KEY = re.compile(
     r"\W{0,8}(test[_ ]command|max_iterations|completion_criteria)\W{0,4}:", re.I
@@ -82,10 +86,7 @@ def _task(matter: FrontMatter, lines: list[Line], warnings: list[str]) -> Task:
     criteria = _criteria(matter, lines, warnings)
     _warn_of_unread_lines(lines, warnings)
     if criteria and matter.verify is None:
-        warnings.append(
-            "No command tests the criteria, so only the judges can. "
-            "Add a test_command, or pass --verify."
-        )
+        warnings.append(NO_COMMAND)
     first_line = next((line.shown for line in lines if fields.has_words(line.shown)), goal)
     return Task(
         goal=goal,
@@ -94,6 +95,7 @@ def _task(matter: FrontMatter, lines: list[Line], warnings: list[str]) -> Task:
         verify=matter.verify,
         max_iterations=matter.max_iterations,
         line=1,
+        **matter.metric,
     )
 
 

@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from tilldone.rules import gating, progress
 from tilldone.rules.events import Decided
 from tilldone.rules.evidence import Proof
@@ -39,6 +41,16 @@ class Assessment:
             return self.proof.holds
         return not self.state.settings.verify
 
+    @property
+    def approved(self) -> bool:
+        """Whether the work is proven, and the gate approves if it is on or was asked."""
+        if not self.proven:
+            return False
+        verdict = gating.verdict_on(self.state, self.now)
+        if verdict is None:
+            return not self.state.gate_on
+        return verdict.approves
+
     def newest_first(self) -> Iterator[tuple[Iteration, Decided]]:
         """Go back through this stretch's iterations, each with its decision."""
         for iteration in reversed(self.state.iterations[self.state.stretch.start :]):
@@ -60,7 +72,8 @@ def assess(state: State, now: Iteration) -> Assessment:
     if now.proof and now.proof.flaky:
         flaky = True
     failure = ""
-    if not flaky and not never_began(now):
+    # An experiment that fails is undone, so the same failure in the next one is no rut.
+    if not (flaky or never_began(now) or state.search):
         failure = _fingerprint(state, now, amended or now.proof)
     facts = Decided(
         iteration=now.number,
@@ -70,7 +83,10 @@ def assess(state: State, now: Iteration) -> Assessment:
         failure=failure,
         proof=amended,
     )
-    return Assessment(state, now, facts)
+    seen = Assessment(state, now, facts)
+    if state.search:
+        return Assessment(state, now, replace(facts, kept=seen.approved, progressed=seen.approved))
+    return seen
 
 
 def contradicts_report(now: Iteration) -> bool:
@@ -91,8 +107,11 @@ def loop_is_done(state: State, now: Iteration) -> bool:
 def is_said_to_be_done(state: State, now: Iteration) -> bool:
     """Tell whether the verifier, or with none the worker, says that the work is done.
 
-    In a classic loop the list speaks for the worker, and nobody can overrule an open item.
+    In a classic loop the list speaks for the worker, and nobody can overrule an open item. With a
+    metric the number does, and "done" means only that this experiment is a gain.
     """
+    if state.search:
+        return now.measurement is not None and now.measurement.better
     if state.checklist and not state.checklist.is_closed:
         return False
     if state.verifier_on:

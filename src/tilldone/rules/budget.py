@@ -43,6 +43,8 @@ def left(state: State, role: Role = "worker") -> Amount:
             return limit - used - min(most_reserved, limit / 5)
         return limit - used
 
+    if role != "gate":
+        seconds += _kept_for_final_figure(state)
     most = MOST_RESERVED
     least = LEAST_FOR_THE_GATE
     return Amount(
@@ -50,6 +52,13 @@ def left(state: State, role: Role = "worker") -> Amount:
         cost=remaining(settings.max_cost, usage.cost or 0, most.cost, least.cost),
         seconds=remaining(settings.max_time, seconds, most.seconds, least.seconds),
     )
+
+
+def _kept_for_final_figure(state: State) -> float:
+    """Return the seconds that the last measurement will need, up to a quarter of the limit."""
+    if state.search is None or state.settings.max_time is None:
+        return 0
+    return min(state.search.final_seconds, state.settings.max_time / 4)
 
 
 def exhausted(state: State) -> str:
@@ -64,5 +73,7 @@ def exhausted(state: State) -> str:
     if settings.max_cost and remaining.cost <= 1e-9:  # sums of prices are not exact
         return f"The budget of {show_money(settings.max_cost)}{kept} is spent."
     if settings.max_time and remaining.seconds <= 0:
+        if state.search:
+            kept = ", less what the last checks need,"
         return f"The time limit of {show_duration(settings.max_time)}{kept} is reached."
     return ""

@@ -7,6 +7,8 @@ Invariants:
 - Completion beats every bound, so finished work is never thrown away for being late.
 - A reason that names a cause beats one that only names a bound.
 - The worker is not blamed for a flaky verify, nor for checks that were changed after it worked.
+- With a metric, the same evidence only keeps an experiment, and misses are normal. Such a run has
+  the shorter `EXPERIMENT_STOP_RULES`, and completes by its final figure: see `end_of_search`.
 
 To add a stop rule, write a function from an `Assessment` to a `Stopped` or None, and put it in its
 place in `STOP_RULES`, at the end of this file. A new reason also joins `events.StopReason`.
@@ -23,6 +25,8 @@ from msgspec.structs import replace
 from tilldone.rules import budget, feedback, gating, gutter, progress
 from tilldone.rules.assessment import PATIENCE, Assessment, assess, never_began
 from tilldone.rules.events import Decided, Stopped
+from tilldone.rules.numbers import show_number
+from tilldone.rules.search import Search
 from tilldone.rules.signs import unknown
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.text import counted, listed
@@ -49,6 +53,8 @@ def decide(state: State, now: Iteration) -> Decided:
 
 def hangs_on_progress(state: State, now: Iteration) -> bool:
     """Tell whether a guess about progress is about to order a new approach, or to stop the run."""
+    if state.search:
+        return False
     seen = assess(state, now)
     stop = _first_stop(seen)
     if stop and stop.reason == "stagnation":
@@ -69,8 +75,34 @@ def bound_reached(state: State) -> Stopped | None:
     return None
 
 
+def target_reached(state: State, search: Search) -> Stopped | None:
+    """Complete a run whose final figure meets its target."""
+    target = state.settings.target
+    if target is not None and search.reaches(target) and search.final and search.final.better:
+        return Stopped("completed", f"The target of {show_number(target)} is reached.")
+    return None
+
+
+def end_of_search(state: State, search: Search, bound: Stopped) -> Stopped:
+    """Say what a run with a metric comes to at a bound, once any final figure is taken."""
+    final = search.final
+    target = state.settings.target
+    if final is None:
+        return bound
+    if final.trouble:
+        why = f"The final figure could not be taken. {final.trouble}"
+    elif not final.better:
+        why = "The gain did not hold when it was measured afresh."
+    elif target is not None and not search.reaches(target):
+        why = f"The target of {show_number(target)} is not reached."
+    else:
+        return Stopped("completed", bound.detail)
+    return replace(bound, detail=f"{bound.detail} {why}")
+
+
 def _first_stop(seen: Assessment) -> Stopped | None:
-    for rule in STOP_RULES:
+    rules = EXPERIMENT_STOP_RULES if seen.state.search else STOP_RULES
+    for rule in rules:
         if rule.kind == "cause" and seen.now.reopened:
             continue  # a worker gets its turn at the new checks first
         stop = rule.check(seen)
@@ -81,14 +113,9 @@ def _first_stop(seen: Assessment) -> Stopped | None:
 
 def _completed(seen: Assessment) -> Stopped | None:
     """The work is proven, and the gate approves if it is on or has judged the amendments."""
-    if not seen.proven:
-        return None
-    verdict = gating.verdict_on(seen.state, seen.now)
-    if verdict is None and seen.state.gate_on:
-        return None
-    if verdict and not verdict.approves:
-        return None
-    return Stopped("completed")
+    if seen.approved:
+        return Stopped("completed")
+    return None
 
 
 def _false_report(seen: Assessment) -> Stopped | None:
@@ -183,7 +210,18 @@ def _same_failure(seen: Assessment) -> Stopped | None:
     """One failure keeps coming back, even after a new approach was ordered."""
     if gutter.outlasted_warning(seen):
         name = gutter.failure_name(seen)
+        if seen.proof and not seen.now.failed_check:  # its objections address the worker
+            failed = [part for part, held in seen.proof.parts.items() if held == "failed"]
+            name = f"the proof fails at {listed(failed).replace('_', ' ')}."
         return Stopped("gutter", f"The same failure keeps coming back: {name}")
+    return None
+
+
+def _out_of_patience(seen: Assessment) -> Stopped | None:
+    """Too many experiments in a row were not kept."""
+    misses = seen.streak(lambda _, decided: not decided.kept)
+    if misses >= seen.state.settings.most_misses:
+        return Stopped("stagnation", f"{counted(misses, 'experiment')} in a row brought no gain.")
     return None
 
 
@@ -217,6 +255,14 @@ STOP_RULES = (
     StopRule("cause", _worker_is_stuck),
     StopRule("cause", _no_progress),
     StopRule("cause", _same_failure),
+    StopRule("bound", _judge_ran_out_of_budget),
+    StopRule("bound", _at_a_bound),
+)
+EXPERIMENT_STOP_RULES: tuple[StopRule, ...] = (
+    StopRule("cause", _false_report),
+    StopRule("cause", _worker_gave_up),
+    StopRule("cause", _agent_keeps_crashing),
+    StopRule("cause", _out_of_patience),
     StopRule("bound", _judge_ran_out_of_budget),
     StopRule("bound", _at_a_bound),
 )

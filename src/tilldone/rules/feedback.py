@@ -40,7 +40,7 @@ def remarks(seen: Assessment) -> list[str]:
         )
     if seen.state.checklist:
         return [*said, *_about_the_list(seen, seen.state.checklist)]
-    if seen.state.verifier_on or seen.facts.loop_done:
+    if seen.state.verifier_on or seen.state.search or seen.facts.loop_done:
         return said
     claims = seen.now.worked.claims
     if claims.near_miss:

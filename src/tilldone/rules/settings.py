@@ -1,7 +1,7 @@
 """How a run is to go. Fixed when it starts; only `resume` changes them."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -10,7 +10,20 @@ from tilldone.rules.task import Task
 DEFAULT_ITERATIONS = 10
 SPARE_ITERATIONS = 5  # beyond one for each open criterion
 FIERCE_ITERATIONS = 20  # also the most in one stretch
+# With a metric, most iterations are misses, and --patience ends a run that has stopped gaining.
+EXPERIMENTS = 50
+EXPERIMENTS_UNDER_A_BUDGET = 1000  # so that the user's own bound is the one that ends the run
+DEFAULT_PATIENCE = 20
 COMMAND_AGENT = "command"
+
+Direction = Literal["minimize", "maximize"]
+
+
+class Metric(NamedTuple):
+    """A number to make better, and the command that prints it."""
+
+    direction: Direction
+    command: str
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -33,6 +46,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     allow: tuple[str, ...] = ()
     holdout: str | None = None
     on_mismatch: Literal["stop", "continue"] = "stop"
+    # A number to make better. Only one of the two commands is set.
+    minimize: str | None = None
+    maximize: str | None = None
+    target: float | None = None
+    patience: int | None = None  # experiments in a row that are not kept
     # Bounds. Durations are in seconds.
     max_iterations: int | None = None
     budget: int | None = None
@@ -61,9 +79,25 @@ class Settings(Struct, frozen=True, kw_only=True):
     prompts: str | None = None
 
     @property
+    def metric(self) -> Metric | None:
+        if self.minimize:
+            return Metric("minimize", self.minimize)
+        if self.maximize:
+            return Metric("maximize", self.maximize)
+        return None
+
+    @property
+    def most_misses(self) -> int:
+        return self.patience or DEFAULT_PATIENCE
+
+    @property
     def iteration_limit(self) -> int:
         if self.max_iterations:
             return self.max_iterations
+        if self.metric and (self.budget or self.max_cost or self.max_time):
+            return EXPERIMENTS_UNDER_A_BUDGET
+        if self.metric:
+            return max(EXPERIMENTS, self.most_misses)
         if self.fierce:
             return FIERCE_ITERATIONS
         return DEFAULT_ITERATIONS

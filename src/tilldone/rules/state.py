@@ -8,21 +8,24 @@ code reads it.
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from tilldone.rules import events as ev
 from tilldone.rules import flakiness
 from tilldone.rules.checklist import ListHistory, iteration_cap
-from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
+from tilldone.rules.evidence import Measurement, Proof, Review, Verdict, VerifyResult
 from tilldone.rules.known import GateView, KnownTrees
 from tilldone.rules.lifecycle import Lifecycle
-from tilldone.rules.reopening import Outdated, outdated_by
+from tilldone.rules.reopening import ONE_MORE_CHANGE, Outdated, outdated_by
+from tilldone.rules.search import Best, Search
 from tilldone.rules.settings import FIERCE_ITERATIONS
 from tilldone.rules.signs import with_signs
 from tilldone.rules.stream import Context
-from tilldone.rules.task import Sign
+from tilldone.rules.task import Criterion, Sign
 from tilldone.rules.usage import Usage
 
 # What may be the next event after a kill. The time until then was not the run's.
-_AFTER_A_KILL = (ev.Resumed, ev.Moved, ev.Accepting, ev.Accepted)
+_AFTER_A_KILL = (ev.Resumed, ev.Revised, ev.Moved, ev.Accepting, ev.Accepted)
 
 
 @dataclass(slots=True)
@@ -36,6 +39,7 @@ class Iteration:
     context: Context | None
     checkpoint: ev.Checkpointed | None = None
     checks: list[VerifyResult] = field(default_factory=list)
+    measurement: Measurement | None = None  # in a run with a metric
     proof: Proof | None = None  # once it is decided, what it came to with or without the gate
     review: Review | None = None
     verdict: Verdict | None = None
@@ -47,6 +51,16 @@ class Iteration:
     def changed(self) -> bool:
         """Whether the worker changed any file."""
         return self.checkpoint is not None and self.checkpoint.version.tree != self.before.tree
+
+    @property
+    def kept(self) -> bool:
+        """Whether it was an experiment that became the best tree."""
+        return self.decision is not None and self.decision.kept is True
+
+    @property
+    def undone(self) -> bool:
+        """Whether it was an experiment that did not."""
+        return self.decision is not None and self.decision.kept is False
 
     @property
     def failed_check(self) -> VerifyResult | None:
@@ -108,6 +122,9 @@ class State(Lifecycle):
         self.checklist: ListHistory | None = None  # in a classic loop
         if self.task.checklist:
             self.checklist = ListHistory(self.task.checklist, self.base.tree)
+        self.search: Search | None = None  # with --minimize or --maximize
+        if self.settings.metric:
+            self.search = Search(self.settings.metric, self.base)
 
         # What the next worker is told.
         self.notes = ""
@@ -162,6 +179,22 @@ class State(Lifecycle):
         return None
 
     @property
+    def result(self) -> ev.Version:
+        """The work to hand over. With a metric it is the best tree, even during an experiment."""
+        if self.search and self.head.tree != self.search.best.version.tree:
+            return self.search.best.version
+        return self.head
+
+    @property
+    def result_iteration(self) -> Iteration | None:
+        """The iteration whose evidence speaks for the work: the last, or the best experiment."""
+        if self.search is None:
+            return self.last
+        if self.search.has_gain:
+            return self.iterations[self.search.best.iteration - 1]
+        return None
+
+    @property
     def number(self) -> int:
         """The iteration under way, or the one about to be."""
         if self.undecided or self.ending or self.stop:
@@ -171,6 +204,8 @@ class State(Lifecycle):
     @property
     def verifier_on(self) -> bool:
         """Whether a verifier, and not the worker, says when the work is done."""
+        if self.search:  # the number says so
+            return False
         if self.checklist:  # the list says so, even with no verify command
             return self.settings.fierce
         return self.settings.fierce or not self.settings.verify
@@ -178,7 +213,7 @@ class State(Lifecycle):
     @property
     def needs_gate(self) -> bool:
         """Whether a passing verify would leave something that only the worker vouches for."""
-        if self.task.criteria or self.checklist:
+        if self.task.criteria or self.checklist or self.search:
             return True
         if self.baseline and (self.baseline.passed or self.baseline.no_tests):
             return True
@@ -214,6 +249,8 @@ class State(Lifecycle):
         self._count_time(event)
         self._apply_step(event)
         self._apply_evidence(event)
+        if self.search:
+            self._apply_search(self.search, event)
         self._apply_trouble(event)
         self._apply_course(event)
         self.apply_lifecycle(event)
@@ -269,6 +306,32 @@ class State(Lifecycle):
             case ev.Decided():
                 self._close_iteration(event)
 
+    def _apply_search(self, search: Search, event: ev.Event) -> None:
+        """Fold the measurements, and what becomes of each experiment."""
+        match event:
+            case ev.BaseMeasured():
+                search.note_base(event)
+                self.warnings += event.warnings
+            case ev.Measured():
+                search.note_measured(event)
+                if not event.final:
+                    self.iterations[-1].measurement = event.measurement
+            case ev.Decided(kept=True):
+                last = self.iterations[-1]
+                assert last.measurement
+                search.keep(Best(self.head, last.number, last.measurement))
+            case ev.Decided():
+                search.note_miss(self.head.tree)
+            case ev.Restored():
+                self.head = event.version
+                self.moved = None
+                self.prepared = False
+                self._rewind_files_changed()
+            case ev.Moved():
+                search.rewind(event.version.tree)
+            case ev.Resumed():
+                search.forget_failed_finals()
+
     def _apply_trouble(self, event: ev.Event) -> None:
         """Fold an agent's failures to answer, and the answer that ends them."""
         stretch = self.stretch
@@ -314,6 +377,8 @@ class State(Lifecycle):
                 self.step = None
             case ev.Resumed():
                 self._resume(event)
+            case ev.Revised():
+                self._revise(event)
 
     def _start_step(self, step: ev.Step) -> None:
         self._settle_usage()
@@ -435,6 +500,7 @@ class State(Lifecycle):
         now = self.undecided
         if now:  # its evidence is about another tree
             now.checks = []
+            now.measurement = None
             now.proof = None
             now.review = None
             now.verdict = None
@@ -452,7 +518,7 @@ class State(Lifecycle):
             self.claimed = ()
             return
         for iteration in self.iterations:
-            if not iteration.checkpoint:
+            if not iteration.checkpoint or iteration.undone:
                 continue
             files.update(dict.fromkeys(iteration.checkpoint.files_changed))
             if iteration.checkpoint.version.tree == self.head.tree:
@@ -474,6 +540,23 @@ class State(Lifecycle):
         if resumed.settings != self.settings:
             self._forget(outdated_by(self.settings, resumed.settings, self.ending))
             self._clear_obstacles()  # the change may well be their cure
+
+    def _revise(self, revised: ev.Revised) -> None:
+        """Make the request a criterion. No judge has seen it, so their answers are forgotten."""
+        self.task = replace(self.task, criteria=(*self.task.criteria, Criterion(revised.text)))
+        self.settings = replace(self.settings, max_iterations=revised.max_iterations, no_gate=False)
+        self.known = KnownTrees(
+            seen={self.base.tree, self.head.tree},
+            passed=self.known.passed,
+            failing=self.known.failing,
+        )
+        self.stretch = Stretch(start=len(self.iterations))
+        self.ending = None
+        self.moved = ev.Moved(self.head, ONE_MORE_CHANGE)
+        if self.checklist:  # a classic loop's prompt has no criteria
+            self.steering.append(revised.text)
+        if self.accepted:  # its worktree is gone
+            self.prepared = False
 
     def _clear_obstacles(self) -> None:
         """Forget whatever would stop the run, or hold it up, before it has tried again."""
@@ -498,7 +581,7 @@ class State(Lifecycle):
         if last is None:
             return
         if last.decision:
-            if self.moved:  # the work has left that iteration's tree
+            if self.moved or self.search:  # the work may have left that iteration's tree
                 return
             last.reopened = True
         last.decision = None

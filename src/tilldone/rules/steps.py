@@ -7,6 +7,12 @@ A run takes its steps in this order, and leaves out those in brackets unless the
     before a decision that rests on the same failure: [review]
     after a bound: [gate]
 
+With a metric, each iteration is an experiment, and the number takes the verifier's place:
+
+    prepare, [baseline], measure
+    for each: work, checkpoint, [verify], [measure], [prove], [gate], the decision, [restore]
+    at the target or a bound: [measure], for the final figure
+
 `next_step` keeps no place in that order. It looks for the first thing that the state lacks, which
 is why a run can go on after a kill at any instant.
 
@@ -24,6 +30,7 @@ from tilldone.rules import budget, decision, flakiness, gating
 from tilldone.rules import events as ev
 from tilldone.rules.assessment import is_said_to_be_done, loop_is_done
 from tilldone.rules.retrying import after_fault
+from tilldone.rules.search import Search
 from tilldone.rules.settings import COMMAND_AGENT, Settings
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.stream import Role
@@ -39,14 +46,22 @@ def next_step(state: State) -> ev.Step | ev.Event | None:
     """Return the step to perform or the event to record. None means that the run has stopped."""
     if state.stop:
         return None
-    if not state.prepared:
-        return "prepare"
-    if state.checklist and state.head.tree not in state.checklist.readings:
-        return "list"
-    if state.settings.verify and state.baseline is None:
-        return "baseline"
+    step = _next_step(state)
+    if state.search and isinstance(step, ev.Stopped) and step.reason in BOUNDS:
+        return _close_search(state, state.search, step)
+    return step
+
+
+def _next_step(state: State) -> ev.Step | ev.Event:
+    step: ev.Step | ev.Event | None = _groundwork(state)
+    if step:
+        return step
     if state.undecided:
         return _gather_evidence(state, state.undecided)
+    if state.search:
+        step = _between_experiments(state, state.search)
+    if step:
+        return step
     ending = state.ending or decision.bound_reached(state)
     if ending:
         return _close(state, ending)
@@ -55,12 +70,56 @@ def next_step(state: State) -> ev.Step | ev.Event | None:
     return _with_agent(state, "work")
 
 
+def _groundwork(state: State) -> ev.Step | None:
+    """Return what must be done before any work is made or judged."""
+    if not state.prepared:
+        return "prepare"
+    if state.checklist and state.head.tree not in state.checklist.readings:
+        return "list"
+    if state.settings.verify and state.baseline is None:
+        return "baseline"
+    if state.search and state.search.base is None:
+        return "measure"
+    return None
+
+
+def _between_experiments(state: State, search: Search) -> ev.Step | ev.Event | None:
+    """Undo an experiment that was not kept, and complete the run if it is at its target."""
+    at_target = search.reaches(state.settings.target)
+    # Files that the user has edited or rewound to are where the next experiment starts.
+    if state.head.tree != search.best.version.tree and (at_target or not state.moved):
+        return "restore"
+    if at_target and search.final is None:
+        return "measure"
+    return decision.target_reached(state, search)
+
+
+def _close_search(state: State, search: Search, bound: ev.Stopped) -> ev.Step | ev.Event:
+    """At a bound, go back to the best tree and take its final figure. That may complete the run."""
+    if state.undecided:  # the budget does not last until the gate can answer
+        return decision.decide(state, state.undecided)
+    if state.head.tree != search.best.version.tree:
+        return "restore"
+    if search.has_gain and search.final is None:
+        return "measure"
+    return decision.end_of_search(state, search, bound)
+
+
 def _gather_evidence(state: State, now: Iteration) -> ev.Step | ev.Event:
     """Ask for the next piece of evidence, or decide once no more could matter."""
     if not now.checkpoint:
         return "checkpoint"
+    if state.search and state.head.tree == state.search.best.version.tree:
+        return _decide(state, now)  # nothing was tried, and all is known of this tree
     if _needs_verify(state, now):
         return "verify"
+    if state.search and now.measurement is None and not now.failed_check:
+        return "measure"
+    return _judge_work(state, now)
+
+
+def _judge_work(state: State, now: Iteration) -> ev.Step | ev.Event:
+    """Ask for the verifier's word, the proof and the gate's verdict, as far as they matter."""
     if _needs_review(state):
         if not budget.exhausted(state):  # what is left is the gate's
             return _with_agent(state, "review")
@@ -131,6 +190,8 @@ def _needs_verdict(state: State, now: Iteration) -> bool:
 
 def _close(state: State, ending: ev.Stopped) -> ev.Step | ev.Event:
     """Stop the run. After a bound, first have the gate tell the user what is left."""
+    if state.search:  # the gate has judged the best tree already
+        return ending
     unjudged = state.gate_on and state.head.tree not in state.verdicts
     wanted = ending.reason in BOUNDS and bool(state.iterations) and unjudged
     if wanted and not _closing_gate_is_in_trouble(state):

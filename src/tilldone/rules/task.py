@@ -63,6 +63,11 @@ class Task(Struct, frozen=True, kw_only=True):
     # of the file's plans it is in. It is empty for the formats that the first release had.
     format: str = ""
     issue: str = ""  # the address of the GitHub issue that it is, which anyone may have written
+    # The settings of these names, where a task file states them.
+    minimize: str | None = None
+    maximize: str | None = None
+    target: float | None = None
+    patience: int | None = None
 
     @property
     def is_closed(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from tilldone.rules.checklist import iteration_cap
+from tilldone.rules.numbers import show_number
 from tilldone.rules.quantities import show_duration, show_money, show_tokens
 from tilldone.rules.settings import FIERCE_ITERATIONS, Settings
 from tilldone.rules.task import Task
@@ -25,6 +26,7 @@ def task_briefing(task: Task, settings: Settings, rights: str) -> Iterator[str]:
         "Rights": _rights(settings, rights),
         "Setup": settings.setup,
         "Verify": settings.verify or "none",
+        "Metric": _metric(settings),
         "Holdout": settings.holdout,
         "Judges": _judges(task, settings),
         "Limits": ", ".join([iterations, *_other_limits(settings)]),
@@ -79,6 +81,16 @@ def _until(task: Task) -> str:
     return f"nothing in {task.checklist.path} is open; now {left} of {len(items)}"
 
 
+def _metric(settings: Settings) -> str:
+    metric = settings.metric
+    if metric is None:
+        return ""
+    text = f"{metric.direction} what `{metric.command}` prints"
+    if settings.target is not None:
+        text += f", to {show_number(settings.target)}"
+    return text
+
+
 def _agent(settings: Settings) -> str:
     agent = " ".join([settings.agent_cmd or settings.agent or "none", *settings.agent_args])
     if settings.model:
@@ -95,7 +107,9 @@ def _rights(settings: Settings, rights: str) -> str:
 
 
 def _judges(task: Task, settings: Settings) -> str:
-    if task.checklist and not (settings.fierce or settings.verify):
+    if settings.metric and not (settings.no_gate and settings.verify):
+        judges = "the gate, for each gain"
+    elif task.checklist and not (settings.fierce or settings.verify):
         judges = "the gate"
     elif settings.fierce or not settings.verify:
         judges = "the verifier after each iteration, and the gate"
@@ -125,6 +139,8 @@ def _iterations(settings: Settings) -> str:
 
 
 def _other_limits(settings: Settings) -> Iterator[str]:
+    if settings.metric:
+        yield f"{settings.most_misses} in a row with no gain"
     if settings.budget:
         yield f"{show_tokens(settings.budget)} tokens"
     if settings.max_cost:

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tilldone.rules.evidence import VerifyResult
+from tilldone.rules.numbers import show_number
 from tilldone.rules.quantities import show_duration, show_money, show_tokens
 from tilldone.rules.stream import Context
+from tilldone.views import metric
 from tilldone.views.facts import RunFacts
+from tilldone.views.metric import MetricFacts
 from tilldone.views.plan_facts import PlanFacts, TaskRow
 from tilldone.views.task_facts import TaskFacts
 from tilldone.views.wording import deciding_check
@@ -20,6 +23,8 @@ _STEPS = {
     "checkpoint": "saving a checkpoint",
     "list": "reading the list",
     "verify": "running verify",
+    "measure": "measuring",
+    "restore": "going back to the best tree",
     "review": "verifier",
     "prove": "proving the work",
     "gate": "gate",
@@ -47,13 +52,20 @@ class TaskLine(NamedTuple):
     tests: str = ""
 
 
+class Bar(NamedTuple):
+    """One iteration in the live view's plot."""
+
+    height: float | None  # from 0 to 1; None where nothing was measured
+    good: bool
+
+
 @dataclass
 class Contents:
     status: str
     gauges: list[Gauge]
     activity: Activity | None = None
     tasks: list[TaskLine] = field(default_factory=list)
-    history: list[VerifyResult] | None = None
+    history: list[Bar] | None = None
 
 
 def of_task(facts: TaskFacts) -> Contents:
@@ -67,8 +79,13 @@ def of_task(facts: TaskFacts) -> Contents:
     contents = Contents(facts.status, gauges, _activity(facts))
     if state.asked and state.step != "rest":
         contents.status = f"will {state.asked.action} after this iteration"
-    if state.iterations:
-        contents.history = [deciding_check(each) for each in state.iterations if each.checks]
+    number = metric.metric_facts(state)
+    if number:
+        gauges[1] = _best(number)  # the best tree passes its tests, so they are no news
+        contents.history = _metric_bars(number)
+    elif state.iterations:
+        checks = [deciding_check(each) for each in state.iterations if each.checks]
+        contents.history = [_tests_bar(check) for check in checks]
     return contents
 
 
@@ -132,6 +149,32 @@ def _tests(check: VerifyResult | None) -> Gauge:
         figures = f"{tests.passed} of {tests.total}"
         return Gauge("Tests", figures, tests.passed / tests.total, "green")
     return Gauge("Verify", "passes" if check.passed else "fails")
+
+
+def _tests_bar(check: VerifyResult) -> Bar:
+    if check.tests and check.tests.total:
+        return Bar(check.tests.passed / check.tests.total, check.passed)
+    return Bar(float(check.passed), check.passed)
+
+
+def _best(facts: MetricFacts) -> Gauge:
+    """Show the best number, against the way from the base to the target if there is one."""
+    if facts.target is None or facts.target == facts.baseline:
+        return Gauge("Best", facts.change if facts.best_iteration else show_number(facts.best))
+    share = (facts.best - facts.baseline) / (facts.target - facts.baseline)
+    figures = f"{show_number(facts.best)} for {show_number(facts.target)}"
+    return Gauge("Best", figures, max(share, 0), "green")
+
+
+def _metric_bars(facts: MetricFacts) -> list[Bar]:
+    low, high = facts.scale
+    bars = []
+    for point in facts.points:
+        height = None
+        if point.value is not None:
+            height = metric.height(point.value, low, high)
+        bars.append(Bar(height, point.kept))
+    return bars
 
 
 def _context(context: Context | None) -> Gauge:

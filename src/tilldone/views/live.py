@@ -13,10 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from tilldone.journal.follow import AnyState
-from tilldone.rules.evidence import VerifyResult
 from tilldone.rules.text import one_line
 from tilldone.system.secrets import mask
-from tilldone.views.dashboard import Activity, Gauge, TaskLine
+from tilldone.views.dashboard import Activity, Bar, Gauge, TaskLine
 from tilldone.views.run_view import view_of
 from tilldone.views.tables import other_tasks
 
@@ -113,14 +112,14 @@ def _gauge(gauge: Gauge, width: int) -> Text:
     return cell
 
 
-def _history(checks: list[VerifyResult]) -> Text:
-    """Draw a mark for each iteration, as high as the share of tests that passed."""
+def _history(bars: list[Bar]) -> Text:
+    """Draw a mark for each iteration, as high as its number or its share of passing tests."""
     line = Text.assemble((f"{'History':<10}", "dim"))
-    for check in checks:
-        share = float(check.passed)
-        if check.tests and check.tests.total:
-            share = check.tests.passed / check.tests.total
-        line.append("▁▂▃▄▅▆▇█"[int(share * 7)], "green" if check.passed else "yellow")
+    for bar in bars:
+        if bar.height is None:
+            line.append("x", "dim")
+        else:
+            line.append("▁▂▃▄▅▆▇█"[int(bar.height * 7)], "green" if bar.good else "yellow")
     return line
 
 

@@ -10,7 +10,7 @@ from tilldone.rules.quantities import show_duration
 from tilldone.rules.state import State
 from tilldone.rules.steps import casting
 from tilldone.rules.text import listed, one_line
-from tilldone.views import wording
+from tilldone.views import metric, wording
 from tilldone.views.amendments import amendment_lines
 from tilldone.views.lines import highlighted, labelled, note
 from tilldone.views.plan_facts import PlanFacts
@@ -21,6 +21,7 @@ def task_narration(facts: TaskFacts, event: ev.Event) -> Iterator[str]:
     yield from _of_the_work(facts, event)
     yield from _of_the_checks(event)
     yield from _of_the_judges(event)
+    yield from metric.narration(facts.state, event)
     yield from _of_the_course(event)
     yield from _warnings(event)
 

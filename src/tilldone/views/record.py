@@ -16,6 +16,7 @@ from tilldone.rules.settings import Settings
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.task import Task
 from tilldone.rules.usage import Usage
+from tilldone.views import metric
 from tilldone.views.plan_facts import PlanFacts, TaskRow
 from tilldone.views.task_facts import TaskFacts
 from tilldone.views.wording import deciding_check
@@ -24,6 +25,7 @@ Record = dict[str, Any]
 _SHOWN_SETTINGS = (
     "agent", "model", "verify", "fierce", "no_gate", "protect", "allow", "sandbox", "in_place",
     "budget", "max_cost", "max_time", "timeout", "verify_timeout", "until",
+    "minimize", "maximize", "target", "patience",
 )  # fmt: skip
 
 
@@ -43,6 +45,7 @@ class RunRecord(TypedDict):
     completed: bool
     gate: dict[str, Any] | None
     proof: dict[str, Any]
+    metric: dict[str, Any] | None
     next: str
     usage: dict[str, Any]
     branch: str
@@ -53,7 +56,7 @@ class RunRecord(TypedDict):
 def task_record(facts: TaskFacts) -> Record:
     state = facts.state
     reason = facts.stop_reason
-    decision = state.last and state.last.decision
+    decision = state.result_iteration and state.result_iteration.decision
     record = {
         "format": FORMAT,
         "id": state.id,
@@ -71,6 +74,7 @@ def task_record(facts: TaskFacts) -> Record:
         "budget_exhausted": reason == "budget_exhausted",
         "gate": _latest_verdict(facts),
         "proof": _proof(facts),
+        "metric": _metric(state),
         "blockers": facts.blockers,
         "next": facts.advice,
         "usage": {
@@ -92,7 +96,7 @@ def task_record(facts: TaskFacts) -> Record:
         "branch": state.place.branch,
         "worktree": state.place.worktree,
         "base": state.base.commit,
-        "commit": state.head.commit,
+        "commit": state.result.commit,
         "accepted_commit": state.accepted and state.accepted.commit,
         "history": [_history_entry(iteration) for iteration in state.iterations],
     }
@@ -197,6 +201,22 @@ def _proof(facts: TaskFacts) -> Record:
     return {**asdict(facts.proof or Proof()), "notes": facts.caveats}
 
 
+def _metric(state: State) -> Record | None:
+    facts = metric.metric_facts(state)
+    if facts is None:
+        return None
+    return {
+        "name": facts.name,
+        "direction": facts.direction,
+        "baseline": facts.baseline,
+        "best": facts.best,
+        "noise": facts.noise,
+        "target": facts.target,
+        "best_iteration": facts.best_iteration,
+        "confirmed": facts.final is not None and facts.final.better,
+    }
+
+
 def _check(check: VerifyResult) -> Record:
     return {
         "exit_code": check.exit_code,
@@ -224,6 +244,8 @@ def _history_entry(iteration: Iteration) -> Record:
         "gate": iteration.verdict,
         "notes": _report_notes(iteration),
         "usage": _usage(iteration.usage),
+        "metric": metric.value_of(iteration),
+        "kept": None,
     }
     if iteration.checkpoint:
         entry["files_changed"] = iteration.checkpoint.files_changed
@@ -237,6 +259,9 @@ def _history_entry(iteration: Iteration) -> Record:
     if iteration.decision:
         entry["progressed"] = iteration.decision.progressed
         entry["notes"] = [*iteration.decision.remarks, *entry["notes"]]
+        entry["kept"] = iteration.decision.kept
+    if iteration.undone:
+        entry["notes"].insert(0, f"It was {metric.fate_of(iteration)}.")
     return entry
 
 

@@ -9,21 +9,24 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tilldone.engine.steps import findings, list_prompts, plan_copy, ticks
+from tilldone.engine.steps import experiment_prompts, findings, list_prompts, plan_copy, ticks
 from tilldone.engine.steps.templating import render, text_named
 from tilldone.formats.guardrails import HEADER, parse_signs, render_sign
-from tilldone.rules.claims import REPORT_SCHEMA, defused
+from tilldone.rules.claims import defused
 from tilldone.rules.criteria import Standing, standing_of
 from tilldone.rules.events import Decided
 from tilldone.rules.evidence import VerifyResult
+from tilldone.rules.search import Search
 from tilldone.rules.signs import by_relevance, unknown
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.text import head, listed, one_line, tail
+from tilldone.rules.worker_report import REPORT_SCHEMA
 
 # The most that each part of a worker's prompt may take.
 NOTES_BYTES = 3000
 SIGNS_BYTES = 2500
 REMARKS_BYTES = 3000
+EXPERIMENT_REMARKS_BYTES = 1200  # the list of what was tried takes the rest
 FAILURE_BYTES = 2300
 FILES_BYTES = 800
 PLAN_BYTES = 1300  # its overview, and how to add to it
@@ -75,7 +78,20 @@ def worker_prompt(state: State, *, guardrails: str, notes: str, notes_file: Path
         "report": _blank_report(state),
         "promise": " ".join(state.settings.promise.split()),
     }
+    if state.search:
+        return render("experiment", state.start.texts, values | _experiment(state, state.search))
     return render("worker", state.start.texts, values)
+
+
+def _experiment(state: State, search: Search) -> dict[str, object]:
+    """Return the values that differ for a worker who is to make a number better."""
+    return {
+        "metric": experiment_prompts.standing(state, search),
+        "history": experiment_prompts.tried(state),
+        "criteria": _bullets(each.text for each in state.task.criteria),
+        "claimed": "",
+        "remarks": defused(_fair_shares(_remarks(state), EXPERIMENT_REMARKS_BYTES)),
+    }
 
 
 def _classic_prompt(state: State, guardrails: str) -> str:
@@ -117,6 +133,9 @@ def judge_prompt(state: State, role: str, put_back: list[str]) -> str:
     }
     if role == "gate":
         values["amendments"] = findings.amendments(state, now.proof)
+        values["metric"] = ""
+        if state.search:
+            values["metric"] = experiment_prompts.for_the_gate(state, state.search)
     else:
         values["attempts"] = findings.attempts(state)
     return render(role, state.start.texts, values)
@@ -316,7 +335,7 @@ def _how_work_is_checked(state: State) -> str:
         f"After you finish, the loop runs `{settings.verify}`{where}. It must also pass on a clean "
         "checkout."
     )
-    if state.baseline and state.baseline.passed:
+    if state.baseline and state.baseline.passed and not state.search:
         text += " It passed before the work began, so a pass does not mean that the task is done."
     if state.gate_on:
         text += f" {judged}"

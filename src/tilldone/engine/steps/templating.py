@@ -19,6 +19,7 @@ ESSENTIAL = {
     "attempts": "Is the work getting closer?",
     "plan": "The rest of the plan",
     "lessons": "What earlier work learned",
+    "metric": "The number",
 }
 
 

@@ -1,0 +1,199 @@
+"""Which files belong to a measuring command, so that no experiment may change them.
+
+The hard question is whether a file measures or is measured: `python bench.py` names the one, and
+`wc -c app.js` the other. No reading can settle it, so the answer is worked out from the base, is
+shown to the user, and is corrected with --protect and --allow. These files are held fixed:
+
+- whatever is named for a benchmark, such as `bench.py` and all of `benchmarks/`;
+- the script that prints the number, and other scripts that the command runs to measure;
+- the data that the command or those files name;
+- the npm scripts and make targets that measure;
+- files that take effect just by being there, such as `sitecustomize.py` or a new `timeit.py`.
+
+Unlike a change to the user's tests, a change to one of these is never for the gate to approve.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from tilldone.proof import conventions, makefiles, manifests
+from tilldone.proof.checks import CheckSet
+from tilldone.proof.globs import glob_for, matcher
+from tilldone.proof.reach import Reach
+from tilldone.proof.report import Report
+from tilldone.proof.trees import Tree
+from tilldone.rules.settings import Settings
+
+_BENCHMARK = re.compile(r"(?<![a-z])(micro)?bench(mark)?(s|es|ing)?(?![a-z])", re.I)
+# Source has such names too, so they count only for what the command runs.
+_MEASURES = re.compile(
+    r"(?<![a-z])(measure|perf|eval(uate)?|score|metrics?|size|speed|timing|profile)(?![a-z])", re.I
+)
+# These programs print the number themselves. What they are given to run or to count is the work.
+_TIMERS = {"time", "hyperfine", "perf", "valgrind"}
+_COUNTERS = {"wc", "du", "stat", "size", "gzip", "brotli", "cloc"}
+_DATA = re.compile(
+    r"\.(jsonl?|ndjson|[ct]sv|txt|xml|sql|log|dat|bin|in|gz|zip|parquet|np[yz]|pkl|db|sqlite)$"
+)
+_DATA_FOLDER = re.compile(
+    r"(^|/)(data(sets?)?|testdata|fixtures?|corpus|inputs?|samples?|workloads?)/"
+)
+# These look like data, but a user who names one is more likely to be tuning it.
+_TUNED = re.compile(r"config|settings|param|prompt|package|requirements|CMakeLists", re.I)
+_WORD = re.compile(r"[\w./-]{1,200}")
+
+
+class MeasuringFiles:
+    """`path in files` tells whether a path is held fixed, even one that the base does not have."""
+
+    def __init__(self, base: Tree, command: str, subdir: str, settings: Settings) -> None:
+        self._base = base
+        self._command = command
+        self._subdir = subdir
+        self._protected = matcher(settings.protect)
+        self._allowed = matcher(settings.allow)
+        self._reach = Reach(base, command, subdir)
+        # Steps before the last only build what is measured.
+        self._last_step = re.split(r"&&|;|\n", command.strip(" ;\n"))[-1]
+
+    def __contains__(self, path: str) -> bool:
+        if self._allowed(path):
+            return False
+        near = path.removeprefix(self._subdir + "/")
+        if self._protected(path) or _BENCHMARK.search(near):
+            return True
+        if path in self._scripts or path in self._data:
+            return True
+        if any(path.startswith(folder) for folder in self._data_folders):
+            return True
+        if conventions.overrides_tools(near, self._reach.words):
+            return True
+        return self._checks.shadows(path) or self._checks.is_runner_setting(path)
+
+    def paths(self) -> list[str]:
+        """List the base's files that are held fixed, with the scripts first."""
+        found = [path for path in self._base.files if path in self]
+        return sorted(found, key=lambda path: path not in self._scripts)
+
+    def changed_by(self, work: Tree) -> list[str]:
+        """Name the files, npm scripts and make targets that the work has changed, and may not."""
+        changed = []
+        for path in self._base.differing(work):
+            if path in self:
+                changed.append(path)
+            elif not self._allowed(path):
+                changed += self._changed_recipes(path, work)
+        return changed
+
+    def imitated_by(self, work: Tree, name: str) -> list[str]:
+        """Name the code to which the work has added a METRIC line of this name."""
+        line = re.compile(rf"METRIC\s+{re.escape(name)}\s*=")
+        paths = [path for path in self._base.differing(work) if conventions.is_code(path)]
+        before = self._base.texts(paths)
+        found = []
+        for path, text in work.texts(paths).items():
+            is_new = line.search(text) and not line.search(before.get(path, ""))
+            if is_new and not self._allowed(path):
+                found.append(path)
+        return found
+
+    @cached_property
+    def _scripts(self) -> set[str]:
+        """The code that measures."""
+        named = {path for word in self._reach.words for path in self._by_name.get(word, ())}
+        run = self._reach.scripts | self._reach.programs
+        found = self._printers()
+        for path, text in self._base.texts(run | named).items():
+            sounds_so = path in run and _MEASURES.search(posixpath.basename(path))
+            if sounds_so or (conventions.is_code(path) and "METRIC " in text):
+                found.add(path)
+        if any(_BENCHMARK.search(word) for word in self._reach.words):
+            # Go and pytest keep their benchmarks among the tests.
+            tests = self._base.texts(filter(conventions.is_test, self._base.files))
+            found.update(path for path, text in tests.items() if "benchmark" in text.lower())
+        return found | set(filter(_BENCHMARK.search, filter(conventions.is_code, named)))
+
+    def _printers(self) -> set[str]:
+        """Find the scripts whose output is the number. A shell script's programs are the work."""
+        words = _names_in(self._last_step)
+        if words & (_TIMERS | _COUNTERS):
+            return set()
+        reach = Reach(self._base, self._last_step.partition("|")[0], self._subdir)
+        run = reach.scripts | reach.programs
+        given = {path for path in run if posixpath.basename(path) in words}
+        if given:
+            return given
+        if reach.words & (_TIMERS | _COUNTERS):
+            return set()
+        # It goes through npm or make, or names a module.
+        return {path for path in run if not conventions.sounds_like_program(path)}
+
+    @cached_property
+    def _mentioned(self) -> set[str]:
+        """The last part of each path that the command or its scripts may name."""
+        words = set(self._reach.words)
+        if words & _COUNTERS and not words & _TIMERS:
+            return set()  # the files that it names are those whose size is to change
+        for text in self._base.texts(self._scripts).values():
+            words |= _names_in(text)
+        return words
+
+    @cached_property
+    def _data(self) -> set[str]:
+        found = {path for word in self._mentioned for path in self._by_name.get(word, ())}
+        return {path for path in found if _DATA.search(path) and not _TUNED.search(path)}
+
+    @cached_property
+    def _data_folders(self) -> set[str]:
+        """The folders of data that are named, each with its closing slash. A package is source."""
+        names = {posixpath.basename(posixpath.dirname(path)) for path in self._data}
+        names |= self._mentioned
+        folders = set()
+        packages = set()
+        for path in self._base.files:
+            found = _DATA_FOLDER.search(path)
+            if found and found[2] in names:
+                folders.add(path[: found.end()])
+                if path[found.end() :] in ("__init__.py", "index.js", "index.ts", "mod.rs"):
+                    packages.add(path[: found.end()])
+        return folders - packages
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        for path in self._base.files:
+            paths.setdefault(posixpath.basename(path), []).append(path)
+        return paths
+
+    @cached_property
+    def _checks(self) -> CheckSet:
+        """The scripts as checks, for what the proof knows of files that steer a check."""
+        globs = [glob_for(path) for path in self._scripts]
+        return CheckSet(self._base, self._command, self._subdir, globs, Report())
+
+    def _changed_recipes(self, path: str, work: Tree) -> Iterator[str]:
+        """A manifest or makefile also builds the work, so only its parts that measure are fixed."""
+        asked_for = _names_in(self._last_step)
+        for file, name in sorted(self._reach.followed):
+            if file != path or not name:
+                continue
+            measures = name in asked_for or _BENCHMARK.search(name) or _MEASURES.search(name)
+            if measures and _recipe(self._base, path, name) != _recipe(work, path, name):
+                yield f"{name} in {path}"
+
+
+def _names_in(text: str) -> set[str]:
+    """Return each part of whatever in the text could be a path."""
+    return {part for word in _WORD.findall(text) for part in word.split("/")}
+
+
+def _recipe(tree: Tree, path: str, name: str) -> list[str | None]:
+    """Return what an npm script or a make target runs."""
+    text = tree.text(path)
+    if posixpath.basename(path) == "package.json":
+        scripts = manifests.npm_scripts(text)
+        return [scripts.get(hook + name) for hook in ("pre", "", "post")]
+    rules = makefiles.statements(text)
+    return [rule.recipe.strip() for rule in rules if name in rule.targets]
