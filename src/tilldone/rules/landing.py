@@ -304,7 +304,8 @@ def judge_conflict(
     if others:
         names = [one_line(f"task {task} ({plan.tasks[task].title})", 120) for task in others]
         remark += f" The other side is from {listed(names)}."
-    return _blame(plan, candidate, GiveBack(remark, conflicts=tuple(paths)))
+    why = f"Its work still conflicts with tasks that landed, in {listed(list(paths), 20)}."
+    return _blame(plan, candidate, GiveBack(remark, conflicts=tuple(paths)), why)
 
 
 def judge(plan: PlanState, candidate: Candidate, failure: Failure | None) -> Verdict:
@@ -315,7 +316,8 @@ def judge(plan: PlanState, candidate: Candidate, failure: Failure | None) -> Ver
     if check and not failure.is_the_tasks and _batch_may_have_broken(plan, candidate, check):
         return RollBack(check)
     remark = f"Your work was merged with the tasks that landed meanwhile. {failure.said}"
-    return _blame(plan, candidate, GiveBack(remark, failure.check))
+    why = f"It still cannot be merged with the tasks that landed. {failure.said}"
+    return _blame(plan, candidate, GiveBack(remark, failure.check), why)
 
 
 def _batch_may_have_broken(plan: PlanState, candidate: Candidate, check: str) -> bool:
@@ -324,10 +326,13 @@ def _batch_may_have_broken(plan: PlanState, candidate: Candidate, check: str) ->
     return check != plan.check_of(candidate.task) and check in merged_checks(plan)
 
 
-def _blame(plan: PlanState, candidate: Candidate, give_back: GiveBack) -> GiveBack | GiveUp:
+def _blame(
+    plan: PlanState, candidate: Candidate, give_back: GiveBack, why: str
+) -> GiveBack | GiveUp:
+    """Give the work back, or give it up if it keeps coming back. `why` is for the user."""
     if plan.offers[candidate.task, candidate.offered_tree] < SAME_OFFERS:
         return give_back
-    return GiveUp(ev.TaskStopped(candidate.task, "stagnation", one_line(give_back.remark, 500)))
+    return GiveUp(ev.TaskStopped(candidate.task, "stagnation", one_line(why, 500)))
 
 
 # The last batch.
