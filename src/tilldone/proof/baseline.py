@@ -9,10 +9,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from tilldone.proof import regions
+from tilldone.proof import regions, restoring
 from tilldone.proof.ecosystems import UNNAMED, homes
-from tilldone.proof.regions import Key
 from tilldone.proof.report import Report, Test
+from tilldone.proof.syntax import Key
 from tilldone.proof.trees import Tree
 from tilldone.rules.evidence import VerifyResult
 
@@ -69,7 +69,7 @@ class Baseline:
             return None
         if not owed:
             return work.text(path)
-        return regions.restore(path, self.tree.text(path), work.text(path), owed, keep_new=True)
+        return restoring.restore(path, self.tree.text(path), work.text(path), owed, keep_new=True)
 
     def owes_tests_in(self, path: str) -> bool:
         return self._tests_not_passed(path) != []

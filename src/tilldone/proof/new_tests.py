@@ -8,7 +8,7 @@ import posixpath
 
 from msgspec.structs import replace as amend
 
-from tilldone.proof import manifests, regions
+from tilldone.proof import manifests, regions, restoring
 from tilldone.proof.ecosystems import UNNAMED, homes
 from tilldone.proof.inquiry import Inquiry
 from tilldone.proof.originals import Content
@@ -85,7 +85,7 @@ def _without_the_source(inquiry: Inquiry) -> Tree:
         if path in inquiry.checks or name in manifests.NAMES or name in manifests.LOCK_FILES:
             continue
         if path in with_new_tests:
-            changes[path] = regions.restore(path, work.text(path), base.text(path))
+            changes[path] = restoring.restore(path, work.text(path), base.text(path))
         else:
             changes[path] = base.files.get(path)
     return work.changed(changes)
