@@ -2,12 +2,12 @@ import signal
 import subprocess
 import sys
 
-from tilldone.cli import console
+from tilldone.cli.main import report
 from tilldone.errors import Interrupted
 
 SIGNALLED_IN_A_FINALIZER = """
 import signal, sys, time
-from tilldone.cli.console import stop_on_signals
+from tilldone.cli.signals import stop_on_signals
 from tilldone.errors import Interrupted
 
 class Doomed:
@@ -28,7 +28,7 @@ def test_a_signal_that_lands_in_a_finalizer_still_interrupts():
 
 
 def test_an_interrupted_accept_says_to_accept_again(capsys):
-    assert console.report(Interrupted(signal.SIGINT), False, "accept") == 130
+    assert report(Interrupted(signal.SIGINT), False, "accept") == 130
     assert "`tilldone accept` again" in capsys.readouterr().err
 
 

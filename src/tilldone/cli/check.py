@@ -54,11 +54,13 @@ def _record(reading: "Reading") -> dict[str, Any]:
         ],
         "warnings": _warnings(reading),
     }
-    if task := reading.task:
+    task = reading.task
+    if task:
         record["verify"] = task.verify
         record["max_iterations"] = task.max_iterations
         record["criteria"] = [{"text": each.text, "done": each.done} for each in task.criteria]
-    if plan := reading.plan:
+    plan = reading.plan
+    if plan:
         record["verify"] = plan.verify or all_of(plan.checks)
         record["checks"] = plan.checks
         record["tasks"] = list(map(_task_record, plan.tasks))

@@ -10,9 +10,12 @@ from tilldone.errors import TilldoneError
 
 @click.command()
 @options.which_run
-@click.option("--force", is_flag=True, help="Also runs that are not accepted. Branches stay.")
+@click.option("--force", is_flag=True, help="Clean other runs too. Their branches stay.")
 def clean(name: str | None, force: bool) -> None:
-    """Remove the worktrees and logs of accepted and discarded runs: all, unless one is named."""
+    """Remove the worktrees and logs of accepted and discarded runs.
+
+    It cleans all such runs, unless you name one.
+    """
     from tilldone.cli.detaching import output_of
     from tilldone.engine.lifecycle import cleaning
 

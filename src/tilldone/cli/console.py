@@ -1,17 +1,15 @@
-"""Printing, and the one place that turns a fault or a signal into a message and an exit status."""
+"""Print for people and for programs: lines, the live view and the --json record."""
 
 import errno
 import itertools
 import os
-import signal
 import sys
-import threading
 from collections.abc import Iterable, Iterator, Mapping
-from types import FrameType
 from typing import TYPE_CHECKING, Protocol, cast
 
+from tilldone.cli.faults import explain as explain
 from tilldone.cli.streams import harmless, put, wrapped
-from tilldone.errors import AgentMissing, BrokenEnvironment, Interrupted, TilldoneError
+from tilldone.errors import BrokenEnvironment
 from tilldone.views.lines import Line
 
 if TYPE_CHECKING:
@@ -45,13 +43,17 @@ class Console:
 
     @property
     def can_ask(self) -> bool:
-        at_terminal = sys.stdin.isatty() and sys.stdout.isatty()
-        return at_terminal and self.at_terminal and not (self.as_json or self.events)
+        """Whether a person is there to answer a question."""
+        if self.as_json or self.events:
+            return False
+        return self.at_terminal and sys.stdin.isatty()
 
     def go_live(self, state: "AnyState") -> None:
         """At a terminal that can draw it, keep the live view below all that is said."""
-        able = os.environ.get("TERM") != "dumb" and "utf" in self.stream.encoding.lower()
-        if self.at_terminal and able and not (self.detached or self.events):
+        if self.detached or self.events:
+            return
+        can_draw = os.environ.get("TERM") != "dumb" and "utf" in self.stream.encoding.lower()
+        if self.at_terminal and can_draw:
             from tilldone.cli.screen import Screen
 
             self._screen = Screen(self.stream, state)
@@ -81,17 +83,19 @@ class Console:
             put(self.stream, "".join(text for text, _ in pieces))
 
     def result(self, value: Mapping[str, object]) -> None:
-        if self.as_json:
-            import json
+        """Print a record or an error on stdout, if --json was given."""
+        if not self.as_json:
+            return
+        import json
 
-            from tilldone.system.secrets import masked
+        from tilldone.system.secrets import masked
 
-            lost = put(sys.stdout, json.dumps(masked(dict(value)), indent=2) + "\n")
-            if lost and lost.errno == errno.ENOSPC and "error" not in value:
-                raise BrokenEnvironment(
-                    "The record could not be written, because the disk is full. "
-                    "Free some space; `tilldone status --json` prints it again."
-                )
+        failure = put(sys.stdout, json.dumps(masked(dict(value)), indent=2) + "\n")
+        if failure and failure.errno == errno.ENOSPC and "error" not in value:
+            raise BrokenEnvironment(
+                "The record could not be written, because the disk is full. "
+                "Free some space; `tilldone status --json` prints it again."
+            )
 
 
 def _with_hints(lines: Iterable[str]) -> Iterator[Line]:
@@ -101,80 +105,3 @@ def _with_hints(lines: Iterable[str]) -> Iterator[Line]:
             yield from cast(Iterator[Line], group)
         else:
             yield Line("\n".join(group))
-
-
-def fill_closed_streams() -> None:
-    """Open /dev/null for a closed standard stream, or the next file would take its place."""
-    for name in ("stdin", "stdout", "stderr"):
-        if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
-
-
-def stop_on_signals() -> None:
-    """Make a signal raise `Interrupted` wherever it lands. A run is safe to end at any instant."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-        numbers.append(signal.SIGHUP)
-
-    def interrupt(number: int, _: FrameType | None) -> None:
-        for each in numbers:
-            signal.signal(each, lambda *_: None)  # a second one must not break the tidying up
-        raise Interrupted(number)
-
-    def swallowed(unraisable: "sys.UnraisableHookArgs") -> None:
-        """Python drops what is raised inside a `__del__`, so the signal is sent again."""
-        error = unraisable.exc_value
-        if isinstance(error, Interrupted):
-            stop_on_signals()
-            threading.Timer(0.05, os.kill, [os.getpid(), error.signal_number]).start()
-        else:
-            sys.__unraisablehook__(unraisable)
-
-    sys.unraisablehook = swallowed
-    for number in numbers:
-        signal.signal(number, interrupt)
-
-
-def report(error: BaseException, as_json: bool, command: str = "") -> int:
-    """Say what went wrong, and return the exit status."""
-    # An accept may have half moved the work in, and a second accept finishes that.
-    retry = "accept" if command == "accept" else "resume"
-    message, status = explain(error, retry)
-    if command == "accept" and status > 128:
-        message += " Run `tilldone accept` again to finish."
-    put(sys.stderr, harmless(f"Error: {message}\n"))
-    result = {"error": message}
-    if isinstance(error, AgentMissing):
-        result["stop_reason"] = "agent_error"
-    Console(as_json).result(result)
-    return status
-
-
-def explain(error: BaseException, retry: str = "resume") -> tuple[str, int]:
-    """Return the message and the exit status for an error. A bug is raised again.
-
-    `retry` is the command with which the user goes on after a fault of the system.
-    """
-    import click
-
-    if isinstance(error, Interrupted):
-        return "Interrupted.", 128 + error.signal_number
-    if isinstance(error, click.Abort | KeyboardInterrupt):
-        return "Interrupted.", 128 + signal.SIGINT
-    if isinstance(error, click.UsageError):
-        command = error.ctx.command_path if error.ctx else "tilldone"
-        return f"{error.format_message()} See `{command} --help`.", 2
-    if _disk_is_full(error):
-        return f"The disk is full ({error}). Free some space, then run `tilldone {retry}`.", 3
-    if isinstance(error, TilldoneError):
-        return str(error), error.exit_status
-    if isinstance(error, OSError):
-        return f"{error}. Put that right and try again; a run goes on with `tilldone {retry}`.", 3
-    raise error
-
-
-def _disk_is_full(error: BaseException) -> bool:
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return True
-    said = str(error)  # git passes on the system's words, but not its number
-    return "No space left on device" in said or "quota exceeded" in said

@@ -1,13 +1,18 @@
 """The `tilldone` command."""
 
 import importlib
+import os
 import sys
 from typing import NamedTuple
 
 import click
 
-from tilldone.cli import console
+from tilldone.cli.console import Console
+from tilldone.cli.faults import explain
 from tilldone.cli.headings import Row, write_groups
+from tilldone.cli.signals import stop_on_signals
+from tilldone.cli.streams import harmless, put
+from tilldone.errors import AgentMissing
 
 
 class Entry(NamedTuple):
@@ -27,8 +32,8 @@ GROUPS = {
         "accept": Entry("accept", "Commit the work to your branch, or open a pull request."),
     },
     "Prepare": {
-        "init": Entry("setup", "Write a tilldone.toml with the project's test command."),
-        "doctor": Entry("setup", "Check git, the agents and your settings."),
+        "init": Entry("init", "Write a tilldone.toml with the project's test command."),
+        "doctor": Entry("doctor", "Check git, the agents and your settings."),
         "plan": Entry("plan", "Have the agent draft a plan from a goal or a PRD."),
         "check": Entry("check", "Show how a task file or a plan is read."),
     },
@@ -108,13 +113,35 @@ def run_command() -> None:
     """
     arguments = sys.argv[1:] or ["--help"]
     try:
-        console.fill_closed_streams()
-        console.stop_on_signals()
+        _fill_closed_streams()
+        stop_on_signals()
         status = tilldone.main(arguments, "tilldone", standalone_mode=False)
     except SystemExit:
         raise
     except BaseException as error:
-        status = console.report(error, "--json" in arguments, arguments[0])
+        status = report(error, "--json" in arguments, arguments[0])
     if not isinstance(status, int):  # a command that returns no status has succeeded
         status = 0
     sys.exit(status)
+
+
+def report(error: BaseException, as_json: bool, command: str = "") -> int:
+    """Say what went wrong, and return the exit status."""
+    # An accept may have half moved the work in, and a second accept finishes that.
+    retry = "accept" if command == "accept" else "resume"
+    message, status = explain(error, retry)
+    if command == "accept" and status > 128:
+        message += " Run `tilldone accept` again to finish."
+    put(sys.stderr, harmless(f"Error: {message}\n"))
+    result = {"error": message}
+    if isinstance(error, AgentMissing):
+        result["stop_reason"] = "agent_error"
+    Console(as_json).result(result)
+    return status
+
+
+def _fill_closed_streams() -> None:
+    """Open /dev/null for a closed standard stream, or the next file would take its place."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115

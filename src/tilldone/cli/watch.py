@@ -1,5 +1,7 @@
 """`tilldone watch`."""
 
+import time
+from collections import deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -12,19 +14,17 @@ from tilldone.errors import Interrupted, TilldoneError
 
 if TYPE_CHECKING:
     from tilldone.journal.follow import Follower
+    from tilldone.journal.store import Run
 
 POLL_SECONDS = 0.2
-RELEASE_SECONDS = 5  # to wait for a stopped run's lock, so that the next command finds it free
-LINES_OF_THE_PAST = 40
+RELEASE_SECONDS = 5
+EARLIER_LINES = 40  # shown of what happened before the watch began
 
 
 @click.command()
 @options.which_run
 def watch(name: str | None) -> int:
     """Follow a run until it stops, and exit as it does. Ctrl-C leaves it running."""
-    import collections
-    import time
-
     from tilldone.cli.detaching import output_of
     from tilldone.journal import follow
     from tilldone.system.files import read_tail
@@ -34,7 +34,7 @@ def watch(name: str | None) -> int:
     run = follow.find(store_here(), name)
     follower = follow.Follower(run)
     live = run.is_live()
-    recent = collections.deque(_news(follower), LINES_OF_THE_PAST)
+    recent = deque(_news(follower), EARLIER_LINES)
     state = follower.state
     console.say(f"{run.id}  {view_of(state).title}")
     try:
@@ -53,15 +53,22 @@ def watch(name: str | None) -> int:
         raise TilldoneError(f"{run.id} could not start.\n{said}".strip()) from None
     finally:
         console.end_live()
-    deadline = time.monotonic() + RELEASE_SECONDS
-    while live and run.is_live() and time.monotonic() < deadline:
-        time.sleep(0.1)
+    if live:
+        _wait_for_release(run)
     console.say("")
     show(console, follower.current())
     return exit_status(state)
 
 
+def _wait_for_release(run: "Run") -> None:
+    """Wait until a stopped run has let go of its lock, so that the next command finds it free."""
+    deadline = time.monotonic() + RELEASE_SECONDS
+    while run.is_live() and time.monotonic() < deadline:
+        time.sleep(0.1)
+
+
 def _news(follower: "Follower") -> Iterator[str]:
+    """Yield the lines for the events that were written since the last call."""
     from tilldone.views.run_view import narration
 
     for state, event in follower.news():

@@ -1,6 +1,8 @@
-"""`tilldone init` and `tilldone doctor`."""
+"""`tilldone doctor`."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import click
@@ -9,46 +11,6 @@ from tilldone.cli.console import Console
 from tilldone.errors import BadInput, BrokenEnvironment, TilldoneError
 
 _OPTIONAL_CHECKS = ("sandbox",)  # `doctor` notes a problem with these, and still succeeds
-_STARTER = """\
-# Settings for tilldone. A key is a flag of `tilldone run` without its leading dashes.
-# Flags win over a task file, which wins over this file.
-
-{verify}
-
-# agent = "claude"
-# max_iter = 10
-# budget = "+500k"
-# max_cost = 5
-# max_time = "8h"
-# setup = "npm ci"   # run in each fresh checkout
-# copy = [".env"]    # ignored files that the work needs; never committed
-"""
-
-
-@click.command()
-def init() -> None:
-    """Write a starting tilldone.toml, with the project's test command."""
-    import json
-    from pathlib import Path
-
-    from tilldone.formats.settings import FILE_NAME
-    from tilldone.project.toolchain import suggest_verify
-    from tilldone.system.repository import Repository
-
-    Repository.around(Path.cwd())  # refuses a folder that is in no repository
-    verify = suggest_verify(Path.cwd())
-    if verify:
-        line = f"verify = {json.dumps(verify)}"
-        found = f"with {line}"
-    else:
-        line = '# verify = "make test"'
-        found = "but found no test command: set `verify` in it"
-    try:
-        with open(FILE_NAME, "x", encoding="utf-8") as file:
-            file.write(_STARTER.format(verify=line))
-    except FileExistsError:
-        raise BadInput(f"{FILE_NAME} exists already. Edit it, or remove it first.") from None
-    Console().say(f"Wrote {FILE_NAME}, {found}.", 'Next: tilldone run "make the tests pass"')
 
 
 @click.command()
@@ -78,8 +40,6 @@ def doctor() -> int:
 
 
 def _check_git() -> Iterator[str]:
-    from pathlib import Path
-
     from tilldone.system.repository import Repository
 
     repo = Repository.around(Path.cwd())
@@ -106,8 +66,6 @@ def _check_agents() -> Iterator[str]:
 
 def _check_agent_files() -> Iterator[str]:
     """Say which of the project's files each installed agent would get in a run."""
-    from pathlib import Path
-
     from tilldone.agents.instruction_files import files_above, local_files, shared_files
     from tilldone.agents.registry import installed
     from tilldone.system.repository import Repository
@@ -131,17 +89,19 @@ def _check_agent_files() -> Iterator[str]:
 
 def _listed(paths: list[str]) -> str:
     """The paths on one line. A folder such as .claude/skills is named once, with a count."""
-    from collections import Counter
-
-    groups = Counter("/".join(path.split("/")[:2]) for path in paths if path.count("/") > 1)
+    groups = Counter(_first_two_parts(path) for path in paths if path.count("/") > 1)
     shown = []
     for path in paths:
-        group = "/".join(path.split("/")[:2])
+        group = _first_two_parts(path)
         if path.startswith(".") and groups[group] > 1:
             shown.append(f"{group}/ ({groups[group]} files)")
         else:
             shown.append(path)
     return ", ".join(dict.fromkeys(shown))
+
+
+def _first_two_parts(path: str) -> str:
+    return "/".join(path.split("/")[:2])
 
 
 def _check_settings() -> Iterator[str]:
@@ -174,8 +134,6 @@ def _has_agent_command() -> bool:
 
 def _saved_settings() -> dict[str, Any]:
     """Read the tilldone.toml that applies in this folder. With no such file there are none."""
-    from pathlib import Path
-
     from tilldone.formats.settings import find_file, read_file
     from tilldone.system.repository import Repository
 
