@@ -9,7 +9,6 @@ from tilldone.errors import BrokenEnvironment, Refused
 _SANDBOX_VARIABLES = {
     "SANDBOX_RUNTIME": "Claude Code",
     "CODEX_SANDBOX": "Codex",
-    "CODEX_SANDBOX_NETWORK_DISABLED": "Codex",
     "CURSOR_SANDBOX": "Cursor",
 }
 # With these, a worker could send messages to the chat that started its run.
@@ -42,7 +41,8 @@ def _sandboxed_by() -> str | None:
     for name, agent in _SANDBOX_VARIABLES.items():
         if os.environ.get(name):
             return agent
-    # If Codex's sandbox allows the network, it sets no variable. On Linux it is then our process 1.
+    # On Linux no variable tells: Codex sets CODEX_SANDBOX_NETWORK_DISABLED even for a command that
+    # it lets out. But inside its sandbox it is process 1, and leads our session.
     first_process = Path("/proc/1/comm")
     is_in_its_session = os.getsid(0) == 1 and os.access(first_process, os.R_OK)
     if is_in_its_session and first_process.read_bytes().startswith(b"codex"):
