@@ -18,6 +18,7 @@ class ToBranch:
     """Commits on a new branch, with the user's checkout left as it is: `--branch` and `--pr`."""
 
     name: str
+    start: str | None = None  # the commit on which a new branch begins, if not HEAD
 
 
 Destination = ToHead | ToFiles | ToBranch
