@@ -26,4 +26,4 @@ jobs:
           node-version: "22"
       - name: Run the tests
         # With CI set, a test fails if an outside program is missing. Here it is to be skipped.
-        run: env -u CI scripts/test
+        run: env -u CI scripts/test --all

@@ -299,21 +299,6 @@ class Accepted(Event, tag="accepted", frozen=True):
     tasks: dict[str, str] = {}  # a plan's that were taken, each with its commit; none means all
 
 
-class TaskBranch(Struct, frozen=True):
-    """The branch that holds one task of a plan, for a pull request of its own."""
-
-    task: str
-    name: str
-    commit: str
-    below: str | None = None  # the task on whose branch it is stacked
-
-
-class Stacked(Event, tag="stacked", frozen=True):
-    """Written before the branches are made, so that an accept that was killed can make the rest."""
-
-    branches: tuple[TaskBranch, ...]  # each comes after the one that it is stacked on
-
-
 class Published(Event, tag="published", frozen=True, kw_only=True):
     """A pull request was opened, or a revision was pushed to it."""
 
@@ -321,7 +306,6 @@ class Published(Event, tag="published", frozen=True, kw_only=True):
     remote: str
     branch: str
     commit: str  # that was pushed
-    work: dict[str, tuple[str, str]] = {}  # by task: its own base tree and head tree at the time
 
 
 class Discarded(Event, tag="discarded", frozen=True):
@@ -425,5 +409,5 @@ RunEvent = (
     | Listed | Noted | Flaked | Crowded | Unguarded
     | Revised
     | BaseMeasured | Measured | Restored
-    | Stacked | Published
+    | Published
 )  # fmt: skip
