@@ -14,11 +14,19 @@ from tilldone.cli.status import exit_status, show
 from tilldone.engine.handover.destination import ToHead
 from tilldone.engine.lifecycle import resuming, starting
 from tilldone.engine.request import RunRequest
-from tilldone.errors import Interrupted, Refused
+from tilldone.errors import BadInput, Interrupted, Refused
 from tilldone.formats.settings import flag
 from tilldone.journal.follow import AnyState, load
 from tilldone.journal.store import Run, Store
 from tilldone.views.run_view import view_of
+
+
+def console_for(*, as_json: bool, events: bool, detach: bool) -> Console:
+    """Make the console of a command that drives a run, from its flags."""
+    if events and (as_json or detach):
+        other = "--json" if as_json else "--detach"
+        raise BadInput(f"--events needs stdout to itself. Give it or {other}, not both.")
+    return Console(as_json, events=events)
 
 
 def start(

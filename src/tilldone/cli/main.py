@@ -47,6 +47,7 @@ GROUPS = {
         "stop": Entry("steer", "End a run after its current iteration."),
     },
     "After a run": {
+        "revise": Entry("revise", "Ask for one more change to finished work."),
         "resume": Entry("run", "Go on with a run that stopped, was paused or was killed."),
         "rewind": Entry("steer", "Take the work back to an earlier iteration."),
         "report": Entry("ui", "Write a run's page as one HTML file, to share."),

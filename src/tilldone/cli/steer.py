@@ -20,8 +20,7 @@ def steer(text: str, name: str | None, now: bool) -> None:
     from tilldone.engine.lifecycle import steering
     from tilldone.journal import follow
 
-    if re.fullmatch(r"ralph-\d+(\.\d+)?", text, re.IGNORECASE):  # the run was named first
-        text, name = name or "", text
+    text, name = text_and_name(text, name)
     run = follow.find(store_here(), name)
     if not steering.steer(run, text, now=now):
         said = f"The next worker will be told, after `tilldone resume {run.whole.id}`."
@@ -70,6 +69,13 @@ def rewind(words: tuple[str, ...]) -> None:
         f"The later work is kept on {state.place.branch}, as commit {later_work[:10]}.",
         verbatim(f"  {go_on}  # go on"),
     )
+
+
+def text_and_name(first: str, second: str | None) -> tuple[str, str | None]:
+    """Read a text and a run's name, in either order."""
+    if re.fullmatch(r"ralph-\d+(\.\d+)?", first, re.IGNORECASE):
+        return second or "", first
+    return first, second
 
 
 def _ask(name: str | None, action: Literal["pause", "stop"]) -> None:

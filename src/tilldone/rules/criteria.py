@@ -26,6 +26,8 @@ def standing_of(state: State) -> Standing:
     """Sort the criteria. With the gate off, even a completed run has only claimed them."""
     standing = Standing([], [], [], [])
     claimed = set(state.claimed)
+    if state.revisions:  # the work was finished before the last request was made
+        claimed.update(criterion.text for criterion in state.task.criteria[:-1])
     for criterion in state.task.criteria:
         if state.completed and state.gate_on:
             standing.proven.append(criterion.text)

@@ -1,8 +1,11 @@
 """The life that every run has, whether it is one task's or a plan's.
 
-A run starts, stops, may be resumed any number of times, and is at last accepted or discarded.
-`State` and `PlanState` add what is particular to each kind. Code that needs only what is here does
-not have to ask which kind it was given.
+A run starts, stops, may be resumed or revised any number of times, and is at last accepted or
+discarded. `State` and `PlanState` add what is particular to each kind. Code that needs only what is
+here does not have to ask which kind it was given.
+
+Two things open an accepted run again: resuming a plan that has tasks left, and revising work that
+went to a pull request. So a run can be accepted more than once, each time for what is new.
 """
 
 from collections.abc import Mapping
@@ -23,8 +26,12 @@ class Lifecycle:
         self.now = start.at  # the time of the latest event
         self.asked: ev.Asked | None = None  # a pause or a stop that the user has asked for
         self.stop: ev.Stopped | None = None
-        self.accepting: ev.Accepting | None = None
-        self.accepted: ev.Accepted | None = None
+        self.revisions: list[ev.Revised] = []
+        self.accepting: ev.Accepting | None = None  # announced, and not yet recorded as done
+        self.acceptances: list[ev.Accepted] = []
+        self.accepted: ev.Accepted | None = None  # the last of them, if it left nothing to take
+        self.last_accepted = (self.base, self.base)  # the base and the head at that time
+        self.published: dict[str, ev.Published] = {}  # the latest for each pull request, by address
         self.discarded = False
 
     @property
@@ -50,9 +57,23 @@ class Lifecycle:
         """False only for a plan in which nothing was left to run."""
         return True
 
+    @property
+    def has_work_left(self) -> bool:
+        """Whether a resume would have something to do even after an accept. Only a plan can."""
+        return False
+
+    @property
+    def has_more_to_accept(self) -> bool:
+        """Whether an accept would take more than the last one took."""
+        return False
+
     def apply_lifecycle(self, event: ev.Event) -> None:
         """Fold the part of an event that means the same to every kind of run."""
         self.now = event.at
+        self._apply_running(event)
+        self._apply_handover(event)
+
+    def _apply_running(self, event: ev.Event) -> None:
         match event:
             case ev.Asked(action="go_on"):
                 self.asked = None
@@ -64,18 +85,35 @@ class Lifecycle:
                 self.settings = event.settings
                 self.stop = None
                 self.asked = None
+            case ev.Revised():
+                self.revisions.append(event)
+                self.stop = ev.Stopped("interrupted", "You asked for one more change.")
+
+    def _apply_handover(self, event: ev.Event) -> None:
+        match event:
+            case ev.Resumed() | ev.Revised():
+                self.accepting = None
+                self.accepted = None
             case ev.Accepting():
                 self.accepting = event
             case ev.Accepted():
-                self.accepted = event
+                self.accepting = None
+                self.acceptances.append(event)
+                self.last_accepted = (self.base, self.head)
+                if not self.has_more_to_accept:
+                    self.accepted = event
+            case ev.Published():
+                self.published[event.url] = event
             case ev.Discarded():
                 self.discarded = True
 
 
 def require_open(state: Lifecycle) -> None:
-    """Refuse a run that was accepted or discarded."""
-    if state.fate:
-        raise Refused(f"{state.id} was {state.fate}. Start a new run with `tilldone run`.")
+    """Refuse a run that was discarded, or was accepted with nothing left to do."""
+    if state.accepted and not state.has_work_left:
+        raise Refused(f"{state.id} was accepted. Start a new run with `tilldone run`.")
+    if state.discarded:
+        raise Refused(f"{state.id} was discarded. Start a new run with `tilldone run`.")
 
 
 def can_go_on(state: Lifecycle, settings: Settings) -> bool:

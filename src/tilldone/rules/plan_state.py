@@ -11,23 +11,27 @@ from msgspec.structs import replace
 
 from tilldone.rules import events as ev
 from tilldone.rules.agreement import agreed_amendments
+from tilldone.rules.change_task import change_task
 from tilldone.rules.evidence import Amendment
 from tilldone.rules.lifecycle import Lifecycle
 from tilldone.rules.schedule import Schedule
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
+from tilldone.rules.task import Task
 from tilldone.rules.text import listed
 from tilldone.rules.usage import Usage
 
 TaskStatus = Literal["waiting", "running", "merged", "landed", "failed", "blocked"]
 Statuses = dict[str, tuple[TaskStatus, str]]  # by task, with the reason if there is one
 CLOCK_SLACK_SECONDS = 0.25
+# What may be the next event after a kill. The time until then was not the run's.
+_AFTER_A_KILL = (ev.Resumed, ev.Revised, ev.Accepting, ev.Accepted)
 
 
 class PlanState(Lifecycle):
     def __init__(self, start: ev.PlanStarted) -> None:
         super().__init__(start)
-        self.start = start
+        self.start = start  # with each change added to its tasks
         self.tasks = {task.id: task for task in start.tasks}
         self.numbers = {task.id: number for number, task in enumerate(start.tasks, 1)}
         self.states: dict[str, State] = {}  # filled by whoever reads the tasks' journals
@@ -45,6 +49,9 @@ class PlanState(Lifecycle):
         self.returned: dict[str, ev.Returned] = {}
         self.joined: dict[str, list[str]] = {}  # the checks that joined each task's verify command
         self.offers: Counter[tuple[str, str]] = Counter()  # how often a task's tree was returned
+        # The review.
+        self.changes: dict[str, ev.Revised] = {}  # the tasks that `tilldone revise` added
+        self.taken: dict[str, ev.Accepted] = {}  # the tasks that are accepted
         # The run as a whole.
         self.steering: list[ev.Steered] = []
         self.flaked: list[ev.Flaked] = []
@@ -62,7 +69,35 @@ class PlanState(Lifecycle):
         return bool(self.tasks)
 
     @property
+    def has_work_left(self) -> bool:
+        # A blocked task waits for one that failed, or for one that is not in this run at all.
+        return any(status not in ("landed", "blocked") for status, _ in self.statuses().values())
+
+    @property
+    def has_more_to_accept(self) -> bool:
+        return bool(self.to_take)
+
+    @property
+    def to_take(self) -> list[str]:
+        """The tasks that have landed and are not accepted, in the order in which they landed."""
+        return [landing.task for landing in self.landings if landing.task not in self.taken]
+
+    @property
+    def still_to_run(self) -> tuple[Task, ...]:
+        """The tasks that may get a worker before the plan next stops."""
+        statuses = self.statuses()
+        return tuple(t for t in self.start.tasks if statuses[t.id][0] in ("waiting", "running"))
+
+    def owner_of(self, task: str) -> str:
+        """Name the one task that this is a change to. Any other task is its own owner."""
+        change = self.changes.get(task)
+        if change and len(change.tasks) == 1:
+            return change.tasks[0]
+        return task
+
+    @property
     def paused(self) -> bool:
+        """Whether a pause was asked for. Running tasks first finish their iterations."""
         return self.asked is not None and self.asked.action == "pause"
 
     @property
@@ -126,7 +161,7 @@ class PlanState(Lifecycle):
         return None
 
     def apply(self, event: ev.Event) -> None:
-        if not (self.stop or self.paused or isinstance(event, ev.Resumed)):
+        if self._was_at_work_until(event):
             self.seconds += max(0.0, event.at - self.now - event.slept)
         self._apply_to_tasks(event)
         self._note_about_checks(event)
@@ -137,7 +172,31 @@ class PlanState(Lifecycle):
                 self.running = set()
             case ev.Resumed():
                 self._resume()
+            case ev.Revised():
+                self._add_change(event)
+            case ev.Accepted():
+                self.taken |= dict.fromkeys(event.tasks or self.to_take, event)
         self.apply_lifecycle(event)
+
+    def _was_at_work_until(self, event: ev.Event) -> bool:
+        """Tell whether the time before an event is the run's own, and so counts for its limit."""
+        if self.stop or isinstance(event, _AFTER_A_KILL):
+            return False
+        if self.paused:  # a heartbeat has an activity for as long as some task is not at rest
+            return isinstance(event, ev.Progress) and bool(event.activity)
+        return True
+
+    def _add_change(self, revised: ev.Revised) -> None:
+        earlier = []
+        for name, change in self.changes.items():
+            if name in self.merged and set(change.tasks) <= set(revised.tasks):
+                earlier.append(name)
+        task = change_task(revised, self.tasks, earlier)
+        self.changes[task.id] = revised
+        self.tasks[task.id] = task
+        self.numbers[task.id] = len(self.tasks)
+        self.start = replace(self.start, tasks=(*self.start.tasks, task))
+        self.running = set()
 
     def _note_about_checks(self, event: ev.Event) -> None:
         match event:
@@ -197,7 +256,8 @@ class PlanState(Lifecycle):
 
     def schedule(self) -> Schedule:
         """Make a schedule of the tasks that are neither merged nor failed."""
-        schedule = Schedule({t.id: t.depends for t in self.start.tasks}, self.start.groups)
+        changes_first = sorted(self.start.tasks, key=lambda task: task.id not in self.changes)
+        schedule = Schedule({task.id: task.depends for task in changes_first}, self.start.groups)
         for task in self.merged:
             schedule.settle(task, "merged")
         for task in self.failed:
@@ -213,8 +273,9 @@ class PlanState(Lifecycle):
         settings = replace(
             self.settings,
             verify=self.check_of(task),
-            max_iterations=self.settings.max_iterations or own.max_iterations,
+            max_iterations=self._cap_of(own),
             promise=own.promise or self.settings.promise,
+            no_gate=self.settings.no_gate and task not in self.changes,
         )
         if task not in self.joined:
             return settings
@@ -223,6 +284,21 @@ class PlanState(Lifecycle):
         if not settings.verify:  # that check says nothing of this task, so the judges still must
             return replace(settings, verify=broken, fierce=True)
         return replace(settings, verify=f"{in_subshell(settings.verify)} && {broken}")
+
+    def _cap_of(self, task: Task) -> int | None:
+        """Work out a task's cap on iterations.
+
+        A plan that was started with --max-iter has one cap for all. In any other, the flag on a
+        resume is meant for the tasks that ran out, so it raises caps and lowers none.
+        """
+        at_start = self.start.settings.max_iterations
+        now = self.settings.max_iterations
+        if at_start and task.id not in self.changes:
+            return now
+        if now is None or now == at_start:
+            return task.max_iterations
+        own = replace(self.settings, max_iterations=task.max_iterations).iteration_limit
+        return max(own, now)
 
     def news_for(self, state: State) -> Iterator[ev.Event]:
         """Yield what the user said to the plan and a task has not heard yet."""

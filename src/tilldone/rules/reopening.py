@@ -10,8 +10,9 @@ Changing it therefore changes the state of runs that are already stored.
 
 from typing import Literal
 
-from tilldone.rules.events import Stopped
+from tilldone.rules.events import Revised, Stopped
 from tilldone.rules.settings import Settings
+from tilldone.rules.task import Criterion
 
 # What the first worker after `tilldone revise` is told.
 ONE_MORE_CHANGE = (
@@ -40,6 +41,11 @@ def outdated_by(before: Settings, after: Settings, ending: Stopped | None) -> se
         # The run was about to complete, and the new settings may ask for more, such as a gate.
         outdated.add("decision")
     return outdated
+
+
+def criterion_for(revised: Revised) -> Criterion:
+    """Word a request as a criterion. A reviewer may well ask for what the task itself ruled out."""
+    return Criterion(f"Asked for in review, and overruling anything above: {revised.text}")
 
 
 def _proof_settings(settings: Settings) -> tuple[object, ...]:

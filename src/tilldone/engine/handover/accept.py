@@ -2,71 +2,65 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from tilldone.engine.handover.commits import Commits, PerTask
 from tilldone.engine.handover.delivery import Delivery
 from tilldone.engine.handover.destination import Destination, ToBranch, ToFiles
 from tilldone.engine.lifecycle.open_run import OpenRun
-from tilldone.engine.lifecycle.opening import open_run
-from tilldone.errors import BadInput, Refused
-from tilldone.formats.guardrails import GUARDRAILS, append_signs
+from tilldone.engine.lifecycle.opening import open_run, tasks_named
+from tilldone.engine.lifecycle.settling import settle, settle_killed_accept
+from tilldone.errors import Refused
 from tilldone.journal.follow import AnyState
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
-from tilldone.rules.text import counted, listed
+from tilldone.rules.text import listed
 from tilldone.system.repository import ABSENT
 
 
 class Acceptance(NamedTuple):
-    state: AnyState
+    state: AnyState  # the last of its `acceptances` says where the work went
     notes: Sequence[str]  # for the user
 
 
 def accept(
-    run: Run, destination: Destination, *, force: bool = False, commits: Commits | None = None
+    run: Run,
+    destination: Destination,
+    *,
+    force: bool = False,
+    commits: Commits | None = None,
+    tasks: Sequence[str] = (),
 ) -> Acceptance:
     """Deliver a run's work, mark its tasks as done, and keep what it learned.
 
-    `force` takes the work of a task that did not complete. An accept that was killed can be done
-    again: the journal names the commit before anything of the user's moves.
+    `force` takes the work of a task that did not complete. Of a plan, `tasks` takes only these and
+    what they depend on, and so does a `run` that is one of its tasks. An accept that was killed can
+    be done again: the journal names the commit before anything of the user's moves.
     """
-    with open_run(run) as opened, Store(opened.workspace.repo).checkout_lock():
+    with open_run(run.whole) as opened, Store(opened.workspace.repo).checkout_lock():
         state = opened.state
-        if state.accepted:
+        tasks = tasks_named(opened, run, tasks)
+        if state.fate == "discarded":
+            raise Refused(f"{state.id} was discarded, so there is nothing to accept.")
+        notes = settle_killed_accept(opened)
+        work = opened.work_to_accept(tasks, force=force)
+        if work.pieces:
+            delivery = Delivery(opened, work, destination, commits or PerTask())
+            notes = [*(notes or ()), *settle(opened, _deliver(opened, delivery))]
+        if notes is None:
             opened.remove_accepted_checkouts()
-            return Acceptance(state, [f"{run.id} was accepted before."])
-        if state.discarded:
-            raise Refused(f"{run.id} was discarded, so there is nothing to accept.")
-        delivery = Delivery(
-            opened, opened.work_to_accept(force=force), destination, commits or PerTask()
-        )
-        commit = _deliver(opened, delivery)
-        branch = destination.name if isinstance(destination, ToBranch) else None
-        accepted = ev.Accepted(commit, state.completed, branch, delivery.was_empty(commit))
-        notes = _keep_signs(opened)
-        notes += opened.settle_accept(accepted)
-        opened.record(accepted)
-        run.chat.unlink(missing_ok=True)
-        opened.remove_accepted_checkouts()
-        return Acceptance(state, notes)
+            return Acceptance(state, [f"{listed(tasks) or state.id} was accepted before."])
+        return Acceptance(state, [*opened.what_is_left(state.acceptances[-1]), *notes])
 
 
-def _deliver(opened: OpenRun, delivery: Delivery) -> str | None:
-    """Bring the work to its destination. Return the commit that holds it, if any does."""
+def _deliver(opened: OpenRun, delivery: Delivery) -> ev.Accepted:
+    """Bring the work to its destination, and return the event that says where it is."""
     destination = delivery.destination
     if isinstance(destination, ToBranch):
-        return delivery.to_branch(destination.name)
-    announced = delivery.announced
-    if announced and opened.workspace.repo.is_ancestor(announced, "HEAD"):
-        return announced  # an earlier accept was killed with only its record left to write
-    in_place = opened.state.settings.in_place
+        return delivery.to_branch(destination.name, destination.start)
     if isinstance(destination, ToFiles):
-        if not in_place:  # else the files have the work already
-            delivery.to_files()
-        return None
-    if in_place:
+        return delivery.to_files()
+    if opened.state.settings.in_place:
         _require_added_files(opened)
     return delivery.to_head()
 
@@ -87,14 +81,3 @@ def _require_added_files(opened: OpenRun) -> None:
             f"You removed {listed(gone)}, which the work added. Nothing was changed. "
             f"`tilldone accept {state.id} --no-commit` keeps your files as they are."
         )
-
-
-def _keep_signs(opened: OpenRun) -> list[str]:
-    """Add the run's signs to the user's. The work is in by now, so trouble is only a note."""
-    try:
-        added = append_signs(Path(opened.state.place.root, GUARDRAILS), opened.signs())
-    except BadInput as trouble:
-        return [str(trouble)]
-    if not added:
-        return []
-    return [f"{counted(len(added), 'sign')} joined {GUARDRAILS}."]

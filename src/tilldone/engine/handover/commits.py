@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tilldone.engine.lifecycle.open_run import Piece
 from tilldone.rules.state import State
 from tilldone.system.repository import Repository
 from tilldone.views.commit_message import (
@@ -40,28 +41,82 @@ class Draft(NamedTuple):
 
     tree: str
     message: str
+    tasks: tuple[str, ...] = ()  # whose work it completes
 
 
 def drafts(
-    repo: Repository, commits: Commits, start: str, merged: Sequence[tuple[State, str]]
+    repo: Repository, commits: Commits, start: str, pieces: Sequence[Piece], trees: Sequence[str]
 ) -> list[Draft]:
-    """List the commits to make on the tree `start`. `merged` has each task, and the tree after it.
+    """List the commits to make on the tree `start`. `trees` has the tree after each piece.
 
     What changes nothing gets no commit.
     """
+    groups = [[piece] for piece in pieces]
+    if isinstance(commits, PerTask):
+        groups, trees = _with_changes_folded(repo, start, groups, trees)
     found = []
     before = start
-    for work, after in merged:
+    for group, after in zip(groups, trees, strict=True):
         if after == before:
             continue
-        if isinstance(commits, AsMade):
-            found += _as_made(repo, work, before, after)
+        first = group[0]
+        if isinstance(commits, AsMade) and not first.subject:
+            found += _as_made(repo, first.work, before, after)
         else:
-            found.append(Draft(after, commit_message(work)))
+            found.append(Draft(after, _message(group)))
+        found[-1] = found[-1]._replace(tasks=tuple(piece.task for piece in group))
         before = after
     if found and isinstance(commits, Single):
         return [Draft(before, commits.message)]
     return found
+
+
+def _message(group: Sequence[Piece]) -> str:
+    """Write a task's message, with a last paragraph for each change that is folded into it."""
+    first, *changes = group
+    if first.subject:
+        return with_footer(first.work, first.subject)
+    message = commit_message(first.work)
+    for change in changes:
+        message = with_footer(change.work, message)
+    return message
+
+
+def _with_changes_folded(
+    repo: Repository, start: str, groups: list[list[Piece]], trees: Sequence[str]
+) -> tuple[list[list[Piece]], Sequence[str]]:
+    """Move each change into the group of its task. Return the groups, and the tree after each.
+
+    A change was made on top of later tasks. If it touches their lines too, it cannot come before
+    them, and keeps a commit of its own. The last tree is the proven one, and never differs.
+    """
+    changes = [group[0] for group in groups if group[0].owner not in ("", group[0].task)]
+    for change in changes:
+        if not any(group[0].task == change.owner for group in groups):
+            continue  # its task was accepted before
+        folded = []
+        for group in groups:
+            if group[0].task == change.owner:
+                folded.append([*group, change])
+            elif group[0].task != change.task:
+                folded.append(group)
+        new_trees = _trees_after(repo, start, folded)
+        if new_trees and new_trees[-1] == trees[-1]:
+            groups = folded
+            trees = new_trees
+    return groups, trees
+
+
+def _trees_after(repo: Repository, tree: str, groups: list[list[Piece]]) -> list[str] | None:
+    """Merge the groups onto a tree in turn. Return None if there is a conflict."""
+    trees = []
+    for group in groups:
+        for piece in group:
+            tree, conflicts = repo.merge(piece.before, tree, piece.after)
+            if conflicts:
+                return None
+        trees.append(tree)
+    return trees
 
 
 def _as_made(repo: Repository, work: State, before: str, after: str) -> list[Draft]:

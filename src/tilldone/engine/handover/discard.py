@@ -1,6 +1,7 @@
 """Discard a run. This is the one way to do so, for every kind of run and every caller."""
 
 from tilldone.engine.lifecycle.opening import open_run
+from tilldone.engine.lifecycle.settling import settle_killed_accept
 from tilldone.journal.follow import AnyState
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
@@ -15,9 +16,10 @@ def discard(run: Run) -> AnyState:
         branches = opened.branches()
         for branch, base in branches.items():
             repo.require_own_branch(branch, base.commit)
+        settle_killed_accept(opened)
         if not state.stop:
             opened.record(ev.Stopped("interrupted"))
-        if not state.fate:
+        if not state.discarded:
             opened.record(ev.Discarded())
         run.chat.unlink(missing_ok=True)
         refs = [f"refs/heads/{branch}" for branch in branches] + opened.other_refs()

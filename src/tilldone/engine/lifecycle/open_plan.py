@@ -1,22 +1,23 @@
 """A plan's run, open for writing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from tilldone.engine.lifecycle.open_run import OpenRun, Piece
+from tilldone.engine.lifecycle.open_run import OpenRun, Piece, Work
 from tilldone.engine.plan.history import require_not_held, taking_tasks
 from tilldone.engine.plan.merge_queue import tip_ref
 from tilldone.engine.plan.runner import PlanRunner
 from tilldone.engine.preflight import Adapters, require_sound
 from tilldone.errors import BadInput, Refused
-from tilldone.journal.follow import Observer, load, task_run
+from tilldone.journal.follow import Observer, load_plan, task_run
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
+from tilldone.rules import taking
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.settings import Settings
 from tilldone.rules.task import Sign, Task
+from tilldone.rules.text import listed
 from tilldone.system.files import remove
 from tilldone.system.process import end_leftovers
-from tilldone.views.commit_message import footer
 
 
 class OpenPlan(OpenRun):
@@ -51,7 +52,8 @@ class OpenPlan(OpenRun):
         plan = self.state
         # A guard may be corrected, but a first one is more likely meant for a task that failed.
         first_verify = settings.verify and not plan.settings.verify
-        if first_verify and all(task.verify for task in self._unmerged_tasks()):
+        left = [task for task in self._unmerged_tasks() if task.id not in plan.changes]
+        if first_verify and left and all(task.verify for task in left):
             raise BadInput(
                 "--verify would only add a guard: each task left has a command of its own. "
                 "Correct that in the plan, and start the task anew with `tilldone run --task ID`."
@@ -72,35 +74,49 @@ class OpenPlan(OpenRun):
         for stop in self.runner.marks.held(task.id for task in self._unmerged_tasks()):
             self.record(stop)
 
-    def work_to_accept(self, *, force: bool) -> list[Piece]:
-        """Return the tasks that landed. Each is proven, so none of them needs `force`."""
+    def work_to_accept(self, tasks: Sequence[str], *, force: bool) -> Work:
+        """Return tasks that landed. Each is proven, so none of them needs `force`."""
         plan = self.state
+        chosen = taking.chosen(plan, tasks)
         if not plan.landed:
             raise Refused(f"{plan.id} has landed no task, so there is nothing to accept.")
-        store = Store(self.workspace.repo)
-        for name in plan.start.builds_on:
-            if not load(store.find(name)).fate:
-                raise Refused(
-                    f"{plan.id} builds on {name}. Take them in order: "
-                    f"tilldone accept {name} && tilldone accept {plan.id}"
-                )
-        pieces = []
+        if chosen:
+            self._require_earlier_runs_taken()
+        pieces = {}
         for before, merged in plan.landed_on:
-            pieces.append(Piece(before, merged.version.tree, plan.states[merged.task]))
-        return pieces
+            task = merged.task
+            work = plan.states[task]
+            pieces[task] = Piece(before, merged.version.tree, work, plan.owner_of(task))
+        needs = [task for task in taking.needs_of(plan, chosen) if task in plan.taken]
+        left = set(plan.to_take).difference(chosen)
+        return Work(
+            pieces=[pieces[task] for task in chosen],
+            proven_tree=plan.head.tree,
+            builds_on=[(pieces[task], plan.taken[task]) for task in needs],
+            left=[piece for piece in pieces.values() if piece.task in left],
+        )
 
-    def objections(self, base: str, commit: str) -> Sequence[str]:
-        return self.runner.queue.prove_landed(base, commit)
+    def objections(self, base: str, commit: str, trees: Mapping[str, str]) -> Sequence[str]:
+        plan = self.state
+        if len(trees) == plan.landed:
+            return self.runner.queue.prove_landed(base, commit)
+        repo = self.workspace.repo
+        merged = {}
+        for task, tree in trees.items():
+            merged[task] = ev.Version(repo.commit(tree, [base], f"With task {task}"), tree)
+        part = taking.as_if_alone(plan, ev.Version(base, repo.tree_of(base)), merged)
+        return self.runner.queue_for(part).prove_landed(base, commit)
 
-    def signs(self) -> Sequence[Sign]:
+    def signs(self, accepted: ev.Accepted) -> Sequence[Sign]:
         signs: list[Sign] = []
-        for merged in self.state.landings:
-            signs += self.state.states[merged.task].signs
+        for task in accepted.tasks or self.state.to_take:
+            signs += self.state.states[task].signs
         return signs
 
     def settle_accept(self, accepted: ev.Accepted) -> list[str]:
+        # Until now the marks named commits of the run's own branch, which may soon be removed.
         if accepted.commit:
-            self._mark_accepted_commits(accepted.commit)
+            self.runner.marks.done(accepted.tasks)
         if not self.state.stop:
             self.record(ev.Stopped("interrupted"))
         return []
@@ -110,6 +126,20 @@ class OpenPlan(OpenRun):
             remove(self.run.checkouts)
         else:  # the tasks that did not land keep their worktrees
             remove(self.run.checkouts / "spare")
+            remove(self.run.checkouts / "pool")
+
+    def what_is_left(self, accepted: ev.Accepted) -> list[str]:
+        plan = self.state
+        notes = []
+        if len(accepted.tasks) < len(plan.tasks):
+            notes.append(f"Taken: {listed(list(accepted.tasks), 10)}.")
+        if plan.to_take:
+            notes.append(f"Left for `tilldone accept {plan.id}`: {listed(plan.to_take, 10)}.")
+        if plan.has_work_left:
+            landed = {landing.task for landing in plan.landings}
+            not_done = [task for task in plan.tasks if task not in landed]
+            notes.append(f"Left for `tilldone resume {plan.id}`: {listed(not_done, 10)}.")
+        return notes
 
     def branches(self) -> dict[str, ev.Version]:
         of_tasks = {task.place.branch: task.base for task in self.state.states.values()}
@@ -126,20 +156,13 @@ class OpenPlan(OpenRun):
     def _unmerged_tasks(self) -> list[Task]:
         return [task for task in self.state.start.tasks if task.id not in self.state.merged]
 
-    def _mark_accepted_commits(self, tip: str) -> None:
-        """Put the accepted commits in the plan's marks.
-
-        Until now the marks named commits of the run's own branch, which may soon be removed. A
-        task that changed nothing has no commit of its own, and is given the last one.
-        """
+    def _require_earlier_runs_taken(self) -> None:
         plan = self.state
-        most = 0  # commits that the accept can have made
-        for state in plan.states.values():
-            most += 1 + sum(1 + len(each.worked.commits) for each in state.iterations)
-        log = self.workspace.repo.git.split("log", "-z", f"-{most}", "--format=%H %B", tip)
-        commits = {}
-        for merged in plan.landings:
-            ending = footer(plan.states[merged.task])
-            own = (entry.partition(" ")[0] for entry in log if ending in entry)
-            commits[merged.task] = next(own, tip)
-        self.runner.marks.done(commits)
+        store = Store(self.workspace.repo)
+        for name in plan.start.builds_on:
+            earlier = load_plan(store.find(name))
+            if earlier.to_take and not earlier.discarded:
+                raise Refused(
+                    f"{plan.id} builds on {name}. Take them in order: "
+                    f"tilldone accept {name} && tilldone accept {plan.id}"
+                )

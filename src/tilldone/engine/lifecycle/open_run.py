@@ -6,7 +6,7 @@ task and a plan do differently on the way is a method here, answered by `OpenTas
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tilldone.engine.preflight import Adapters, require_installed, require_sound
@@ -26,6 +26,22 @@ class Piece(NamedTuple):
     before: str  # the tree that it was built on
     after: str  # the tree with the work in it
     work: State
+    owner: str = ""  # in a plan: the task that it is a change to, or else its own id
+    subject: str = ""  # of its commit, if the task's own would not say what is new
+
+    @property
+    def task(self) -> str:
+        """Its id in a plan. It is empty for a run of one task."""
+        return self.work.task.id
+
+
+class Work(NamedTuple):
+    """What one accept takes."""
+
+    pieces: Sequence[Piece]  # in the order of their commits; none if all was taken before
+    proven_tree: str  # the one result that needs no new proof
+    builds_on: Sequence[tuple[Piece, ev.Accepted]] = ()  # what it needs of earlier accepts
+    left: Sequence[Piece] = ()  # what is finished too, and stays for a later accept
 
 
 class OpenRun(ABC):
@@ -84,15 +100,18 @@ class OpenRun(ABC):
     # Accepting
 
     @abstractmethod
-    def work_to_accept(self, *, force: bool) -> list[Piece]:
-        """Return the work in the order of its commits, or refuse if there is none to take."""
+    def work_to_accept(self, tasks: Sequence[str], *, force: bool) -> Work:
+        """Return the work of these tasks, or with none all of it. Refuse if it is not finished."""
 
     @abstractmethod
-    def objections(self, base: str, commit: str) -> Sequence[str]:
-        """Prove the work again as `commit`, which has it merged onto `base`. Say what is wrong."""
+    def objections(self, base: str, commit: str, trees: Mapping[str, str]) -> Sequence[str]:
+        """Prove the work again as `commit`, which has it merged onto `base`. Say what is wrong.
+
+        `trees` has the tasks that were merged, and the tree after each.
+        """
 
     @abstractmethod
-    def signs(self) -> Sequence[Sign]:
+    def signs(self, accepted: ev.Accepted) -> Sequence[Sign]:
         """Return what was learned in the work that is accepted."""
 
     @abstractmethod
@@ -102,6 +121,10 @@ class OpenRun(ABC):
     @abstractmethod
     def remove_accepted_checkouts(self) -> None:
         """Remove the checkouts that hold nothing but accepted work."""
+
+    def what_is_left(self, accepted: ev.Accepted) -> list[str]:
+        """Tell the user what an accept took and what it left, if it did not take everything."""
+        return []
 
     # Discarding
 

@@ -1,9 +1,9 @@
 """One task's run, open for writing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tilldone.engine.lifecycle.loose_edits import has_loose_edits, keep_loose_edits
-from tilldone.engine.lifecycle.open_run import OpenRun, Piece
+from tilldone.engine.lifecycle.open_run import OpenRun, Piece, Work
 from tilldone.engine.loop import Loop
 from tilldone.engine.preflight import Adapters
 from tilldone.engine.steps.checking import prove_commit
@@ -15,9 +15,10 @@ from tilldone.rules import events as ev
 from tilldone.rules.agreement import agreed_amendments, standing_objections
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
-from tilldone.rules.task import Sign
+from tilldone.rules.task import Sign, Task
 from tilldone.system.files import remove, trim_logs
 from tilldone.system.process import end_leftovers
+from tilldone.views.commit_message import subject
 from tilldone.views.ralph_files import RalphFiles
 
 
@@ -64,8 +65,10 @@ class OpenTask(OpenRun):
             return False
         return stop.reason != "interrupted" or self.state.settings.in_place
 
-    def work_to_accept(self, *, force: bool) -> list[Piece]:
+    def work_to_accept(self, tasks: Sequence[str], *, force: bool) -> Work:
         state = self.state
+        if state.accepted:
+            return Work([], state.head.tree)
         if state.completed:
             tree = state.head.tree
         elif force:
@@ -75,9 +78,11 @@ class OpenTask(OpenRun):
                 f"{state.id} did not complete. Go on with `tilldone resume {state.id}`, "
                 f"or take the work as it is with `tilldone accept {state.id} --force`."
             )
-        return [Piece(state.base.tree, tree, state)]
+        if state.acceptances:
+            return self._revision_to_accept(tree)
+        return Work([Piece(state.base.tree, tree, state)], tree)
 
-    def objections(self, base: str, commit: str) -> Sequence[str]:
+    def objections(self, base: str, commit: str, trees: Mapping[str, str]) -> Sequence[str]:
         state = self.state
         has_checks = state.settings.verify or state.settings.holdout
         if not (state.completed and has_checks):
@@ -89,7 +94,7 @@ class OpenTask(OpenRun):
         trim_logs(logs)
         return standing_objections(proof, agreed_amendments(state))
 
-    def signs(self) -> Sequence[Sign]:
+    def signs(self, accepted: ev.Accepted) -> Sequence[Sign]:
         return self.state.signs
 
     def settle_accept(self, accepted: ev.Accepted) -> list[str]:
@@ -105,6 +110,17 @@ class OpenTask(OpenRun):
     def remove_accepted_checkouts(self) -> None:
         remove(self.run.checkouts)
 
+    def _revision_to_accept(self, tree: str) -> Work:
+        """Return what has changed since the work went to a pull request."""
+        state = self.state
+        base, head = state.last_accepted
+        # In place, the user's own edits may have joined the base since. They are not the work's.
+        before = self.workspace.repo.merge(base.tree, head.tree, state.base.tree).tree
+        title = subject(Task(goal=state.revisions[-1].text, issue=state.task.issue))
+        earlier = Piece(base.tree, head.tree, state)
+        revision = Piece(before, tree, state, subject=title)
+        return Work([revision], tree, builds_on=[(earlier, state.acceptances[-1])])
+
     def _unfinished_work(self) -> str:
         """Return the tree of all that was done, also by a worker killed before its checkpoint."""
         state = self.state
@@ -119,7 +135,7 @@ class OpenTask(OpenRun):
         """Mark the task in its file. The work is in by now, so trouble here is only a note."""
         file = self.state.place.task_file
         try:
-            if file and not open_source(file).mark(self.state.task, "done", commit[:7]):
+            if file and not open_source(file).mark(self.state.start.task, "done", commit[:7]):
                 return [f"{file} no longer holds this task, so nothing was marked."]
         except BadInput as trouble:
             return [str(trouble)]

@@ -10,10 +10,11 @@ from tilldone.engine.lifecycle.open_plan import OpenPlan
 from tilldone.engine.lifecycle.open_run import OpenRun
 from tilldone.engine.lifecycle.open_task import OpenTask
 from tilldone.engine.preflight import Adapters
-from tilldone.errors import BrokenEnvironment, Refused
+from tilldone.errors import BadInput, BrokenEnvironment, Refused
 from tilldone.journal.follow import Observer
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
+from tilldone.rules import taking
 from tilldone.system.caffeine import kept_awake
 from tilldone.views.notifications import Notifier
 
@@ -58,13 +59,29 @@ def open_to_drive(
     observers: Sequence[Observer] = (),
     adapters: Adapters = adapter_for,
 ) -> Iterator[Kind]:
-    """Open a run in order to advance it, so with notifications on and the machine awake."""
-    with (
-        kept_awake(),
-        Notifier() as notifier,
-        open_as(kind, run, [notifier, *observers], adapters) as opened,
-    ):
+    """Open a run in order to advance it."""
+    with driving(observers) as observers, open_as(kind, run, observers, adapters) as opened:
         yield opened
+
+
+@contextlib.contextmanager
+def driving(observers: Sequence[Observer]) -> Iterator[Sequence[Observer]]:
+    """Keep the machine awake while a run advances, and yield the observers with the notifier."""
+    with kept_awake(), Notifier() as notifier:
+        yield [notifier, *observers]
+
+
+def tasks_named(opened: OpenRun, run: Run, ids: Sequence[str]) -> list[str]:
+    """List the tasks of an open plan that the user named, by id or as a run like RALPH-001.2."""
+    if not isinstance(opened, OpenPlan):
+        if ids:
+            raise BadInput(f"{run.id} is one task, not a plan. Leave out --task.")
+        return []
+    for task in ids:
+        taking.require_known(opened.state, task)
+    if run.plan:
+        ids = [run.state().task.id, *ids]
+    return list(dict.fromkeys(ids))
 
 
 @contextlib.contextmanager

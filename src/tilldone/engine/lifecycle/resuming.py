@@ -6,6 +6,7 @@ from tilldone.agents.registry import adapter_for
 from tilldone.engine.lifecycle import steering
 from tilldone.engine.lifecycle.open_run import OpenRun
 from tilldone.engine.lifecycle.opening import kind_of, open_to_drive, working_in_place
+from tilldone.engine.lifecycle.settling import settle_killed_accept
 from tilldone.engine.preflight import Adapters
 from tilldone.engine.request import with_options
 from tilldone.errors import Refused
@@ -32,6 +33,7 @@ def resume(
 
 def reopen(opened: OpenRun, options: Mapping[str, object]) -> bool:
     """Record that a run goes on with these options. Return False for one that has completed."""
+    settle_killed_accept(opened)
     settings = with_options(opened.state.settings, options)
     if not can_go_on(opened.state, settings):
         return False

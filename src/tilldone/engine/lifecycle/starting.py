@@ -8,7 +8,7 @@ from tilldone.engine.failed_runs import with_lessons
 from tilldone.engine.git_hooks import hook_notes
 from tilldone.engine.lifecycle.new_run import NewPlan, NewRun, new_run
 from tilldone.engine.lifecycle.open_run import OpenRun
-from tilldone.engine.lifecycle.opening import Kind, kind_of, working_in_place
+from tilldone.engine.lifecycle.opening import Kind, driving, kind_of, working_in_place
 from tilldone.engine.places import place_for
 from tilldone.engine.plan.history import taking_tasks, without_held
 from tilldone.engine.preflight import Adapters, require_installed, require_sound
@@ -18,9 +18,7 @@ from tilldone.errors import BadInput, SetupFailed
 from tilldone.journal.follow import AnyState, Observer
 from tilldone.journal.moving import store_for
 from tilldone.journal.store import Run
-from tilldone.system.caffeine import kept_awake
 from tilldone.system.files import remove
-from tilldone.views.notifications import Notifier
 from tilldone.views.ralph_files import records_folder
 
 
@@ -95,17 +93,18 @@ def first_opening(
     Its setup or its baseline may yet show that the request cannot work. The run is then removed,
     since no worker has done anything that could be kept.
     """
-    with kept_awake(), Notifier() as notifier:
-        observers = [notifier, *observers]
-        with contextlib.closing(kind(run, observers, adapters)) as opened:
-            for observe in observers:
-                observe(opened.state, opened.state.start)
-            try:
-                yield opened
-            except (BadInput, SetupFailed):
-                if not opened.has_begun_work:
-                    _undo(opened)
-                raise
+    with (
+        driving(observers) as observers,
+        contextlib.closing(kind(run, observers, adapters)) as opened,
+    ):
+        for observe in observers:
+            observe(opened.state, opened.state.start)
+        try:
+            yield opened
+        except (BadInput, SetupFailed):
+            if not opened.has_begun_work:
+                _undo(opened)
+            raise
 
 
 def remove_run(run: Run) -> None:

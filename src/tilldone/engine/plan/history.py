@@ -38,9 +38,12 @@ def unaccepted(repo: Repository, file: Path | None, plan: Plan) -> list[Landing]
         return []
     found: list[Landing] = []
     for run in _open_runs(repo, file):
+        # A change is not in the file. It goes with the tasks that it was asked for.
+        changes = {task for task, change in run.changes.items() if wanted >= set(change.tasks)}
+        to_carry = (wanted | changes).intersection(run.to_take)
         of_this_run = []
         for before, merged in run.landed_on:
-            if merged.task in wanted and not repo.is_ancestor(merged.version.commit, "HEAD"):
+            if merged.task in to_carry and not repo.is_ancestor(merged.version.commit, "HEAD"):
                 of_this_run.append(Landing(run, merged.task, before, merged.version))
             wanted.discard(merged.task)
         found = of_this_run + found
@@ -115,7 +118,7 @@ def _holders(repo: Repository, file: Path | None, apart_from: str = "") -> dict[
         if plan.id == apart_from or plan.stop:
             continue
         if plan.fleet or Store(repo).find(plan.id).is_live():
-            over = {*plan.failed, *(landing.task for landing in plan.landings)}
+            over = {*plan.failed, *plan.changes, *(landing.task for landing in plan.landings)}
             holders |= {task: plan.id for task in plan.tasks if task not in over}
     return holders
 

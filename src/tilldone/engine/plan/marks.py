@@ -13,7 +13,11 @@ from tilldone.rules.text import one_line
 
 
 class Marks:
-    """An observer of a plan's events. A source that cannot be marked never fails a run."""
+    """An observer of a plan's events. A source that cannot be marked never fails a run.
+
+    The source does not hold the changes that `tilldone revise` added, so those get no mark. Once a
+    task is accepted, its mark is the user's, and is not touched again.
+    """
 
     def __init__(self, plan: PlanState) -> None:
         self.plan = plan
@@ -34,7 +38,7 @@ class Marks:
                 self._add(event.added)
             case ev.Resumed():
                 self.catch_up()
-            case ev.Discarded():
+            case ev.Discarded() if not self.plan.accepted:
                 for task_id in self.plan.started:
                     self._take_back(task_id)
 
@@ -60,7 +64,7 @@ class Marks:
 
     def held(self, tasks: Iterable[str]) -> list[ev.TaskStopped]:
         """A stop for each of these tasks that someone else has since marked done or blocked."""
-        originals = [self.plan.tasks[task_id] for task_id in tasks]
+        originals = [self.plan.tasks[task_id] for task_id in tasks if self._is_ours(task_id)]
         stops = []
         with contextlib.suppress(BadInput):
             for task_id, now in identity.closed(originals, self._current_tasks()).items():
@@ -82,6 +86,9 @@ class Marks:
         if plan is None:
             return ()
         return plan.tasks
+
+    def _is_ours(self, task_id: str) -> bool:
+        return task_id not in self.plan.changes and task_id not in self.plan.taken
 
     def _marked_by_this_run(self, task_id: str, now: Task) -> bool:
         if task_id not in self.plan.started:
@@ -112,6 +119,8 @@ class Marks:
             self._mark(stop.task, "blocked", _reason(stop))
 
     def _mark(self, task_id: str, status: Mark, note: str = "") -> None:
+        if not self._is_ours(task_id):
+            return
         with contextlib.suppress(BadInput):
             self.source.mark(
                 self.plan.tasks[task_id],
@@ -122,6 +131,8 @@ class Marks:
 
     def _take_back(self, task_id: str) -> None:
         """Put back the status that the task had before this run marked it."""
+        if not self._is_ours(task_id):
+            return
         with contextlib.suppress(BadInput):
             self.source.mark(
                 self.plan.tasks[task_id],

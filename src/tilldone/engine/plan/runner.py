@@ -53,7 +53,7 @@ class PlanRunner:
         self.marks = Marks(plan)
         self.workspace = Workspace(run, plan.place, lambda: plan.settings, self._tick)
         self._jobs = Jobs(plan, self.record)
-        self.queue = MergeQueue(plan, self.workspace, self._jobs, self.record, self._tick)
+        self.queue = self.queue_for(plan)
         self._adapters = adapters
         self._sharing = Sharing(plan)
         self._journal = log.Writer(run.journal, follower.reader.offset)
@@ -66,6 +66,10 @@ class PlanRunner:
     def close(self) -> None:
         self.workspace.guardian.close()
         self._journal.close()
+
+    def queue_for(self, plan: PlanState) -> MergeQueue:
+        """Make a merge queue for the plan, or for a part of it that is to be proven."""
+        return MergeQueue(plan, self.workspace, self._jobs, self.record, self._tick)
 
     def record(self, event: ev.Event) -> None:
         with self._lock:
@@ -173,7 +177,16 @@ class PlanRunner:
         if max_time:  # a kill must not lose much of a short limit
             interval = min(interval, max(max_time / 50, 0.25))
         if time.time() - self.plan.now > interval:
-            self.record(ev.Progress())
+            self.record(ev.Progress(activity=self._activity()))
+
+    def _activity(self) -> str:
+        """Say if a paused plan's tasks are still at work, so that its clock goes on."""
+        plan = self.plan
+        if plan.paused:
+            states = [plan.states.get(task) for task in list(plan.running)]
+            if any(state is None or state.step != "rest" for state in states):
+                return "Finishing the current iterations"
+        return ""
 
     def _run_of(self, task: str) -> Run:
         return task_run(self.run, self.plan.numbers[task])

@@ -1,0 +1,52 @@
+"""`tilldone revise`."""
+
+from typing import Any
+
+import click
+
+from tilldone.cli import options, run
+from tilldone.cli.status import store_here
+
+_RESUME_FLAGS = [flag for flag in run.resume.params if isinstance(flag, click.Option)]
+
+
+@click.command()
+@click.argument("text", required=False, metavar="TEXT")
+@options.which_run
+@click.option("--task", metavar="ID", help="In a plan, the task to change. Default: all of them.")
+def revise(
+    text: str | None,
+    name: str | None,
+    task: str | None,
+    accept: bool,
+    detach: bool,
+    events: bool,
+    as_json: bool,
+    **values: Any,
+) -> int:
+    """Ask for one more change to finished work that is not accepted.
+
+    The request becomes a criterion, which the gate checks. The run then goes on as with `resume`,
+    whose options it takes, and has room for as many iterations as it had at first.
+
+    \b
+    tilldone revise "also handle an empty list"
+    tilldone revise "call it parse_date" --task 2.1
+    """
+    from tilldone.cli import attending
+    from tilldone.cli.detaching import Detached
+    from tilldone.cli.steer import text_and_name
+    from tilldone.engine.lifecycle.revising import request_change
+    from tilldone.journal import follow
+
+    console = attending.console_for(as_json=as_json, events=events, detach=detach)
+    text, name = text_and_name(text or "", name)
+    store = store_here()
+    found = follow.find(store, name)
+    given = request_change(found, text, options.given(values), task=task)
+    if detach:
+        console.detached = Detached(console, store)
+    return attending.resume(console, store, found.whole, given, accept=accept)
+
+
+revise.params += _RESUME_FLAGS
