@@ -15,6 +15,7 @@ from tilldone.errors import Interrupted
 from tilldone.journal.follow import AnyState
 from tilldone.journal.store import Run, Store
 from tilldone.rules import events as ev
+from tilldone.system import chat_shell
 from tilldone.views.lines import verbatim
 from tilldone.views.run_view import view_of
 
@@ -33,6 +34,7 @@ class Detached:
     """Forks. The parent exits once the run is under way or has failed, and the child goes on."""
 
     def __init__(self, console: Console, store: Store) -> None:
+        chat_shell.leave()
         self._console = console
         self._store = store
         self._once = threading.Lock()

@@ -202,7 +202,7 @@ class Delivery:
                 f"Nothing was changed. {advice}"
             )
 
-    def _require_no_task_left_behind(self, piece: Piece, conflicts: Sequence[str]) -> None:
+    def _require_no_task_left_behind(self, piece: Piece, conflicts: list[str]) -> None:
         """Name the tasks that the user left out, if it may be their lack that makes a conflict."""
         missing = []
         for other in self.work.left:
