@@ -43,9 +43,9 @@ def revise(
     text, name = text_and_name(text or "", name)
     store = store_here()
     found = follow.find(store, name)
-    given = request_change(found, text, options.given(values), task=task)
     if detach:
         console.detached = Detached(console, store)
+    given = request_change(found, text, options.given(values), task=task)
     return attending.resume(console, store, found.whole, given, accept=accept)
 
 
