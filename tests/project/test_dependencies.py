@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import shutil
 import subprocess
 
@@ -7,7 +8,9 @@ import pytest
 
 from tests.support.outside import need
 from tests.support.pythons import install_editable, make_venv, make_wheel, site_packages
-from tilldone.project.dependencies import bring, find, install_commands
+from tilldone.project.copies import Copies
+from tilldone.project.dependencies import find
+from tilldone.project.installing import install_commands
 
 
 @pytest.fixture
@@ -18,7 +21,7 @@ def root(tmp_path):
 
 @pytest.fixture
 def copy(repo, root):
-    return lambda *globs: bring(repo.root, root, find(repo.root, globs), root.parent / "stamp")
+    return lambda: Copies(repo.root, root, root.parent / "stamp").bring(find(repo.root, []))
 
 
 def output(command, cwd):
@@ -113,7 +116,7 @@ def test_new_caches_are_dropped_without_copying_again(repo, root, copy):
     output("echo poison > __pycache__/a.pyc; mkdir .vite; touch .vite/x", root / "vendor")
     copy()
     assert (root / "vendor/a.py").stat().st_ctime_ns == before
-    assert os.listdir(root / "vendor/__pycache__") == ["b.pyc"]
+    assert (root / "vendor/__pycache__/a.pyc").read_text() == ""
     assert not (root / "vendor/.vite/x").exists()
 
 
@@ -129,6 +132,81 @@ def test_a_link_in_place_of_a_parent_is_not_followed(repo, root, copy):
     (root / "web").symlink_to(repo.root / "web")
     copy()
     assert repo.read("web/node_modules/a") == "theirs"
+
+
+def test_a_moved_virtual_environment_belongs_to_its_new_checkout(repo, root, copy, tmp_path):
+    repo.commit({"src/calc/__init__.py": ""})
+    install_editable(make_venv(repo.root / "env"), repo.root, "setuptools")
+    copy()
+    inode = (root / "env/pyvenv.cfg").stat().st_ino
+    other = tmp_path.resolve() / "other"
+    shutil.copytree(repo.root / "src", other / "src")
+    taker = Copies(repo.root, other, tmp_path / "record")
+    assert taker.take(Copies(repo.root, root, root.parent / "stamp"), "env")
+    taker.bring(["env"])
+    show = ". env/bin/activate; python -c 'import calc, sys; print(calc.__file__, sys.prefix)'"
+    assert output(show, other) == f"{other}/src/calc/__init__.py {other}/env"
+    assert output("env/bin/pytest --version 2>&1", other).startswith("pytest")
+    assert (other / "env/pyvenv.cfg").stat().st_ino == inode
+
+
+def test_a_mended_copy_never_mixes_two_installs(repo, root, copy):
+    repo.write({"vendor/a": "1", "vendor/b": "1", "vendor/lib/c": "1"})
+    copy()
+    output("rm -r vendor; mkdir vendor; printf 2 > vendor/a; printf 2 > vendor/b", repo.root)
+    (root / "vendor/a").write_text("patched")
+    copy()
+    assert output("cat vendor/*", root) == "22"
+
+
+def contents(top):
+    found = {}
+    for path in top.rglob("*"):
+        found[path.relative_to(top)] = path.lstat().st_mode, path.is_file() and path.read_bytes()
+    return found
+
+
+CHANGES = [
+    "echo x >> {a}",
+    "rm -r {a}",
+    "mv {a} {b}",
+    "mkdir -p {a}/new",
+    "chmod 700 {a}",
+    "ln {a} {b}/hard",
+    "rm -r {a}; echo file > {a}",
+    "mv {a} {outside}/$$; ln -s {outside}/$$ {a}",
+    "touch -r {a} {outside}/time; tr a-z A-Z < {a} 1<> {a}; touch -r {outside}/time {a}",
+]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_whatever_is_done_to_a_copy_its_next_holder_gets_a_true_one(repo, tmp_path, seed):
+    chance = random.Random(seed)
+    files = ["a/x", "a/lib/y", "b/x", "b/.cache/z", os.fsdecode(b"caf\xe9")]
+    repo.write({f"vendor/{name}": "true" for name in files})
+    true = contents(repo.root / "vendor")
+    places = ["vendor", *(f"vendor/{path}" for path in sorted(true))]
+    outside = tmp_path / "outside"
+    outside.mkdir()
+
+    def copies(turn):
+        return Copies(repo.root, tmp_path / f"root-{turn % 2}", tmp_path / f"record-{turn % 2}")
+
+    copies(0).bring(["vendor"])
+    for turn in range(12):
+        for change in chance.choices(CHANGES, k=3):
+            a, b = chance.sample(places, 2)
+            script = change.format(a=a, b=b, outside=outside)
+            subprocess.run(["bash", "-c", script], cwd=copies(turn).root, capture_output=True)
+        untouched = contents(outside)
+        taker = copies(turn + 1)
+        taker.take(copies(turn), "vendor")
+        if chance.random() < 0.3:  # as after a kill, before the record was written
+            taker = copies(turn + 1)
+        taker.bring(["vendor"])
+        assert contents(taker.root / "vendor") == true
+        assert contents(outside) == untouched
+    assert contents(repo.root / "vendor") == true
 
 
 def test_a_new_python_dependency_goes_into_the_copied_environment(repo, root, copy, tmp_path):

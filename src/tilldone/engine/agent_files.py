@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tilldone.agents.instruction_files import files_above, instructs_an_agent, local_files
-from tilldone.project import dependencies
-from tilldone.project.copying import copy_dependency
+from tilldone.project.copies import Copies, copy_once
 from tilldone.system.checkout import Checkout
 from tilldone.system.files import is_file_in, remove, write_atomic
 
@@ -61,8 +60,8 @@ class AgentFiles:
         for path in taken.dropped:
             if is_file_in(checkout.root, path):
                 remove(checkout.root / path)
-        stamp = checkout.own / f"agent-files-{taken.edition}"
-        dependencies.bring(copies / "inside", checkout.root, taken.inside, stamp)
+        record = checkout.own / f"agent-files-{taken.edition}"
+        Copies(copies / "inside", checkout.root, record).bring(taken.inside)
 
         for entry in self._checkouts.iterdir():
             if instructs_an_agent(entry.name):  # ours, or one that a worker has left there
@@ -99,7 +98,7 @@ class AgentFiles:
             (target / path).parent.mkdir(parents=True, exist_ok=True)
             # What the user cannot read, their agent cannot read either.
             with contextlib.suppress(PermissionError, FileNotFoundError):
-                copy_dependency(self._source, target, path)
+                copy_once(self._source, target, path)
         return paths
 
     def _take_above(self, target: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """A run's two checkouts: the worker's, and the spare one that proofs and judges reuse."""
 
+import contextlib
 import json
 import math
 from collections.abc import Callable, Sequence
@@ -10,10 +11,11 @@ from typing import NamedTuple
 
 from tilldone.engine.agent_files import AgentFiles
 from tilldone.engine.branch import RunBranch
+from tilldone.engine.dependency_pool import DependencyPool
 from tilldone.errors import BrokenEnvironment, SetupFailed
 from tilldone.journal.homes import checkouts_home, state_home
 from tilldone.journal.store import Run
-from tilldone.project import dependencies
+from tilldone.project import dependencies, installing
 from tilldone.project.environment import environment
 from tilldone.rules.events import Place, Version
 from tilldone.rules.settings import Settings
@@ -41,6 +43,9 @@ class Workspace:
 
     It is also the proof's `Checkouts`. `settings` is asked each time, so that the workspace follows
     its run's state. `tick` is called several times a second while a command runs.
+
+    In a plan's task the two checkouts share one copy of the dependencies. So a workdir in one of
+    them is good only until a workdir in the other is asked for.
     """
 
     def __init__(
@@ -84,6 +89,11 @@ class Workspace:
         return found
 
     @cached_property
+    def pool(self) -> DependencyPool:
+        """What gives the run's checkouts their copies of the dependencies."""
+        return DependencyPool(self.run, self.repo.root, self._dependencies)
+
+    @cached_property
     def work(self) -> Checkout:
         """The worker's checkout. In a run in place, it is the user's own."""
         pinned = [*self.borrowed, *pinned_paths(self.repo, self.place.task_file, self.settings)]
@@ -114,10 +124,13 @@ class Workspace:
             self.work.adopt_users_index()
             warnings = self.work.stage(head.tree).warnings
         else:
-            warnings = self._furnish(self.work, head)
+            warnings = self.work.reset(head.tree, head.commit, keep=self.borrowed)
+            self.pool.supply_worker()
+            self._agent_files.put_into(self.work)
         began = self.work.leftovers.now()
         self._set_up(self.work, head.tree)
         self.work.tidy(began)
+        self.pool.note_set_up()
         self.notes_file.parent.mkdir(parents=True, exist_ok=True)
         self.notes_file.write_text(notes, encoding="utf-8")
         return warnings + branch_warnings
@@ -130,23 +143,22 @@ class Workspace:
         if not self.settings.in_place and self._agent_files.renew(resumes):
             vars(self).pop("work", None)  # it is made again, with any new paths pinned
 
-    def borrow_again(self) -> None:
-        """Bring back the dependencies that are gone, as after a worker's `git clean -x`.
+    def borrow_again(self, head: Version) -> None:
+        """Bring back the dependencies that are gone, as after a proof or a `git clean -x`.
 
         Agents' files are put back even if they were only changed, so that no rule is lifted.
         """
-        root = self.work.root
-        gone = []
-        for path in self._dependencies:
-            if (root / path).parent.is_dir() and not (root / path).exists():
-                gone.append(path)
-        if gone:
-            dependencies.bring(self.repo.root, root, gone, self.work.own / "borrowed")
-        if not self.work.is_users:
-            self._agent_files.put_into(self.work)
+        if self.work.is_users:
+            return
+        self.pool.resupply_worker()
+        self._agent_files.put_into(self.work)
+        if self.pool.was_released:
+            self._set_up_again(head.tree)
 
     def worker_workdir(self, readable: Sequence[Path] = ()) -> Workdir:
         """Return the worker's checkout to run commands in. A sandbox also shows `readable`."""
+        if not self.work.is_users:
+            self.pool.resupply_worker()
         return self._workdir(self.work, readable)
 
     def spare_workdir(self, readable: Sequence[Path] = ()) -> Workdir:
@@ -158,9 +170,15 @@ class Workspace:
     ) -> Workdir:
         """Make the spare checkout hold exactly this tree, with untouched dependencies."""
         commit = commit or self.repo.commit(tree, [self.place.base.commit], "The work")
-        self._furnish(self.spare, Version(commit, tree))
+        self.spare.reset(tree, commit, keep=self.borrowed)
+        self.pool.supply_spare(after_setup=bool(self.settings.setup))
+        self._agent_files.put_into(self.spare)
         self._set_up(self.spare, tree)
         return self.spare_workdir(readable)
+
+    def spare_has_leftovers(self) -> bool:
+        """Whether commands in the spare checkout have left new files that git would add."""
+        return bool(self.spare.new_files(apart_from=self.borrowed))
 
     def checkpoint(self, before: Version, message: str) -> Checkpoint:
         """Commit the worker's files on top of `before`, and move the run's branch there."""
@@ -180,24 +198,32 @@ class Workspace:
         """Move the run's branch. Returns a warning instead if the user has taken the branch."""
         return self._branch.point_at(commit)
 
-    def _furnish(self, checkout: Checkout, version: Version) -> list[str]:
-        """Put a version's files and the borrowed paths in a checkout. Returns warnings."""
-        warnings = checkout.reset(version.tree, version.commit, keep=self.borrowed)
-        present = [path for path in self._dependencies if (self.repo.root / path).exists()]
-        dependencies.bring(self.repo.root, checkout.root, present, checkout.own / "borrowed")
-        self._agent_files.put_into(checkout)
-        return warnings
+    def _set_up_again(self, tree: str) -> None:
+        """Redo the worker's setup: what it had installed may have gone to another task."""
+        if self._setup_commands(self.work, tree):
+            self.work.stage(tree)  # or edits since the checkpoint would be undone as the setup's
+            began = self.work.leftovers.now()
+            with contextlib.suppress(SetupFailed):  # the work broke it, so a worker must mend it
+                self._set_up(self.work, tree)
+            self.work.tidy(began)
+        self.pool.note_set_up()
 
     def _set_up(self, checkout: Checkout, tree: str) -> None:
-        """Run the user's setup command, or else install the dependencies that the work changed."""
-        workdir = self._workdir(checkout)
-        origin = self.place.origin or self.place.base.tree
+        for command in self._setup_commands(checkout, tree):
+            workdir = self._workdir(checkout)
+            if not self.settings.setup:
+                workdir = replace(workdir, cwd=workdir.root)
+            self._run_setup(workdir, command)
+
+    def _setup_commands(self, checkout: Checkout, tree: str) -> list[str]:
+        """List the user's setup command, or else the installs that changed manifests call for."""
         if self.settings.setup:
-            self._run_setup(workdir, self.settings.setup)
-        elif tree != origin and not checkout.is_users:
-            changed = [change.path for change in self.repo.changes(origin, tree)]
-            for command in dependencies.install_commands(checkout.root, changed):
-                self._run_setup(replace(workdir, cwd=workdir.root), command)
+            return [self.settings.setup]
+        origin = self.place.origin or self.place.base.tree
+        if tree == origin or checkout.is_users:
+            return []
+        changed = [change.path for change in self.repo.changes(origin, tree)]
+        return installing.install_commands(checkout.root, changed)
 
     def _run_setup(self, workdir: Workdir, command: str) -> None:
         log = self.run.logs(0) / f"setup-{workdir.root.name}.log"
@@ -210,7 +236,7 @@ class Workspace:
         if ended.timed_out:
             how = "ran out of time"
         said = printable(read_tail(log, 1200)).strip()
-        if dependencies.lacked_network(read_tail(log, 8000)):  # which is no fault of the work
+        if installing.lacked_network(read_tail(log, 8000)):  # which is no fault of the work
             raise BrokenEnvironment(
                 f"The setup command `{command}` could not reach the network. "
                 f"Resume once it is back.\n{said}"

@@ -1,4 +1,4 @@
-"""Copy a dependency folder so that it works in its new place.
+"""Copy the files and links of a dependency so that they work in their new place.
 
 Installers write absolute paths into scripts, links and editable installs. Left as they are, these
 would make a copy run the user's files, and the checks would never see the work.
@@ -11,7 +11,6 @@ import shlex
 import shutil
 import stat
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 from tilldone.project.manifests import read
@@ -20,15 +19,67 @@ from tilldone.project.manifests import read
 HOLDS_PATHS = re.compile(
     r"/\.?bin/[^/]+$|/direct_url\.json$|/site-packages/([^/]+\.(pth|egg-link)|_[^/]+\.py)$"
 )
-REWRITE_LIMIT = 2**20  # a larger file is copied as it is
+SMALL_FILE = 2**20  # a larger one is never read whole, nor rewritten
 SHEBANG_LIMIT = 127
 FICLONE = 0x40049409  # the ioctl that makes a reflink on Linux
 
 
-def copy_dependency(source: Path, root: Path, path: str) -> None:
-    """Copy `path` from the user's checkout `source` to ours, where it must not exist yet."""
-    copier = _Copier(_moves(source, root, path))
-    copier.copy(str((source / path).resolve()), str(root / path))
+class Copier:
+    """Copies the parts of the dependency `path` from the user's checkout `source` to `root`."""
+
+    def __init__(self, source: Path, root: Path, path: str) -> None:
+        self._moves = _moves(source, root, path)
+        places = "|".join(map(re.escape, sorted(self._moves, key=len, reverse=True)))
+        # One of those paths whole, and not as the start of a longer name.
+        self._old_place = re.compile(rf"(?<![\w.-])({places})(?![\w.+@~-])")
+        self._may_clone = True
+
+    def copy_file(self, old: str, new: str, status: os.stat_result) -> bool:
+        """Copy a file to where there is none. Returns whether it now names the new checkout."""
+        self._copy_content(old, new, status.st_size)
+        os.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))  # keeps bytecode valid
+        rewritten = False
+        if status.st_size < SMALL_FILE and HOLDS_PATHS.search(new):
+            rewritten = self._rewrite_paths(Path(new))
+        os.chmod(new, stat.S_IMODE(status.st_mode))
+        return rewritten
+
+    def copy_link(self, old: str, new: str) -> None:
+        """A link into the user's checkout leads into ours. Any other leads where it did.
+
+        The first kind is relative, so it stays right when the copy moves to another checkout.
+        """
+        target = os.path.normpath(os.path.join(os.path.dirname(old), os.readlink(old)))
+        for name in (target, os.path.realpath(target)):
+            if self._old_place.match(name):
+                os.symlink(os.path.relpath(self._moved(name), os.path.dirname(new)), new)
+                return
+        os.symlink(target, new)
+
+    def _copy_content(self, old: str, new: str, size: int) -> None:
+        if self._may_clone:
+            try:
+                _clone(old, new)
+                return
+            except OSError:  # this file system has no reflinks, so do not try again
+                self._may_clone = False
+        if size < SMALL_FILE:
+            _copy_small_file(old, new)
+        else:
+            shutil.copyfile(old, new)
+
+    def _rewrite_paths(self, file: Path) -> bool:
+        before = os.fsdecode(file.read_bytes())
+        if "\0" in before:  # a compiled program
+            return False
+        text = self._moved(before)
+        if text == before:
+            return False
+        file.write_bytes(os.fsencode(_quote_paths(_mend_shebang(text))))
+        return True
+
+    def _moved(self, text: str) -> str:
+        return self._old_place.sub(lambda found: self._moves[found[1]], text)
 
 
 def _moves(source: Path, root: Path, path: str) -> dict[str, str]:
@@ -49,60 +100,6 @@ def _moves(source: Path, root: Path, path: str) -> dict[str, str]:
     return moves
 
 
-class _Copier:
-    """Copies files, and makes what points to an old place point to the new one."""
-
-    def __init__(self, moves: dict[str, str]) -> None:
-        self._moves = moves
-        places = "|".join(map(re.escape, sorted(moves, key=len, reverse=True)))
-        # One of those paths whole, and not as the start of a longer name.
-        self._old_place = re.compile(rf"(?<![\w.-])({places})(?![\w.+@~-])")
-        self._copy_content: Callable[[str, str], object] = _clone
-
-    def copy(self, old: str, new: str) -> None:
-        """Copy a folder, a link or a file. Sockets and the like are left out."""
-        status = os.lstat(old)
-        if stat.S_ISDIR(status.st_mode):
-            os.mkdir(new)
-            for name in os.listdir(old):
-                self.copy(f"{old}/{name}", f"{new}/{name}")
-        elif stat.S_ISLNK(status.st_mode):
-            self._copy_link(old, new)
-        elif stat.S_ISREG(status.st_mode):
-            self._copy_file(old, new, status)
-
-    def _copy_file(self, old: str, new: str, status: os.stat_result) -> None:
-        try:
-            self._copy_content(old, new)
-        except OSError:  # this file system has no reflinks, so do not try again
-            self._copy_content = shutil.copyfile
-            self._copy_content(old, new)
-        os.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))  # keeps bytecode valid
-        if HOLDS_PATHS.search(new) and status.st_size < REWRITE_LIMIT:
-            self._rewrite_paths(Path(new))
-        os.chmod(new, stat.S_IMODE(status.st_mode))
-
-    def _copy_link(self, old: str, new: str) -> None:
-        """A link into the user's checkout leads into ours. Any other leads where it did."""
-        target = os.path.normpath(os.path.join(os.path.dirname(old), os.readlink(old)))
-        for name in (target, os.path.realpath(target)):
-            if self._old_place.match(name):
-                os.symlink(os.path.relpath(self._moved(name), os.path.dirname(new)), new)
-                return
-        os.symlink(target, new)
-
-    def _rewrite_paths(self, file: Path) -> None:
-        before = os.fsdecode(file.read_bytes())
-        if "\0" in before:  # a compiled program
-            return
-        text = self._moved(before)
-        if text != before:
-            file.write_bytes(os.fsencode(_quote_paths(_mend_shebang(text))))
-
-    def _moved(self, text: str) -> str:
-        return self._old_place.sub(lambda found: self._moves[found[1]], text)
-
-
 def _mend_shebang(script: str) -> str:
     """Have a shell start Python if its path has a space or is long, which `#!` does not allow."""
     line = re.match(r"#!(/.*/python[\w.]*)((?: -\w+)?)\n", script)
@@ -121,6 +118,15 @@ def _quote_paths(script: str) -> str:
     for bare_path in (r"(?m)(?<=VIRTUAL_ENV=)/.*$", r"(?m)(?<=^'''exec' )/.*/python[\w.]*"):
         script = re.sub(bare_path, lambda found: shlex.quote(found[0]), script)
     return script
+
+
+def _copy_small_file(old: str, new: str) -> None:
+    """Copy with half the system calls of `shutil.copyfile`. They are most of what a copy costs."""
+    with open(old, "rb", buffering=0) as reading, open(new, "wb", buffering=0) as writing:
+        data = reading.readall()
+        while data:  # a write may take only a part
+            written = writing.write(data)
+            data = data[written:]
 
 
 def _clone(old: str, new: str) -> None:

@@ -31,6 +31,14 @@ NODE_UPDATES = {
 }
 # A vendor folder that git tracks is part of the work, and is left alone.
 GO_UPDATE = "git ls-files --error-unmatch vendor >/dev/null 2>&1 || go mod vendor"
+# What installers print when they cannot reach their registry.
+NO_NETWORK = (
+    r"could not resolve host|temporary failure in name resolution|name or service not known"
+    r"|nodename nor servname|network is unreachable|connection (refused|reset|timed out)"
+    r"|failed to establish a new connection|dns error|no such host|i/o timeout"
+    r"|spurious network error|\b(ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ECONNRESET|ETIMEDOUT)\b"
+    r"|\b(ENETUNREACH|E50[234])\b|50[234] (bad gateway|service unavailable|gateway time)"
+)
 _VERSION = r"(\d{1,9})\.(\d{1,9})\.(\d{1,9})"
 
 
@@ -57,6 +65,11 @@ def install_commands(root: Path, changed: Sequence[str]) -> list[str]:
                 place = shlex.quote(f"./{folder.relative_to(root)}")
                 lines.append(f"(cd {place} && {line})")
     return list(dict.fromkeys(lines))
+
+
+def lacked_network(output: str) -> bool:
+    """Whether the output of a failed install says that it could not reach the network."""
+    return re.search(NO_NETWORK, output, re.IGNORECASE) is not None
 
 
 def _updates(root: Path, file: Path) -> list[_Update]:

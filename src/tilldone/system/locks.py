@@ -21,6 +21,14 @@ def held(path: Path, refusal: str) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def awaited(path: Path) -> Iterator[None]:
+    """Hold the lock on a file, waiting as long as another process or thread has it."""
+    with open(path, "ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
 def acquire(file: IO[bytes], seconds: float) -> bool:
     """Try for about this long to lock a file, and say if that worked. Closing it unlocks it."""
     for _ in range(round(seconds / RETRY_SECONDS)):

@@ -89,7 +89,8 @@ def work_on(
             else:
                 _resume(loop, plan, task)
             try:
-                loop.advance()
+                with loop.workspace.pool.in_use(lambda: loop.state.completed):
+                    loop.advance()
             except BadInput as error:  # its own verify cannot run
                 return ev.TaskStopped(task, "blocked", str(error))
             except SetupFailed as error:

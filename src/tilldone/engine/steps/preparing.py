@@ -19,4 +19,4 @@ def mend(state: State, workspace: Workspace, record: Record) -> None:
         lost = "The worktree was deleted, so it is made again from the last checkpoint."
         record(ev.Prepared((lost, *warnings)))
     elif state.step in ("work", "verify"):
-        workspace.borrow_again()
+        workspace.borrow_again(state.head)
