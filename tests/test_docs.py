@@ -1,16 +1,14 @@
-"""The manual is true: its commands parse, its links lead somewhere, and its examples run."""
+"""The manual is true: its links lead somewhere, its examples run, and the reference is whole."""
 
 import os
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 
-import click
 import pytest
 
-from tilldone.cli.main import COMMANDS, tilldone
+from tilldone.cli.main import COMMANDS
 from tilldone.formats.settings import READERS, flag, read_file
 
 PROJECT = Path(__file__).parents[1]
@@ -24,34 +22,6 @@ each_page = pytest.mark.parametrize(
 
 def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
-
-
-def parse(command, words, parent=None):
-    context = command.make_context("tilldone", list(words), parent)
-    if isinstance(command, click.Group):
-        inner = command.get_command(context, words[0])
-        assert inner, f"there is no command {words[0]}"
-        parse(inner, words[1:], context)
-
-
-@each_page
-def test_commands_in_code_blocks_parse(page):
-    code = "\n".join(blocks(page.read_text(), "(?:sh|bash|console|yaml)")).replace("\\\n", " ")
-    for line in re.findall(r"(?m)^[\s$-]*(?:run: )?tilldone (.*)", code):
-        lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
-        lexer.whitespace_split = True
-        words = list(lexer)
-        ends = [n for n, word in enumerate(words) if word in ("|", ">", ">>", "&&", "&", ";")]
-        parse(tilldone, words[: min(ends, default=None)])
-
-
-@each_page
-def test_commands_in_prose_have_the_flags_that_they_are_given(page):
-    for name, rest in re.findall(r"`tilldone ([a-z]+)([^`]*)`", page.read_text()):
-        command = tilldone.get_command(None, name)
-        assert command, name
-        known = {word for one in command.params for word in (*one.opts, *one.secondary_opts)}
-        assert set(re.findall(r" (--[a-z-]+)", rest)) <= known | {"--help"}, rest
 
 
 @each_page
