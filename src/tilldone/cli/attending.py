@@ -20,6 +20,9 @@ from tilldone.journal.follow import AnyState, load
 from tilldone.journal.store import Run, Store
 from tilldone.views.run_view import view_of
 
+# Is called when a run has stopped, to do something with its work. Returns the state after that.
+HandOver = Callable[[Console, Run, AnyState], AnyState]
+
 
 def console_for(*, as_json: bool, events: bool, detach: bool) -> Console:
     """Make the console of a command that drives a run, from its flags."""
@@ -41,13 +44,21 @@ def start(
 
         return client.submit(request, fleet, [narrator])
 
-    return _attend(console, Store(request.repo), drive, accept=accept)
+    return _attend(console, Store(request.repo), drive, _accept_if_done if accept else None)
 
 
 def resume(
-    console: Console, store: Store, run: Run, given: Mapping[str, Any], *, accept: bool
+    console: Console,
+    store: Store,
+    run: Run,
+    given: Mapping[str, Any],
+    *,
+    accept: bool,
+    hand_over: HandOver | None = None,
 ) -> int:
-    """Resume a run and stay with it. Return the exit status."""
+    """Resume a run and stay with it. Return the exit status. `accept` is the usual `hand_over`."""
+    if accept and hand_over is None:
+        hand_over = _accept_if_done
 
     def drive(narrator: Narrator) -> AnyState:
         if not run.is_on_a_fleet():
@@ -56,11 +67,20 @@ def resume(
 
         return client.resume(store, run, given, [narrator])
 
-    return _attend(console, store, drive, accept=accept)
+    return _attend(console, store, drive, hand_over)
+
+
+def _accept_if_done(console: Console, run: Run, state: AnyState) -> AnyState:
+    if state.completed and state.has_tasks:
+        return accept_run(console, run, ToHead())
+    return state
 
 
 def _attend(
-    console: Console, store: Store, drive: Callable[[Narrator], AnyState], *, accept: bool
+    console: Console,
+    store: Store,
+    drive: Callable[[Narrator], AnyState],
+    hand_over: HandOver | None,
 ) -> int:
     narrator = Narrator(console, store)
     try:
@@ -76,15 +96,15 @@ def _attend(
         return explain(signalled)[1]
     run = store.find(state.id)
     status = exit_status(state)
-    if accept and state.completed and state.has_tasks:
+    if hand_over:
         try:
-            state = accept_run(console, run, ToHead())
+            state = hand_over(console, run, state)
         except Refused as refusal:
             console.say(f"Not accepted: {refusal}")
             status = refusal.exit_status
         narrator.stream_events()
     _sum_up(console, state)
-    if accept or state.accepted or not state.has_tasks or not console.can_ask:
+    if hand_over or state.accepted or not state.has_tasks or not console.can_ask:
         return status
     return _ask_what_next(console, store, run, state)
 

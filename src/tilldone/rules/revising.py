@@ -24,6 +24,11 @@ def why_not(
         return f"{state.id} was accepted, and its branch is gone. Start a new run for the change."
     if isinstance(state, PlanState):
         return _why_not_in_plan(state, task, branch)
+    if state.search:  # a change that gains nothing would be undone
+        return (
+            f"{state.id} keeps only changes that make its number better. "
+            "Accept it, then give the change to a new run."
+        )
     if state.accepted and (branch is None or state.accepted.branch != branch):
         return _was_accepted(state, state.id, state.accepted)
     if not state.completed:

@@ -50,7 +50,7 @@ def accept(
         if notes is None:
             opened.remove_accepted_checkouts()
             return Acceptance(state, [f"{listed(tasks) or state.id} was accepted before."])
-        return Acceptance(state, [*opened.what_is_left(state.acceptances[-1]), *notes])
+        return Acceptance(state, notes)
 
 
 def _deliver(opened: OpenRun, delivery: Delivery) -> ev.Accepted:

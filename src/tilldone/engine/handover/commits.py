@@ -126,7 +126,7 @@ def _as_made(repo: Repository, work: State, before: str, after: str) -> list[Dra
     that a worker committed but a checkpoint left out. A file that others have changed too would
     lose their changes in a step, so it waits for the last commit.
     """
-    own = set(repo.changes(work.base.tree, work.head.tree))
+    own = set(repo.changes(work.base.tree, work.result.tree))
     paths = {change.path for change in repo.changes(before, after) if change in own}
     found = []
     tree = before

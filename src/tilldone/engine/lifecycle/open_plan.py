@@ -15,7 +15,6 @@ from tilldone.rules import taking
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.settings import Settings
 from tilldone.rules.task import Sign, Task
-from tilldone.rules.text import listed
 from tilldone.system.files import remove
 from tilldone.system.process import end_leftovers
 
@@ -127,19 +126,6 @@ class OpenPlan(OpenRun):
         else:  # the tasks that did not land keep their worktrees
             remove(self.run.checkouts / "spare")
             remove(self.run.checkouts / "pool")
-
-    def what_is_left(self, accepted: ev.Accepted) -> list[str]:
-        plan = self.state
-        notes = []
-        if len(accepted.tasks) < len(plan.tasks):
-            notes.append(f"Taken: {listed(list(accepted.tasks), 10)}.")
-        if plan.to_take:
-            notes.append(f"Left for `tilldone accept {plan.id}`: {listed(plan.to_take, 10)}.")
-        if plan.has_work_left:
-            landed = {landing.task for landing in plan.landings}
-            not_done = [task for task in plan.tasks if task not in landed]
-            notes.append(f"Left for `tilldone resume {plan.id}`: {listed(not_done, 10)}.")
-        return notes
 
     def branches(self) -> dict[str, ev.Version]:
         of_tasks = {task.place.branch: task.base for task in self.state.states.values()}

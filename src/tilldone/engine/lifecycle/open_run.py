@@ -122,10 +122,6 @@ class OpenRun(ABC):
     def remove_accepted_checkouts(self) -> None:
         """Remove the checkouts that hold nothing but accepted work."""
 
-    def what_is_left(self, accepted: ev.Accepted) -> list[str]:
-        """Tell the user what an accept took and what it left, if it did not take everything."""
-        return []
-
     # Discarding
 
     def branches(self) -> dict[str, ev.Version]:

@@ -124,6 +124,8 @@ class OpenTask(OpenRun):
     def _unfinished_work(self) -> str:
         """Return the tree of all that was done, also by a worker killed before its checkpoint."""
         state = self.state
+        if state.search:  # an experiment that was not kept is no part of the work
+            return state.result.tree
         if state.undecided and not state.undecided.checkpoint and self.workspace.work.exists:
             saved = self.workspace.checkpoint(state.head, f"{state.id}: unfinished work")
             return saved.version.tree
