@@ -23,6 +23,7 @@ from tilldone.rules.text import printable
 from tilldone.system import sandbox
 from tilldone.system.checkout import Checkout
 from tilldone.system.files import read_tail, require_space, write_atomic
+from tilldone.system.holdout import holdout_paths
 from tilldone.system.process import Guardian
 from tilldone.system.repository import Repository
 from tilldone.system.workdir import Workdir, shell
@@ -176,10 +177,6 @@ class Workspace:
         self._set_up(self.spare, tree)
         return self.spare_workdir(readable)
 
-    def spare_has_leftovers(self) -> bool:
-        """Whether commands in the spare checkout have left new files that git would add."""
-        return bool(self.spare.new_files(apart_from=self.borrowed))
-
     def checkpoint(self, before: Version, message: str) -> Checkpoint:
         """Commit the worker's files on top of `before`, and move the run's branch there."""
         if not self.settings.verify:
@@ -269,7 +266,7 @@ class Workspace:
         if not command:
             return sandbox.Holdout("", [])
         source = self.repo.root
-        paths = sandbox.holdout_paths(command, source / self.place.subdir, source)
+        paths = holdout_paths(command, source / self.place.subdir, source)
         return sandbox.Holdout(command, paths)
 
 

@@ -10,6 +10,7 @@ date or beside another copy, files are copied again needlessly, but a changed on
 
 import os
 import stat
+import struct
 import threading
 import time
 from collections.abc import Collection, Sequence
@@ -25,8 +26,9 @@ from tilldone.system.files import remove, write_atomic
 COARSEST_CLOCK_SECONDS = 2  # of any file system
 TOP = b""  # the key of a copy's own folder or file. That of a file in it is b"/lib/a.js".
 
-Status = tuple[int, int, int, int]  # inode, mode, size and ctime
-_ABSENT: Status = (0, 0, 0, 0)
+Status = bytes  # packed, since a record with 100,000 tuples is slow to read
+_STATUS = struct.Struct("=IQqq")  # mode, inode, size and ctime
+_ABSENT: Status = bytes(_STATUS.size)
 # Threads that each make many quick system calls spend most of their time passing Python's
 # interpreter lock to and fro. They finish sooner if they take turns.
 _SURVEYING = threading.Lock()
@@ -211,8 +213,8 @@ class _Update:
             self._create(key)
 
     def _may_keep_folder(self, key: bytes, entry: _Entry) -> bool:
-        _, their_mode, _, _ = _status(self._theirs + key)
-        return stat.S_ISDIR(their_mode) and _is_still_a_folder(self._ours + key, entry)
+        is_folder = stat.S_ISDIR(_mode(_status(self._theirs + key)))
+        return is_folder and _is_still_a_folder(self._ours + key, entry)
 
     def _update_folder(self, key: bytes) -> None:
         theirs = _status(self._theirs + key)
@@ -270,14 +272,17 @@ def _status(path: Path | bytes, folder: int | None = None) -> Status:
 
 
 def _status_of(status: os.stat_result) -> Status:
-    return status.st_ino, status.st_mode, status.st_size, status.st_ctime_ns
+    return _STATUS.pack(status.st_mode, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+def _mode(status: Status) -> int:
+    return int(_STATUS.unpack(status)[0])
 
 
 def _is_still_a_folder(path: bytes, entry: _Entry) -> bool:
     """Whether there is a real folder, with the rights that the copy gave it."""
-    _, mode, _, _ = _status(path)
-    _, recorded_mode, _, _ = entry.ours
-    return stat.S_ISDIR(mode) and mode == recorded_mode
+    mode = _mode(_status(path))
+    return stat.S_ISDIR(mode) and mode == _mode(entry.ours)
 
 
 def _remove(path: bytes) -> None:

@@ -64,7 +64,7 @@ class Copier:
             except OSError:  # this file system has no reflinks, so do not try again
                 self._may_clone = False
         if size < SMALL_FILE:
-            _copy_small_file(old, new)
+            _copy_small_file(old, new, size)
         else:
             shutil.copyfile(old, new)
 
@@ -120,13 +120,20 @@ def _quote_paths(script: str) -> str:
     return script
 
 
-def _copy_small_file(old: str, new: str) -> None:
+def _copy_small_file(old: str, new: str, size: int) -> None:
     """Copy with half the system calls of `shutil.copyfile`. They are most of what a copy costs."""
-    with open(old, "rb", buffering=0) as reading, open(new, "wb", buffering=0) as writing:
-        data = reading.readall()
-        while data:  # a write may take only a part
-            written = writing.write(data)
-            data = data[written:]
+    reading = os.open(old, os.O_RDONLY)
+    try:
+        data = os.read(reading, size)
+    finally:
+        os.close(reading)
+    writing = os.open(new, os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        written = os.write(writing, data)
+    finally:
+        os.close(writing)
+    if written != size:  # a read or a write may take only a part, as on a disk that is filling up
+        shutil.copyfile(old, new)
 
 
 def _clone(old: str, new: str) -> None:

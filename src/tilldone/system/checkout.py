@@ -133,11 +133,6 @@ class Checkout:
                 warnings += self._check_out_submodule(path, commit=facts.split()[1])
         return warnings
 
-    def new_files(self, apart_from: Sequence[str]) -> list[str]:
-        """The files that are neither in our index nor ignored."""
-        left_out = [f"--exclude={excludes.pattern_for(path)}" for path in apart_from]
-        return self.git.split("ls-files", "-zo", "--exclude-standard", *left_out)
-
     def renew_git(self, commit: str) -> None:
         """Give the agent a clean `.git` whose HEAD is `commit`."""
         if not self.is_users:
