@@ -5,8 +5,6 @@ from typing import Any
 import click
 
 from tilldone.cli import options
-from tilldone.cli.console import Console
-from tilldone.errors import BadInput
 
 _FLEET = ("temporal", "remote", "namespace", "task_queue")
 _accept = click.option("--accept", is_flag=True, help="Accept the work if the run completes.")
@@ -60,7 +58,7 @@ def run(
     from tilldone.journal.store import Store
 
     fleet = options.given({name: values.pop(name) for name in _FLEET})
-    console = _console(as_json, events, detach)
+    console = attending.console_for(as_json=as_json, events=events, detach=detach)
     given = options.given(values)
     if work is None and console.can_ask:
         work = _ask_for_target(given)
@@ -94,7 +92,7 @@ def resume(
     from tilldone.journal.follow import load
     from tilldone.views.run_view import view_of
 
-    console = _console(as_json, events, detach)
+    console = attending.console_for(as_json=as_json, events=events, detach=detach)
     given = options.given(values)
     store = store_here()
     found = store.find(name and name.partition(".")[0])  # a task goes on with its plan
@@ -144,10 +142,3 @@ def _ask_for_goal(given: dict[str, Any]) -> str:
         if answer.strip() != "-":
             given["verify"] = answer
     return goal
-
-
-def _console(as_json: bool, events: bool, detach: bool) -> Console:
-    if events and (as_json or detach):
-        other = "--json" if as_json else "--detach"
-        raise BadInput(f"--events needs stdout to itself. Give it or {other}, not both.")
-    return Console(as_json, events=events)

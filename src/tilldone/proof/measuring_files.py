@@ -4,7 +4,7 @@ The hard question is whether a file measures or is measured: `python bench.py` n
 `wc -c app.js` the other. No reading can settle it, so the answer is worked out from the base, is
 shown to the user, and is corrected with --protect and --allow. These files are held fixed:
 
-- whatever is named for a benchmark, such as `bench.py` and all of `benchmarks/`;
+- what is named for a benchmark, such as `bench.py` and all of `benchmarks/` but its results;
 - the script that prints the number, and other scripts that the command runs to measure;
 - the data that the command or those files name;
 - the npm scripts and make targets that measure;
@@ -32,14 +32,17 @@ _MEASURES = re.compile(
     r"(?<![a-z])(measure|perf|eval(uate)?|score|metrics?|size|speed|timing|profile)(?![a-z])", re.I
 )
 # These programs print the number themselves. What they are given to run or to count is the work.
-_TIMERS = {"time", "hyperfine", "perf", "valgrind"}
-_COUNTERS = {"wc", "du", "stat", "size", "gzip", "brotli", "cloc"}
+_METERS = {"time", "hyperfine", "perf", "valgrind", "wc", "du", "stat", "size", "cloc"}
+_COUNTING = re.compile(r"\b(cat [^|;&\n]{1,200}\| *)?(wc|du|stat|cloc|gzip|brotli) [^;&\n]*")
+# What a benchmark writes. A worker who runs it must not lose the experiment for that.
+_RESULTS = re.compile(
+    r"(?<![a-z])(?<!expected.)(results?|out(put)?s?|reports?|prof)(?![a-z])", re.I
+)
 _DATA = re.compile(
     r"\.(jsonl?|ndjson|[ct]sv|txt|xml|sql|log|dat|bin|in|gz|zip|parquet|np[yz]|pkl|db|sqlite)$"
 )
-_DATA_FOLDER = re.compile(
-    r"(^|/)(data(sets?)?|testdata|fixtures?|corpus|inputs?|samples?|workloads?)/"
-)
+_DATA_FOLDER = re.compile(r"data(sets?)?|testdata|fixtures?|corpus|inputs?|samples?|workloads?")
+_PACKAGE_ENTRIES = ("__init__.py", "index.js", "index.ts", "mod.rs")  # its folder is source
 # These look like data, but a user who names one is more likely to be tuning it.
 _TUNED = re.compile(r"config|settings|param|prompt|package|requirements|CMakeLists", re.I)
 _WORD = re.compile(r"[\w./-]{1,200}")
@@ -62,11 +65,11 @@ class MeasuringFiles:
         if self._allowed(path):
             return False
         near = path.removeprefix(self._subdir + "/")
-        if self._protected(path) or _BENCHMARK.search(near):
+        if self._protected(path) or path in self._scripts:
             return True
-        if path in self._scripts or path in self._data:
-            return True
-        if any(path.startswith(folder) for folder in self._data_folders):
+        if _RESULTS.search(near) and not conventions.is_code(path):
+            return False
+        if path in self._named or path.startswith(self._folders):
             return True
         if conventions.overrides_tools(near, self._reach.words):
             return True
@@ -117,48 +120,57 @@ class MeasuringFiles:
 
     def _printers(self) -> set[str]:
         """Find the scripts whose output is the number. A shell script's programs are the work."""
-        words = _names_in(self._last_step)
-        if words & (_TIMERS | _COUNTERS):
+        words = set(map(posixpath.basename, _WORD.findall(self._last_step)))
+        targets = {name for _, name in self._reach.followed}  # one may be called "time" or "size"
+        meters = _METERS - targets
+        if words & meters:
             return set()
         reach = Reach(self._base, self._last_step.partition("|")[0], self._subdir)
         run = reach.scripts | reach.programs
         given = {path for path in run if posixpath.basename(path) in words}
         if given:
             return given
-        if reach.words & (_TIMERS | _COUNTERS):
+        if reach.words & meters:
             return set()
         # It goes through npm or make, or names a module.
         return {path for path in run if not conventions.sounds_like_program(path)}
 
     @cached_property
     def _mentioned(self) -> set[str]:
-        """The last part of each path that the command or its scripts may name."""
-        words = set(self._reach.words)
-        if words & _COUNTERS and not words & _TIMERS:
-            return set()  # the files that it names are those whose size is to change
-        for text in self._base.texts(self._scripts).values():
-            words |= _names_in(text)
-        return words
+        """Each part of a path that the measuring names, but for what it only counts the size of."""
+        texts = [self._command, *self._base.texts(self._scripts).values()]
+        for path, name in self._reach.followed:
+            if name:
+                texts += filter(None, _recipe(self._base, path, name))
+        return _names_in(_COUNTING.sub("", "\n".join(texts)))
 
     @cached_property
-    def _data(self) -> set[str]:
+    def _named(self) -> set[str]:
+        """The data that is mentioned, and the base's files that are named for a benchmark."""
         found = {path for word in self._mentioned for path in self._by_name.get(word, ())}
-        return {path for path in found if _DATA.search(path) and not _TUNED.search(path)}
+        data = {path for path in found if _DATA.search(path) and not _TUNED.search(path)}
+        for name, paths in self._by_name.items():
+            if _BENCHMARK.search(name):
+                data.update(paths)
+        return data
 
     @cached_property
-    def _data_folders(self) -> set[str]:
-        """The folders of data that are named, each with its closing slash. A package is source."""
-        names = {posixpath.basename(posixpath.dirname(path)) for path in self._data}
-        names |= self._mentioned
-        folders = set()
-        packages = set()
+    def _folders(self) -> tuple[str, ...]:
+        """The folders of benchmarks and of data, each with its closing slash."""
+        found = set()
         for path in self._base.files:
-            found = _DATA_FOLDER.search(path)
-            if found and found[2] in names:
-                folders.add(path[: found.end()])
-                if path[found.end() :] in ("__init__.py", "index.js", "index.ts", "mod.rs"):
-                    packages.add(path[: found.end()])
-        return folders - packages
+            folder = posixpath.dirname(path)
+            while folder and folder != self._subdir:
+                found.add(folder)
+                folder = posixpath.dirname(folder)
+        return tuple(f"{folder}/" for folder in found if self._is_fixed_folder(folder))
+
+    def _is_fixed_folder(self, folder: str) -> bool:
+        name = posixpath.basename(folder)
+        if _BENCHMARK.search(name):
+            return True
+        is_package = any(f"{folder}/{entry}" in self._base for entry in _PACKAGE_ENTRIES)
+        return bool(_DATA_FOLDER.fullmatch(name)) and name in self._mentioned and not is_package
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:

@@ -16,12 +16,12 @@ from tilldone.rules.checklist import ListHistory, iteration_cap
 from tilldone.rules.evidence import Measurement, Proof, Review, Verdict, VerifyResult
 from tilldone.rules.known import GateView, KnownTrees
 from tilldone.rules.lifecycle import Lifecycle
-from tilldone.rules.reopening import ONE_MORE_CHANGE, Outdated, outdated_by
+from tilldone.rules.reopening import ONE_MORE_CHANGE, Outdated, criterion_for, outdated_by
 from tilldone.rules.search import Best, Search
 from tilldone.rules.settings import FIERCE_ITERATIONS
 from tilldone.rules.signs import with_signs
 from tilldone.rules.stream import Context
-from tilldone.rules.task import Criterion, Sign
+from tilldone.rules.task import Sign
 from tilldone.rules.usage import Usage
 
 # What may be the next event after a kill. The time until then was not the run's.
@@ -543,7 +543,7 @@ class State(Lifecycle):
 
     def _revise(self, revised: ev.Revised) -> None:
         """Make the request a criterion. No judge has seen it, so their answers are forgotten."""
-        self.task = replace(self.task, criteria=(*self.task.criteria, Criterion(revised.text)))
+        self.task = replace(self.task, criteria=(*self.task.criteria, criterion_for(revised)))
         self.settings = replace(self.settings, max_iterations=revised.max_iterations, no_gate=False)
         self.known = KnownTrees(
             seen={self.base.tree, self.head.tree},

@@ -211,6 +211,10 @@ def summary_lines(state: State) -> Iterator[str]:
     if facts is None:
         return
     yield headline(facts)
+    is_cut_short = state.stop and not state.fate and facts.final is None
+    if is_cut_short and facts.best_iteration and facts.target is None:
+        command = f"tilldone resume {state.id} --max-iter {len(state.iterations)}"
+        yield verbatim(f"  {command}  # measure it afresh, and complete")
     if any(experiment.value is not None for experiment in facts.experiments):
         yield ""
         yield from map(verbatim, plot_lines(facts))
