@@ -83,7 +83,7 @@ def is_test(path: str) -> bool:
 
 def supports_tests(path: str) -> bool:
     name = posixpath.basename(path)
-    return bool(_SUPPORT.search(path) or (_EXPECTED.search(name) and not re.search(_CODE, name)))
+    return bool(_SUPPORT.search(path) or (_EXPECTED.search(name) and not is_code(name)))
 
 
 def folder_of_checks(path: str) -> str:
@@ -149,16 +149,18 @@ def is_never_output(path: str) -> bool:
 
 
 def sets_up_tests(path: str, tools: Container[str]) -> bool:
-    name = posixpath.basename(path)
-    transforms = (pattern for tool, pattern in _TRANSFORMS.items() if tool in tools)
-    return bool(_SETTINGS.search(path)) or any(re.fullmatch(one, name) for one in transforms)
+    return bool(_SETTINGS.search(path)) or _is_read_by(tools, path, _TRANSFORMS)
 
 
 def overrides_tools(path: str, tools: Container[str]) -> bool:
     """A file that a tool obeys just for being there."""
+    return bool(_OVERRIDE.search(path)) or _is_read_by(tools, path, _TOOLS)
+
+
+def _is_read_by(tools: Container[str], path: str, names: dict[str, str]) -> bool:
+    """Whether one of the tools reads this file. `names` has a pattern for each tool's files."""
     name = posixpath.basename(path)
-    settings = (pattern for tool, pattern in _TOOLS.items() if tool in tools)
-    return bool(_OVERRIDE.search(path)) or any(re.fullmatch(one, name) for one in settings)
+    return any(re.fullmatch(pattern, name) for tool, pattern in names.items() if tool in tools)
 
 
 def shadows_tools(new: str) -> bool:

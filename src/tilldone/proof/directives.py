@@ -177,10 +177,17 @@ def added(before: list[Use], after: list[Use]) -> list[Use]:
     new = []
     for use in unmatched:
         candidates = gone[use.path, use.directive]
-        for code in candidates[:MOST_CANDIDATES]:
-            if SequenceMatcher(None, code, use.code).ratio() >= LIKENESS:
-                candidates.remove(code)
-                break
-        else:
+        edited = _first_alike(candidates, use.code)
+        if edited is None:
             new.append(use)
+        else:
+            candidates.remove(edited)
     return new
+
+
+def _first_alike(lines: list[str], code: str) -> str | None:
+    """The line of which `code` may be an edit."""
+    for line in lines[:MOST_CANDIDATES]:
+        if SequenceMatcher(None, line, code).ratio() >= LIKENESS:
+            return line
+    return None

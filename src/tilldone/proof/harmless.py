@@ -2,6 +2,7 @@
 
 import ast
 import re
+from itertools import pairwise
 
 from tilldone.proof.ecosystems.python_source import parse_python
 
@@ -16,6 +17,7 @@ FORMATTERS = {
 
 
 def is_reformatted(path: str, base: str, work: str) -> bool:
+    """Whether two versions of a file differ only in what a formatter decides."""
     if path.endswith(".py"):
         return bool(parse_python(base).body) and _python(base) == _python(work)
     return bool(_BRACED.search(path) and base) and _tokens(base) == _tokens(work)
@@ -31,5 +33,9 @@ def _python(text: str) -> tuple[str, list[str]]:
 def _tokens(text: str) -> list[str]:
     """Formatters choose the quotes, and add semicolons and a list's last comma."""
     tokens = [token.replace("'", '"').rstrip(" \t\r") for token in _TOKEN.findall(text)]
-    pairs = zip(tokens, [*tokens[1:], ""], strict=False)
-    return [one for one, after in pairs if one != ";" and not (one == "," and after in ")]}")]
+    kept = []
+    for token, following in pairwise([*tokens, ""]):
+        is_last_comma = token == "," and following in (")", "]", "}", "")
+        if token != ";" and not is_last_comma:
+            kept.append(token)
+    return kept

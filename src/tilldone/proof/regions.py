@@ -80,12 +80,11 @@ def _has_only(region: Region) -> bool:
 
 def _skip_all_but_only(group: Region) -> None:
     for child in group.children:
-        if _has_only(child):
-            if any(map(_has_only, child.children)):
-                _skip_all_but_only(child)
-        else:
+        if not _has_only(child):
             for inner in child.walk():
                 inner.skips |= {OTHER_IS_ONLY}
+        elif any(map(_has_only, child.children)):
+            _skip_all_but_only(child)
 
 
 def tests_in(path: str, text: str) -> list[Region]:
