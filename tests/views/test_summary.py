@@ -22,7 +22,7 @@ Blockers:
 Spent: 1.5k tokens, $0.25, 1m30s
 Next: Resume with more iterations.
   tilldone resume RALPH-001 --max-iter 4  # go on
-  git diff c0 tilldone/RALPH-001          # see the work so far
+  tilldone diff RALPH-001                 # see the work so far
   tilldone accept RALPH-001 --force       # take it unfinished
   tilldone discard RALPH-001              # throw it away"""
 

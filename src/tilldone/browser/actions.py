@@ -8,6 +8,7 @@ from tilldone.engine.lifecycle import steering
 from tilldone.errors import Refused
 from tilldone.journal import follow
 from tilldone.journal.store import Run, Store
+from tilldone.views.run_view import current_view
 
 
 class Action(Struct, frozen=True):
@@ -33,11 +34,11 @@ def perform(store: Store, name: str, posted: Action) -> str:
 
 
 def _steer(run: Run, text: str, *, now: bool) -> str:
-    if not steering.steer(run, text, now=now):
-        return "The next worker will be told, once you resume the run."
-    if now:
-        return "The restarted worker will be told."
-    return "The next worker will be told."
+    view = current_view(run)
+    if view.why_no_worker:
+        raise Refused(view.why_no_worker)
+    steering.steer(run, text, now=now)
+    return view.when_steering_is_heard(now=now)
 
 
 def _ask(run: Run, action: Literal["pause", "stop"]) -> str:

@@ -7,9 +7,11 @@ from tilldone.rules.plan_state import PlanState
 from tilldone.rules.task import Task
 
 MOST_NODES = 200
-NODE_WIDTH = 196
+# Five columns fit the page as they are. It shrinks a graph of up to seven, and scrolls a wider one.
+MOST_SHRUNK_WIDTH = 1500
+NODE_WIDTH = 180
 NODE_HEIGHT = 56
-COLUMN = 252  # from one node's left edge to the next one's
+COLUMN = 220  # from one node's left edge to the next one's
 ROW = 76
 
 

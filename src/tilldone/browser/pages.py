@@ -10,9 +10,10 @@ from urllib.parse import urlencode
 import jinja2
 from markupsafe import Markup
 
-from tilldone.browser import diffs, drawings, logs, reading
+from tilldone.browser import colours, diffs, drawings, logs, reading
 from tilldone.errors import BadInput
 from tilldone.journal import follow
+from tilldone.journal.masking import recall_secrets
 from tilldone.journal.store import Run, Store
 from tilldone.rules import quantities
 from tilldone.rules.text import counted, head, one_line, printable
@@ -49,6 +50,7 @@ class Pages:
         self.store = store
         self._token = token
         self._holdout = holdout
+        self._secrets = known()
         self._embedded = 0  # bytes of the parts that a report holds so far
         self._jinja = jinja2.Environment(
             loader=jinja2.FileSystemLoader(TEMPLATES),
@@ -102,9 +104,9 @@ class Pages:
         run = follow.find(self.store, name)
         if part == "page":
             return self._about(run, "overview")
-        view = reading.view_of_run(run)
+        view = self._view(run)
         if part == "diff":
-            return self._diff(view, part, view.state.base.tree, view.state.head.tree)
+            return self._diff(run, view, None)
         html = self._part_of_iteration(run, view, part, end)
         if html is None:
             raise BadInput(
@@ -122,7 +124,7 @@ class Pages:
         if 0 < number <= len(iterations):
             iteration = iterations[number - 1]
         if name == "diff" and iteration and iteration.checkpoint:
-            return self._diff(view, part, iteration.before.tree, iteration.checkpoint.version.tree)
+            return self._diff(run, view, number)
         if name:
             return self._log(view, part, run.logs(number), name, end)
         found = logs.logs_in(run.logs(number))
@@ -137,28 +139,37 @@ class Pages:
                 return self._render("log", state=view.state, part=part, piece=piece)
         return None
 
+    def _view(self, run: Run) -> RunView:
+        view = reading.view_of_run(run)
+        recall_secrets(self.store.repo.git)
+        self._secrets = known()  # reading a journal may have taught us more
+        return view
+
     def _about(self, run: Run, template: str) -> str:
         stamp = reading.stamp(run)
-        view = reading.view_of_run(run)
+        view = self._view(run)
         # A worker has logs before it has an iteration, and keeps them if it never gets one.
         next_begun = run.logs(len(view.iterations() or ()) + 1).exists()
         return self._render(
             template, view=view, state=view.state, stamp=stamp, next_begun=next_begun
         )
 
-    def _diff(self, view: RunView, part: str, old: str, new: str) -> str:
+    def _diff(self, run: Run, view: RunView, number: int | None) -> str:
+        """Render the diff of one iteration, or of all the work."""
+        repo = self.store.repo
         try:
-            files, more = diffs.between(self.store.repo.git, old, new)
+            old, new, note = view.comparison(repo, run, number)
+            files, more = diffs.between(repo.git, old, new, self._clean)
         except GitFailed:
             return self._render("note", text="Git no longer has this work, so there is no diff.")
         return self._render(
             "diff",
-            state=view.state,
-            part=part,
+            view=view,
+            number=number,
             files=files,
+            html=colours.as_html(files),
             more=more,
-            checks=view.changed_checks,
-            command=f"git diff {old[:10]} {new[:10]}",
+            note=note,
         )
 
     def _embed(self, name: str, part: str) -> Markup:
@@ -191,7 +202,7 @@ class Pages:
         return text
 
     def _render(self, template: str, **values: object) -> str:
-        self._secrets = known()  # reading a journal may have taught us more
+        self._secrets = known()
         return self._jinja.get_template(f"{template}.html").render(values)
 
 

@@ -10,10 +10,11 @@ from tilldone.errors import BadInput, BrokenEnvironment, TilldoneError
 from tilldone.journal.follow import AnyState, Follower
 from tilldone.journal.store import Run, Store
 from tilldone.rules.usage import Usage
-from tilldone.views.run_view import RunView, view_of
+from tilldone.views.run_view import RunView, current_view
 
 PAGE = 50
 TROUBLE = (TilldoneError, OSError)
+_WATCHED = ("journal.jsonl", "inbox", "tasks/*/journal.jsonl", "tasks/*/inbox")
 
 
 class Row(NamedTuple):
@@ -27,8 +28,7 @@ class Row(NamedTuple):
 
 
 def view_of_run(run: Run) -> RunView:
-    live = run.is_live()  # asked first, or a run that ends meanwhile would seem to be killed
-    return view_of(state_of(run), live)
+    return current_view(run, state_of)
 
 
 def state_of(run: Run) -> AnyState:
@@ -53,10 +53,12 @@ def stamp(run: Run) -> int:
     """Return a number that changes whenever the run's page would."""
     facts: list[object] = [run.id]
     with contextlib.suppress(OSError):
-        for journal in (run.journal, *run.folder.glob("tasks/*/journal.jsonl")):
-            found = journal.stat()
-            facts.append((found.st_size, found.st_mtime_ns))
-        facts.append(run.is_live())
+        whole = run.whole  # a task's page also tells how it stands in its plan
+        for pattern in _WATCHED:
+            for path in whole.folder.glob(pattern):
+                found = path.stat()
+                facts.append((found.st_size, found.st_mtime_ns))
+        facts.append(whole.is_live())
     return hash(tuple(facts))
 
 

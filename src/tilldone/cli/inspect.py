@@ -43,9 +43,10 @@ def diff(words: tuple[str, ...], stat: bool) -> None:
     import sys
 
     from tilldone.journal import follow
+    from tilldone.journal.masking import recall_secrets
     from tilldone.rules.text import printable
     from tilldone.system.secrets import mask
-    from tilldone.views.run_view import view_of
+    from tilldone.views.run_view import current_view
 
     number, name = options.number_and_name(words)
     store = store_here()
@@ -57,8 +58,11 @@ def diff(words: tuple[str, ...], stat: bool) -> None:
         style = ["--patch"]
     else:
         style = ["--patch", "--binary"]
-    before, after = view_of(follow.load(run)).trees_to_compare(store.repo, run, number)
+    before, after, note = current_view(run).comparison(store.repo, run, number)
+    recall_secrets(store.repo.git)
     text = mask(store.repo.git("diff-tree", "-r", "--find-renames", *style, before, after))
+    if note:
+        put(sys.stderr, f"{note}\n")
     if not text:
         put(sys.stderr, "Nothing has changed.\n")
     elif not console.at_terminal:  # exact, so that `git apply` takes it

@@ -53,6 +53,15 @@ def known() -> tuple[str, ...]:
     return _known(tuple(os.environ.items()), frozenset(_learned))
 
 
+def variable_names() -> tuple[str, ...]:
+    """The names of this process's variables that hold a secret."""
+    names = []
+    for name, value in os.environ.items():
+        if any(map(_is_worth_masking, _secrets_among([(name, value)]))):
+            names.append(name)
+    return tuple(sorted(names))
+
+
 def mask(text: str) -> str:
     """The text, with three stars for each known secret."""
     return _mask(text, known())
@@ -134,9 +143,13 @@ def _known(environment: tuple[tuple[str, str], ...], learned: frozenset[str]) ->
     for value in (*_secrets_among(environment), *learned):
         lines = [line for line in value.splitlines() if len(line) >= 2 * SHORTEST]
         for part in (value.strip(), *lines):
-            if len(part) >= SHORTEST and not _TRIVIAL.fullmatch(part):
+            if _is_worth_masking(part):
                 found |= {part, json.dumps(part)[1:-1], quote(part, safe="", errors="replace")}
     return tuple(sorted(found, key=lambda secret: (-len(secret), secret)))
+
+
+def _is_worth_masking(value: str) -> bool:
+    return len(value) >= SHORTEST and not _TRIVIAL.fullmatch(value)
 
 
 def _secrets_among(variables: Iterable[tuple[str, str]]) -> Iterator[str]:

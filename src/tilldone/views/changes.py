@@ -1,32 +1,59 @@
 """Which two trees to compare, to show what a run has changed."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from tilldone.errors import BadInput
 from tilldone.journal.store import Run
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.state import State
+from tilldone.rules.text import listed
 from tilldone.system.repository import Repository
+from tilldone.system.secrets import variable_names
 from tilldone.system.unsaved_work import tree_of_files
 
 
-def plan_trees(plan: PlanState, number: int | None) -> tuple[str, str]:
+class Comparison(NamedTuple):
+    old: str
+    new: str
+    note: str = ""  # what it leaves out
+
+
+def of_plan(plan: PlanState, number: int | None) -> Comparison:
     """A plan's work is the tasks that are merged."""
     if number is not None:
         raise BadInput(f"A plan's iterations are its tasks'. Name one, such as {plan.id}.1.")
-    return plan.base.tree, plan.tip.tree
+    unmerged = [state.id for name, state in plan.states.items() if name not in plan.merged]
+    note = ""
+    if unmerged:
+        note = f"Tasks that are not merged have a diff of their own: {listed(unmerged)}."
+    return Comparison(plan.base.tree, plan.tip.tree, note)
 
 
-def task_trees(repo: Repository, run: Run, state: State, number: int | None) -> tuple[str, str]:
+def of_task(repo: Repository, run: Run, state: State, number: int | None) -> Comparison:
     if number is None:
-        return state.base.tree, _as_it_stands(repo, run, state)
+        return _all_the_work(repo, run, state)
     finished = 0
     for iteration in state.iterations:
         if iteration.checkpoint:
             finished += 1
             if iteration.number == number:
-                return iteration.before.tree, iteration.checkpoint.version.tree
+                return Comparison(iteration.before.tree, iteration.checkpoint.version.tree)
     raise BadInput(f"{run.id} has no iteration {number} to show. It has finished {finished}.")
+
+
+def _all_the_work(repo: Repository, run: Run, state: State) -> Comparison:
+    """Only a checkpoint notes where secrets are. Later edits need the run's own variables."""
+    tree = _as_it_stands(repo, run, state)
+    had = set(state.start.secret_names).union(*(each.secret_names for each in state.resumes))
+    lacking = sorted(had - set(variable_names()))
+    if tree == state.head.tree or not lacking:
+        return Comparison(state.base.tree, tree)
+    note = (
+        "Edits since the last checkpoint are left out, since secrets in them could not be masked. "
+        f"This shell lacks the run's {listed(lacking)}."
+    )
+    return Comparison(state.base.tree, state.head.tree, note)
 
 
 def _as_it_stands(repo: Repository, run: Run, state: State) -> str:

@@ -4,70 +4,100 @@ Facts describe one instant. Some are cached, so make new ones after the state ha
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from tilldone.errors import TilldoneError
 from tilldone.journal.follow import AnyState
-from tilldone.rules.events import Denial, StopReason
+from tilldone.rules.events import Denial, Stopped, StopReason
 from tilldone.rules.state import State
 from tilldone.rules.text import listed
 from tilldone.system.repository import Repository
 from tilldone.views import wording
-from tilldone.views.advice import Command
+from tilldone.views.advice import Command, resume_command
 from tilldone.views.amendments import amendment_lines
 
 BIG_FILE_MB = 50
+_WINDING_DOWN = {"pause": "pausing", "stop": "stopping"}
+
+# The steering that waits in inboxes for a run to be resumed, by the run's name.
+Inboxes = Mapping[str, Sequence[str]]
+
+
+def is_at_work(state: State) -> bool:
+    """Tell whether the journal ends while a worker is running."""
+    return state.step == "work" and not state.undecided
 
 
 class RunFacts(ABC):
-    def __init__(self, state: AnyState, live: bool = False) -> None:
+    def __init__(self, state: AnyState, live: bool = False, inboxes: Inboxes | None = None) -> None:
+        """`live` says that a process is driving the run, or the plan that it is a task of."""
         self.state = state
         self.id = state.id
-        self.going = live and state.stop is None
         # A plan's task, such as RALPH-007.3, is resumed and accepted with its plan, RALPH-007.
         self.owner_id = state.id.partition(".")[0]
         self.in_plan = self.owner_id != state.id
         self._live = live
+        self._inboxes = inboxes or {}
+
+    @property
+    def going(self) -> bool:
+        return self._live and self.state.stop is None
+
+    @property
+    def done(self) -> bool:
+        return self.state.completed
+
+    @property
+    def fate(self) -> Literal["accepted", "discarded"] | None:
+        return self.state.fate
+
+    @property
+    def stop(self) -> Stopped | None:
+        """Why the run stopped, as the user should hear it."""
+        return self.state.stop
 
     @property
     def status(self) -> str:
-        if self.state.fate:
-            return self.state.fate
+        if self.fate:
+            return self.fate
         if self.going:
             return self._status_while_going()
-        if self.state.completed:
+        if self.done:
             return "completed"
         return "stopped"
 
     @property
     def stop_reason(self) -> StopReason | None:
         """None while the run is going. One that is neither going nor stopped was killed."""
-        if self.state.stop:
-            return self.state.stop.reason
+        if self.stop:
+            return self.stop.reason
         if self.going:
             return None
         return "interrupted"
 
     @property
     def standing(self) -> str:
-        """The status, or for a run that stopped short, the reason."""
+        """The status, told more exactly for a run that stopped short or is about to."""
         if self.status == "stopped" and self.stop_reason:
             return self.stop_reason
+        if self.status == "running" and self.state.asked:
+            return _WINDING_DOWN[self.state.asked.action]
         return self.status
 
     @property
     def detail(self) -> str:
-        if self.state.stop:
-            return self.state.stop.detail
+        if self.stop:
+            return self.stop.detail
         return ""
 
     @property
     def headline(self) -> str:
         """The verdict, and then what the user did with the work."""
-        if self.state.fate and not self.going:
-            return f"{self.verdict} It was {self.state.fate}."
+        if self.fate and not self.going:
+            return f"{self.verdict} It was {self.fate}."
         return self.verdict
 
     @property
@@ -75,20 +105,63 @@ class RunFacts(ABC):
         return wording.spending(self.state.usage, self.state.seconds)
 
     @property
+    def closed(self) -> bool:
+        """Whether nothing more can be done with the run."""
+        return self.fate is not None
+
+    @property
     def advice(self) -> str:
         """What the user should do next. It is empty where the commands say it all."""
-        if self.state.fate:
-            return f"Nothing: the work was {self.state.fate}."
-        if self.going:
-            return "Let it run."
-        return self._remedy()
+        if self.closed:
+            return f"Nothing: the work was {self.fate}."
+        if not self.going:
+            return self._advice_once_stopped()
+        if self.status == "paused":
+            return "It is paused."
+        if self.state.asked:
+            return f"It will {self.state.asked.action} after this iteration."
+        return "Let it run."
 
     @property
     def commands(self) -> list[Command]:
         """The exact commands with which the user can go on."""
-        if self.going or self.state.fate:
+        if self.status == "paused":
+            return [resume_command(self.owner_id, {})]
+        if self.going or self.closed:
             return []
         return self._commands_once_stopped()
+
+    @property
+    def why_no_worker(self) -> str:
+        """Why steering is refused. It is empty if a worker may come, now or after a resume."""
+        if self.closed:
+            return f"{self.id} was {self.fate}. Start a new run with `tilldone run`."
+        if self.done:
+            return (
+                f"{self.id} has completed, so no worker would hear this. "
+                "Go back with `tilldone rewind N` first, or start a new run."
+            )
+        return ""
+
+    @property
+    def has_worker_at_work(self) -> bool:
+        return self.going and any(map(is_at_work, self.task_states))
+
+    def when_steering_is_heard(self, *, now: bool) -> str:
+        """Say which worker would hear steering that is given at this moment."""
+        if now and self.has_worker_at_work:
+            return "Any worker that is running starts again, and is told."
+        if self.status == "paused":
+            return "The next worker will be told, once the run goes on."
+        if self.another_worker_may_start:
+            return "The next worker will be told, unless the work is done before one starts."
+        after = f"after `tilldone resume {self.owner_id}`"
+        if self.has_worker_at_work:
+            return (
+                f"No further worker will start, so it is only heard {after}. "
+                "To tell the one that is running, steer and restart it (--now)."
+            )
+        return f"The next worker will be told, {after}."
 
     @property
     def unheard_steering(self) -> list[str]:
@@ -177,7 +250,13 @@ class RunFacts(ABC):
 
     @property
     @abstractmethod
-    def steering(self) -> list[str]: ...
+    def steering(self) -> list[str]:
+        """All that the user has said to its workers, heard or not."""
+
+    @property
+    @abstractmethod
+    def another_worker_may_start(self) -> bool:
+        """Whether one may start with no resume."""
 
     @property
     @abstractmethod
@@ -192,7 +271,7 @@ class RunFacts(ABC):
     def _status_while_going(self) -> str: ...
 
     @abstractmethod
-    def _remedy(self) -> str: ...
+    def _advice_once_stopped(self) -> str: ...
 
     @abstractmethod
     def _commands_once_stopped(self) -> list[Command]: ...

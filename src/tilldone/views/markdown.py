@@ -38,8 +38,8 @@ def document(facts: RunFacts, sections: Iterable[str]) -> str:
 def plan_sections(facts: PlanFacts) -> Iterator[str]:
     yield _block(tables.task_lines(facts))
     for state in facts.task_states:
-        task = TaskFacts(state)
-        yield f"### {task.headline}"
+        task = facts.facts_of(state)
+        yield f"### {task.verdict}"
         yield from task_sections(task)
 
 

@@ -6,24 +6,34 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from tilldone.rules.agreement import listed_amendments
+from tilldone.rules.landing import is_winding_down
 from tilldone.rules.plan_state import PlanState, TaskStatus
 from tilldone.rules.state import State
 from tilldone.rules.task import Task, is_on_github
 from tilldone.rules.text import counted, listed, one_line
 from tilldone.views import advice, wording
-from tilldone.views.advice import Command
+from tilldone.views.advice import Command, Remedy
 from tilldone.views.facts import RunFacts
-from tilldone.views.task_facts import TaskFacts
+from tilldone.views.plan_task_facts import PlanTaskFacts
 
 MOST_FLAKY_SHOWN = 5
+MOST_REMEDIES = 8
 
 
 class TaskRow(NamedTuple):
     task: Task
     status: TaskStatus
+    standing: str  # the status, told more exactly for a task that is held or was interrupted
     why: str  # it failed or is blocked
-    facts: TaskFacts | None  # None until the task has begun
+    facts: PlanTaskFacts | None  # None until the task has begun
+
+    @property
+    def blockers(self) -> list[str]:
+        if not self.why:
+            return []
+        if self.facts:
+            return [self.why, *self.facts.merge_blockers]
+        return [self.why]
 
 
 class PlanFacts(RunFacts):
@@ -47,7 +57,7 @@ class PlanFacts(RunFacts):
     @property
     def verdict(self) -> str:
         if self.going:
-            return f"{self.id} is {self.status}: {self.size} landed."
+            return f"{self.id} is {self.standing}: {self.size} landed."
         if self.state.completed:
             return f"{self.id} is done, {self.size} landed."
         return f"{self.id} is not done: {self.stop_reason}, {self.size} landed."
@@ -60,20 +70,35 @@ class PlanFacts(RunFacts):
             facts = None
             if name in self.state.states:
                 facts = self.facts_of(self.state.states[name])
-            rows[name] = TaskRow(self.state.tasks[name], status, why, facts)
+            if facts and status == "failed":
+                why = f"{facts.stop_reason}: {facts.detail}".removesuffix(": ")
+            standing = self._standing_of(status, facts)
+            rows[name] = TaskRow(self.state.tasks[name], status, standing, why, facts)
         return rows
 
-    def facts_of(self, task: State) -> TaskFacts:
-        return TaskFacts(task, self._live)
+    def facts_of(self, task: State) -> PlanTaskFacts:
+        return PlanTaskFacts(task, self.state, self._live, self._inboxes)
+
+    def _standing_of(self, status: TaskStatus, facts: PlanTaskFacts | None) -> str:
+        """`facts` is None for a task that has not begun."""
+        if status == "running" and not self.going:
+            return "interrupted"
+        if facts is None:
+            return status
+        if status == "running" and facts.standing in ("pausing", "paused", "stopping"):
+            return facts.standing
+        if status == "waiting" and facts.standing == "interrupted":
+            return facts.standing
+        return status
 
     @property
-    def landed(self) -> list[TaskFacts]:
+    def landed(self) -> list[PlanTaskFacts]:
         found = [self.rows[landing.task].facts for landing in self.state.landings]
         return [facts for facts in found if facts]
 
     @property
     def blockers(self) -> list[str]:
-        return [f"{name}: {row.why}" for name, row in self.rows.items() if row.why]
+        return [f"{name}: {text}" for name, row in self.rows.items() for text in row.blockers]
 
     @property
     def changed_checks(self) -> Sequence[str]:
@@ -86,10 +111,8 @@ class PlanFacts(RunFacts):
         for facts in self.landed:
             name = facts.state.task.id
             found += [f"{name}: {text}" for text in facts.unproven]
-            amended = {amendment.path for amendment in listed_amendments(facts.state)}
-            changed = [path for path in facts.changed_checks if path not in amended]
-            if changed:
-                found.append(f"{name} changed your checks: {', '.join(changed)}")
+            if facts.other_changed_checks:
+                found.append(f"{name} changed your checks: {', '.join(facts.other_changed_checks)}")
         for guard in self.state.unguarded:
             found.append(f"`{one_line(guard)}` failed at the start, and named no test to guard.")
         return found
@@ -126,49 +149,100 @@ class PlanFacts(RunFacts):
 
     @property
     def steering(self) -> list[str]:
-        return [event.text for event in self.state.steering]
+        texts = [event.text for event in self.state.steering]
+        for task in self.task_states:
+            texts += task.steering
+        for waiting in self._inboxes.values():
+            texts += waiting
+        return list(dict.fromkeys(texts))
+
+    @property
+    def why_no_worker(self) -> str:
+        if self.closed or self.done or self._has_tasks_to_run():
+            return super().why_no_worker
+        return f"No task of {self.id} is left that can run, so no worker would hear this."
+
+    @property
+    def another_worker_may_start(self) -> bool:
+        if not self.going or is_winding_down(self.state):
+            return False
+        for row in self.rows.values():
+            if row.facts is None and row.status in ("waiting", "running"):
+                return True
+            if row.facts and row.facts.another_worker_may_start:
+                return True
+        return False
+
+    @property
+    def has_worker_at_work(self) -> bool:
+        return any(row.facts.has_worker_at_work for row in self.rows.values() if row.facts)
 
     @property
     def task_states(self) -> list[State]:
         return list(self.state.states.values())
 
     def higher_limits(self) -> dict[str, str]:
-        plan = self.state
-        raised = {}
-        capped = [name for name, stop in plan.failed.items() if stop.reason == "max_iterations"]
-        if capped:
-            highest = max(plan.states[name].iteration_limit for name in capped)
-            raised["max_iterations"] = str(2 * highest)
-        if self.stop_reason == "budget_exhausted":
-            raised |= advice.renewed_budgets(plan)
-        for name in plan.failed:
-            task = plan.states.get(name)
-            if task and task.stop and task.stop.cause == "max_wait":
-                raised["max_wait"] = advice.longer_wait(task)
-        return raised
+        return advice.plan_limits(self.state)
+
+    def _has_tasks_to_run(self) -> bool:
+        """If all that is left waits for tasks outside the run, resuming could change nothing."""
+        return any(row.status not in ("landed", "blocked") for row in self.rows.values())
 
     def _status_while_going(self) -> str:
-        if self.state.paused:
+        """A plan that was asked to pause is paused once each of its running tasks is."""
+        running = [row for row in self.rows.values() if row.status == "running"]
+        if self.state.paused and all(row.standing == "paused" for row in running):
             return "paused"
         return "running"
 
-    def _remedy(self) -> str:
-        return ""  # each task that stopped has its own
+    @cached_property
+    def _failed_by_remedy(self) -> dict[Remedy, list[PlanTaskFacts]]:
+        groups: dict[Remedy, list[PlanTaskFacts]] = {}
+        for row in self.rows.values():
+            if row.status == "failed" and row.facts:
+                groups.setdefault(row.facts.remedy, []).append(row.facts)
+        return groups
+
+    def _advice_once_stopped(self) -> str:
+        """Give the advice of the tasks that failed, with a line for each remedy."""
+        if self.done and self.acceptable:
+            return advice.REMEDIES["completed"].text
+        lines = []
+        for remedy, tasks in list(self._failed_by_remedy.items())[:MOST_REMEDIES]:
+            lines.append(f"{listed([task.state.task.id for task in tasks])}: {remedy.text}")
+        return "\n".join(lines)
+
+    def _commands_to_go_on(self) -> list[Command]:
+        """Where several tasks need the same remedy, its commands name the first of them."""
+        resume = advice.resume_command(self.id, self.higher_limits())
+        commands = {}
+        for remedy, tasks in list(self._failed_by_remedy.items())[:MOST_REMEDIES]:
+            for line, purpose in remedy.commands(tasks[0].id):
+                commands[line] = purpose
+        failed = [task for tasks in self._failed_by_remedy.values() for task in tasks]
+        globs = [glob for task in failed for glob in task.needs_allow]
+        to_review = [task for task in failed if task.stop_reason == "needs_review"]
+        for task in to_review[:MOST_REMEDIES]:
+            commands[f"tilldone diff {task.id}"] = f"see what {task.state.task.id} changed"
+        if globs:
+            commands[advice.allowing(resume, globs)] = advice.ALLOW_IN_A_PLAN
+        if to_review:
+            line, purpose = advice.refusing(resume, to_review[0].id)
+            commands[line] = f"{purpose} of {to_review[0].state.task.id}"
+        left = [row for row in self.rows.values() if row.status not in ("landed", "blocked")]
+        if len(left) > len(to_review):  # or a bare resume could only stop in the same way
+            commands[resume.line] = resume.purpose
+        return [Command(line, purpose) for line, purpose in commands.items()]
 
     def _commands_once_stopped(self) -> list[Command]:
         plan = self.state
-        commands = []
-        # If all that is left waits for tasks outside the run, resuming could change nothing.
-        can_go_on = any(row.status not in ("landed", "blocked") for row in self.rows.values())
-        if can_go_on and not plan.completed:
-            commands.append(advice.resume_command(self.id, self.higher_limits()))
+        commands = self._commands_to_go_on()
         for name in plan.failed:
             if self._own_verify_never_ran(name):
                 line = shlex.join(["tilldone", "run", plan.place.task_file or "", "--task", name])
                 commands.append(Command(line, "if you correct its verify command in the plan"))
         if plan.landed:
-            log = f"git log -p {plan.base.commit[:10]}..{plan.place.branch}"
-            commands.append(Command(log, "review the work"))
+            commands.append(Command(f"tilldone diff {self.id}", "review the work"))
             for earlier in plan.start.builds_on:
                 commands.append(Command(f"tilldone accept {earlier}", "it builds on this"))
             commands.append(Command(f"tilldone accept {self.id}", "commit the tasks that landed"))

@@ -4,28 +4,31 @@ A view is the facts of a run (`facts.py`), with the renderers that suit its kind
 the browser, the report and the pull request all start from `view_of`, so they cannot disagree.
 """
 
+import contextlib
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
-from tilldone.journal import follow
+from tilldone.journal import follow, log
 from tilldone.journal.follow import AnyState
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.settings import Settings
-from tilldone.rules.state import Iteration
+from tilldone.rules.state import Iteration, State
 from tilldone.rules.task import Task
 from tilldone.rules.task_selection import TaskSelection
 from tilldone.system.repository import Repository
 from tilldone.system.secrets import masked
 from tilldone.views import changes, dashboard, markdown, narrating, plots, record, summary
 from tilldone.views.briefing import plan_briefing, task_briefing
+from tilldone.views.changes import Comparison
 from tilldone.views.dashboard import Contents
-from tilldone.views.facts import RunFacts
+from tilldone.views.facts import Inboxes, RunFacts
 from tilldone.views.lines import labelled
 from tilldone.views.plan_facts import PlanFacts
+from tilldone.views.plan_task_facts import PlanTaskFacts
 from tilldone.views.plots import Plot
 from tilldone.views.task_facts import TaskFacts
 
@@ -61,7 +64,7 @@ class RunView(RunFacts):
         """Return the run's own iterations. A plan has none: they are its tasks'."""
 
     @abstractmethod
-    def trees_to_compare(self, repo: Repository, run: Run, number: int | None) -> tuple[str, str]:
+    def comparison(self, repo: Repository, run: Run, number: int | None) -> Comparison:
         """Return the trees before and after one iteration, or all the work."""
 
     @abstractmethod
@@ -100,11 +103,15 @@ class TaskView(TaskFacts, RunView):
     def iterations(self) -> list[Iteration]:
         return self.state.iterations
 
-    def trees_to_compare(self, repo: Repository, run: Run, number: int | None) -> tuple[str, str]:
-        return changes.task_trees(repo, run, self.state, number)
+    def comparison(self, repo: Repository, run: Run, number: int | None) -> Comparison:
+        return changes.of_task(repo, run, self.state, number)
 
     def runs_with_logs(self, run: Run) -> dict[str, Run]:
         return {run.id: run}
+
+
+class PlanTaskView(PlanTaskFacts, TaskView):
+    """A task as its plan sees it, shown like any other."""
 
 
 class PlanView(PlanFacts, RunView):
@@ -137,8 +144,8 @@ class PlanView(PlanFacts, RunView):
     def iterations(self) -> None:
         return None
 
-    def trees_to_compare(self, repo: Repository, run: Run, number: int | None) -> tuple[str, str]:
-        return changes.plan_trees(self.state, number)
+    def comparison(self, repo: Repository, run: Run, number: int | None) -> Comparison:
+        return changes.of_plan(self.state, number)
 
     def runs_with_logs(self, run: Run) -> dict[str, Run]:
         runs = {}
@@ -148,17 +155,40 @@ class PlanView(PlanFacts, RunView):
         return runs
 
 
-def view_of(state: AnyState, live: bool = False) -> RunView:
-    """Return the view of a run as it stands. `live` says that a process is driving the run."""
+def view_of(state: AnyState, live: bool = False, inboxes: Inboxes | None = None) -> RunView:
+    """Return the view of a state. `live` says that a process is driving the run.
+
+    The state of a plan's task does not tell what became of it in the plan. `current_view` does.
+    """
     if isinstance(state, PlanState):
-        return PlanView(state, live)
-    return TaskView(state, live)
+        return PlanView(state, live, inboxes)
+    return TaskView(state, live, inboxes)
 
 
-def current_view(run: Run) -> RunView:
-    """Read a run's journal, and return its view."""
-    live = run.is_live()  # asked first, or a run that ends meanwhile would seem to be killed
-    return view_of(follow.load(run), live)
+def current_view(run: Run, read: Callable[[Run], AnyState] = follow.load) -> RunView:
+    """Read all that is known of a run, and return its view."""
+    live = run.whole.is_live()  # asked first, or a run that ends meanwhile would seem to be killed
+    whole = read(run.whole)
+    runs = [run.whole]
+    if isinstance(whole, PlanState):
+        unmerged = [name for name in whole.states if name not in whole.merged]
+        runs += [follow.task_run(run.whole, whole.numbers[name]) for name in unmerged]
+    inboxes = {each.id: _steering_in_inbox(each) for each in runs}
+    if run.plan is None:
+        return view_of(whole, live, inboxes)
+    task = read(run)
+    assert isinstance(task, State) and isinstance(whole, PlanState)
+    return PlanTaskView(task, whole, live, inboxes)
+
+
+def _steering_in_inbox(run: Run) -> list[str]:
+    texts = []
+    for path in run.messages():
+        with contextlib.suppress(OSError, ValueError):  # the run has just taken it, or would not
+            event = log.decode(path.read_bytes())
+            if isinstance(event, ev.Steered):
+                texts.append(event.text)
+    return texts
 
 
 def narration(state: AnyState, event: ev.Event) -> Iterator[str]:

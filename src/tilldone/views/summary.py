@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from tilldone.journal.masking import recall_secrets
 from tilldone.rules.evidence import Proof
 from tilldone.rules.text import listed, one_line
 from tilldone.system.git import Git
+from tilldone.system.secrets import mask
 from tilldone.views import amendments, tables, wording
 from tilldone.views.facts import RunFacts
 from tilldone.views.lines import highlighted, note, verbatim
@@ -48,9 +50,7 @@ def task_summary(facts: TaskFacts) -> Iterator[str]:
         for blocker in facts.blockers[:20]:
             yield f"  - {wording.first_line(blocker)}"
     yield f"Spent: {facts.spending}"
-    if not facts.state.fate:
-        yield f"Next: {facts.advice}"
-    yield from _command_lines(facts)
+    yield from _next(facts)
 
 
 def plan_summary(facts: PlanFacts) -> Iterator[str]:
@@ -61,9 +61,7 @@ def plan_summary(facts: PlanFacts) -> Iterator[str]:
     yield from facts.troubles
     yield from facts.left_alone
     yield f"Spent: {facts.spending}"
-    if facts.commands:
-        yield "Next:"
-    yield from _command_lines(facts)
+    yield from _next(facts)
 
 
 def _opening(facts: RunFacts) -> Iterator[str]:
@@ -111,17 +109,26 @@ def _diff_to_review(facts: TaskFacts) -> str:
         return ""
     state = facts.state
     git = Git(Path(state.place.root))
+    recall_secrets(git)
     paths = facts.changed_checks[:200]
     diff = git.maybe("diff-tree", "-p", state.base.tree, state.head.tree, "--", *paths) or ""
-    lines = diff.split("\n")
+    lines = mask(diff).split("\n")
     shown = [line[:300] for line in lines[:DIFF_LINES]]
     if len(lines) > DIFF_LINES:
         shown.append(f"(and {len(lines) - DIFF_LINES} more lines)")
     return "\n".join(shown)
 
 
-def _command_lines(facts: RunFacts) -> Iterator[str]:
+def _next(facts: RunFacts) -> Iterator[str]:
+    if facts.closed:
+        return
     commands = facts.commands
+    lines = facts.advice.splitlines()
+    if len(lines) == 1:
+        yield f"Next: {lines[0]}"
+    elif lines or commands:
+        yield "Next:"
+        yield from (f"  - {line}" for line in lines)
     widths = [len(command.line) for command in commands if len(command.line) <= ALIGNED_WIDTH]
     width = max(widths, default=0)
     for command in commands:

@@ -59,6 +59,7 @@ def task_lines(facts: PlanFacts, most: int = MOST_TASKS) -> Iterator[str]:
     shown = list(rows)
     if len(shown) > most:
         shown = [name for name in shown if rows[name].status not in ("landed", "waiting")][:most]
+    standing_width = max([8, *(len(rows[name].standing) for name in shown)])
     for name in shown:
         row = rows[name]
         size = ""
@@ -66,15 +67,16 @@ def task_lines(facts: PlanFacts, most: int = MOST_TASKS) -> Iterator[str]:
         if row.facts:
             size = row.facts.size
             where = f" See: tilldone status {row.facts.id}"
-        title = one_line(row.task.title, 52 - width)
-        yield f"  {name:<{width}}  {row.status:<8} {size:<14} {title}"
-        if row.why:
-            yield f"  {'':<{width}}  {one_line(row.why, 300)}{where}"
+        title = one_line(row.task.title, 60 - width - standing_width)
+        yield f"  {name:<{width}}  {row.standing:<{standing_width}} {size:<14} {title}"
+        if row.blockers:
+            said = " ".join(one_line(text, 300) for text in row.blockers)
+            yield f"  {'':<{width}}  {said}{where}"
     if len(shown) < len(rows):
         yield other_tasks(rows.values(), set(shown))
 
 
 def other_tasks(rows: Iterable[TaskRow], shown: Collection[str]) -> str:
     """Count the tasks that are not shown, by status."""
-    rest = Counter(row.status for row in rows if row.task.id not in shown)
+    rest = Counter(row.standing for row in rows if row.task.id not in shown)
     return "  and " + ", ".join(f"{count} {status}" for status, count in rest.items())

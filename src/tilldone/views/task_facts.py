@@ -1,24 +1,30 @@
-"""The facts of one task's run."""
+"""The facts of one task's run, alone or as a task of a plan."""
 
-import shlex
 from collections.abc import Sequence
 from functools import cached_property
 
 from tilldone.rules.decision import CODES
+from tilldone.rules.events import Stopped
 from tilldone.rules.evidence import Proof, Verdict, VerifyResult
-from tilldone.rules.state import State
+from tilldone.rules.state import Iteration, State
 from tilldone.rules.steps import BOUNDS
 from tilldone.rules.text import counted, one_line
 from tilldone.system.secrets import mask
 from tilldone.views import advice, wording
-from tilldone.views.advice import Command
+from tilldone.views.advice import Command, Remedy
 from tilldone.views.amendments import new_test_lines
 from tilldone.views.blockers import blockers_of, gate_objections
-from tilldone.views.facts import RunFacts
+from tilldone.views.facts import RunFacts, is_at_work
 
 
 class TaskFacts(RunFacts):
     state: State
+
+    @property
+    def stop(self) -> Stopped | None:
+        if self._was_moved_while_stopped():
+            return Stopped("interrupted", "It was rewound, and no worker has run since.")
+        return self.state.stop
 
     @property
     def title(self) -> str:
@@ -30,7 +36,7 @@ class TaskFacts(RunFacts):
 
     @property
     def acceptable(self) -> bool:
-        return self.state.completed
+        return self.state.completed and not self.in_plan
 
     @property
     def code(self) -> str | None:
@@ -41,8 +47,8 @@ class TaskFacts(RunFacts):
         state = self.state
         if self.going:
             at = f"at iteration {state.number} of {state.iteration_limit}"
-            return f"{self.id} is {self.status}, {at}."
-        if state.completed:
+            return f"{self.id} is {self.standing}, {at}."
+        if self.done:
             return f"{self.id} is done: completed in {self.size}."
         why = str(self.stop_reason)
         if self.code:
@@ -128,18 +134,62 @@ class TaskFacts(RunFacts):
         last = self.state.last
         if self.state.completed or last is None:
             return []
-        return blockers_of(self.state, last) + gate_objections(self.gate)
+        return blockers_of(self.state, last) + gate_objections(self.gate) + self._hidden_stop(last)
 
     @property
     def steering(self) -> list[str]:
-        return self.state.steering
+        return list(dict.fromkeys([*self.state.steering, *self._inboxes.get(self.id, ())]))
+
+    @property
+    def another_worker_may_start(self) -> bool:
+        state = self.state
+        if not self.going or state.ending or self.standing == "stopping":
+            return False
+        begun = len(state.iterations)
+        if is_at_work(state):
+            begun += 1
+        return begun < state.iteration_limit
 
     @property
     def task_states(self) -> list[State]:
         return [self.state]
 
+    @property
+    def remedy(self) -> Remedy:
+        """What to do about the task's stop."""
+        reason = self.stop_reason or "interrupted"
+        last = self.state.last
+        if self.stop and self.stop.cause == "max_wait":
+            return advice.AFTER_MAX_WAIT
+        remedy = advice.REMEDIES[reason]
+        # After a bound the verifier knows best. Any other reason has a remedy of its own.
+        if reason in BOUNDS and last and last.review and last.review.next:
+            return remedy._replace(text=one_line(last.review.next, 1000))
+        return remedy
+
+    @property
+    def needs_allow(self) -> Sequence[str]:
+        """The globs that the user can allow, to let the work's changes to the checks stand."""
+        if self.proof and not self.state.completed:
+            return self.proof.needs_allow
+        return ()
+
     def higher_limits(self) -> dict[str, str]:
-        return advice.higher_limits(self.state)
+        return advice.task_limits(self.state)
+
+    def _was_moved_while_stopped(self) -> bool:
+        """Tell whether the stop's detail is only the remark that a rewind left for a worker."""
+        state = self.state
+        return bool(state.stop and state.moved and state.stop.detail == state.moved.remark)
+
+    def _hidden_stop(self, last: Iteration) -> list[str]:
+        """Recall why the run had stopped, if a resume then only ran into a limit."""
+        decision = last.decision
+        if not decision or decision.stop_reason in (None, "max_iterations", "budget_exhausted"):
+            return []
+        if self.stop_reason not in ("max_iterations", "budget_exhausted"):
+            return []
+        return [f"Before it was resumed, it stopped as {decision.stop_reason}. {decision.detail}"]
 
     def _status_while_going(self) -> str:
         if self.state.step == "rest":
@@ -148,36 +198,32 @@ class TaskFacts(RunFacts):
             return "waiting"
         return "running"
 
-    def _remedy(self) -> str:
-        reason = self.stop_reason or "interrupted"
-        last = self.state.last
-        if self.state.stop and self.state.stop.cause == "max_wait":
-            return advice.AFTER_MAX_WAIT
-        # After a bound the verifier knows best. Any other reason has a remedy of its own.
-        if reason in BOUNDS and last and last.review and last.review.next:
-            return one_line(last.review.next, 1000)
-        return advice.REMEDIES[reason]
+    def _advice_once_stopped(self) -> str:
+        return self.remedy.text
 
     def _commands_once_stopped(self) -> list[Command]:
-        state = self.state
-        diff = f"git diff {state.base.commit[:10]} {state.place.branch}"
-        if state.completed and self.in_plan:
-            return [Command(f"tilldone diff {self.id}", "review the work")]
-        if state.completed:
+        diff = f"tilldone diff {self.id}"
+        if self.done:
             return [
                 Command(diff, "review the work"),
                 Command(f"tilldone accept {self.id}", "commit it"),
                 advice.discard_command(self.id),
             ]
-        commands = []
-        if self.proof and self.proof.needs_allow:
-            words = ["tilldone", "resume", self.owner_id]
-            for glob in self.proof.needs_allow:
-                words += ["--allow", glob]
-            commands.append(Command(shlex.join([*words, "--accept"]), "allow and accept"))
-        commands.append(advice.resume_command(self.owner_id, self.higher_limits()))
-        commands.append(Command(diff, "see the work so far"))
-        if not self.in_plan:
-            commands.append(Command(f"tilldone accept {self.id} --force", "take it unfinished"))
-            commands.append(advice.discard_command(self.id))
-        return commands
+        return [
+            *self._commands_to_go_on(),
+            Command(diff, "see the work so far"),
+            Command(f"tilldone accept {self.id} --force", "take it unfinished"),
+            advice.discard_command(self.id),
+        ]
+
+    def _commands_to_go_on(self) -> list[Command]:
+        resume = advice.resume_command(self.owner_id, self.higher_limits())
+        commands = self.remedy.commands(self.id)
+        if self.needs_allow:
+            commands.append(self._allow_command(resume))
+        if self.stop_reason == "needs_review":
+            return [*commands, advice.refusing(resume, self.id)]
+        return [*commands, resume]
+
+    def _allow_command(self, resume: Command) -> Command:
+        return Command(f"{advice.allowing(resume, self.needs_allow)} --accept", "allow and accept")

@@ -95,8 +95,12 @@ def check_figures(check: VerifyResult) -> str:
     figures = ""
     if not check.passed:
         figures += f" (exit {check.exit_code})"
-    if check.tests:
-        figures += f", {check.tests.passed} of {counted(check.tests.total, 'test')} passing"
+    tests = check.tests
+    if tests:
+        ran = tests.total - tests.skipped
+        figures += f", {tests.passed} of {counted(ran, 'test')} passing"
+        if tests.skipped:
+            figures += f", {tests.skipped} skipped"
     return figures
 
 

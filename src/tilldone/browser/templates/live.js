@@ -40,29 +40,58 @@ function morphChildren(old, fresh) {
   while (at) drop();
 }
 
-// Fetch each open part that is new or has changed.
+// Do `change`, and if that takes the focus away, put it on the same control or as near as can be.
+function keepingFocus(change) {
+  const focused = document.activeElement;
+  const card = focused.closest("section[tabindex]");
+  change();
+  if (focused === document.body || focused === document.activeElement && focused.offsetParent) return;
+  const successor = document.getElementById(focused.dataset.successor);
+  const target = [focused, successor, card].find((each) => each?.isConnected && each.offsetParent);
+  target?.focus({ preventScroll: true });
+}
+
+const isLog = (part) => /\.(log|err)$/.test(part.id);
+
+// Whether the user has left the end of a log, or opened an earlier piece of it.
+function isBeingRead(body) {
+  const scrolledUp = body.scrollHeight - body.scrollTop > body.clientHeight + 2;
+  return scrolledUp || body.querySelector("[open]");
+}
+
+// Fetch a part if it is new or has changed.
 const loaded = new WeakMap();
+async function load(part) {
+  const source = part.dataset.src;
+  const body = part.querySelector(":scope > .body");
+  if (loaded.get(part) === source || (isLog(part) && isBeingRead(body))) return;
+  loaded.set(part, source);
+  try {
+    const response = await fetch(source);
+    const text = await response.text();
+    if (!response.ok) throw new Error(text);
+    if (loaded.get(part) !== source) return;
+    if (isLog(part) && isBeingRead(body)) return void loaded.delete(part); // since it was asked for
+    keepingFocus(() => morphChildren(body, parse(text).body));
+    if (isLog(part)) body.scrollTop = body.scrollHeight;
+    loadParts();
+  } catch (error) {
+    if (!body.firstElementChild) body.textContent = error.message;
+  }
+}
+
 function loadParts() {
-  document.querySelectorAll("details[open][data-src]").forEach(async (part) => {
-    const source = part.dataset.src;
-    if (loaded.get(part) === source) return;
-    const body = part.querySelector(":scope > .body");
-    const isLog = /\.(log|err)$/.test(part.id);
-    const scrolledUp = body.scrollHeight - body.scrollTop > body.clientHeight + 8;
-    if (isLog && (scrolledUp || body.querySelector("[open]"))) return; // the user is reading it
-    loaded.set(part, source);
-    try {
-      const response = await fetch(source);
-      const text = await response.text();
-      if (!response.ok) throw new Error(text);
-      if (loaded.get(part) !== source) return;
-      morphChildren(body, parse(text).body);
-      if (isLog) body.scrollTop = body.scrollHeight;
-      loadParts();
-    } catch (error) {
-      if (!body.firstElementChild) body.textContent = error.message;
-    }
-  });
+  document.querySelectorAll("details[open][data-src]").forEach(load);
+}
+
+// A running worker's edits leave no trace in the journal, so no event tells of them.
+async function followEdits() {
+  for (const part of document.querySelectorAll("details[open][data-restless]")) {
+    if (document.hidden) break;
+    loaded.delete(part);
+    await load(part);
+  }
+  setTimeout(followEdits, 3000);
 }
 
 let latest = main.dataset.stamp;
@@ -74,7 +103,7 @@ async function refresh() {
     for (let seen; seen !== latest; ) {
       seen = latest;
       const page = parse(await (await fetch(location.href)).text());
-      morph(main, page.querySelector("main"));
+      keepingFocus(() => morph(main, page.querySelector("main")));
       document.title = page.title;
       loadParts();
     }
@@ -139,3 +168,4 @@ document.addEventListener("scrollend", loadParts, true);
 document.addEventListener("visibilitychange", listen);
 loadParts();
 listen();
+setTimeout(followEdits, 3000);
