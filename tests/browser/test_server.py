@@ -40,7 +40,7 @@ def test_only_its_own_pages_with_its_token_are_answered(repo, serve, first_run):
     assert page.status == 200 and page.getheader("Referrer-Policy") == "no-referrer"
     policy = page.getheader("Content-Security-Policy")
     assert "default-src 'none'" in policy and "unsafe" not in policy
-    assert "once you resume" in ui.ask(RUN, STEER).text
+    assert "after `tilldone resume RALPH-001`" in ui.ask(RUN, STEER).text
     assert len(list(first_run().glob("inbox/*"))) == 1
 
     for wish, status, said in [

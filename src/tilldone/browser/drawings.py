@@ -1,10 +1,12 @@
-"""Lay out a plan's dependency graph. The templates turn it into SVG."""
+"""Lay out a plan's dependency graph, and the plot of a number. The templates make the SVG."""
 
+import itertools
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.task import Task
+from tilldone.views.metric import Experiment, MetricFacts, height
 
 MOST_NODES = 200
 # Five columns fit the page as they are. It shrinks a graph of up to seven, and scrolls a wider one.
@@ -13,6 +15,59 @@ NODE_WIDTH = 180
 NODE_HEIGHT = 56
 COLUMN = 220  # from one node's left edge to the next one's
 ROW = 76
+MOST_DOTS = 1000
+PLOT_HEIGHT = 190  # a plot is as wide as the page, so places across it are in percent
+
+
+class Dot(NamedTuple):
+    experiment: Experiment
+    x: float
+    y: float | None  # None for an experiment that gave no number
+
+
+class Stair(NamedTuple):
+    """The best number so far, from one kept experiment to the next."""
+
+    left: float
+    right: float
+    y: float
+    next_y: float
+
+
+class NumberPlot(NamedTuple):
+    dots: list[Dot]
+    stairs: list[Stair]
+    low: float
+    high: float
+    baseline_y: float
+    noise_top: float  # of the band around the baseline
+    noise_height: float
+
+
+def number_plot(facts: MetricFacts) -> NumberPlot:
+    """Place the base and each experiment. The scale has room for the noise around the base."""
+    low, high = facts.scale
+    low = min(low, facts.baseline - facts.noise)
+    high = max(high, facts.baseline + facts.noise)
+
+    def y_of(value: float) -> float:
+        return round(PLOT_HEIGHT * (1 - height(value, low, high)), 1)
+
+    points = facts.points[-MOST_DOTS:]
+    dots = []
+    for index, point in enumerate(points):
+        y = None
+        if point.value is not None:
+            y = y_of(point.value)
+        dots.append(Dot(point, round(100 * (index + 0.5) / len(points), 2), y))
+    kept = [(dot.x, dot.y) for dot in dots if dot.experiment.kept and dot.y is not None]
+    stairs = [Stair(x, to_x, y, to_y) for (x, y), (to_x, to_y) in itertools.pairwise(kept)]
+    if kept:
+        x, y = kept[-1]
+        stairs.append(Stair(x, 100, y, y))
+    top = y_of(facts.baseline + facts.noise)
+    bottom = y_of(facts.baseline - facts.noise)
+    return NumberPlot(dots, stairs, low, high, y_of(facts.baseline), top, round(bottom - top, 1))
 
 
 class Graph(NamedTuple):

@@ -52,6 +52,8 @@ def _candidates(folder: Path) -> Iterator[tuple[str, str]]:
     """Yield each log that an iteration may have, with its label, in the order of the work."""
     yield from _of_calls(folder, "worker")
     yield from _OF_VERIFY.items()
+    for path in sorted(folder.glob("measure*.log")):
+        yield path.name, f"Measuring command’s output, {path.stem.removeprefix('measure-')}"
     yield from _of_calls(folder, "verifier")
     yield from _of_calls(folder, "gate")
 

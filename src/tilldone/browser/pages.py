@@ -16,10 +16,11 @@ from tilldone.journal import follow
 from tilldone.journal.masking import recall_secrets
 from tilldone.journal.store import Run, Store
 from tilldone.rules import quantities
+from tilldone.rules.numbers import show_number
 from tilldone.rules.text import counted, head, one_line, printable
 from tilldone.system.git import GitFailed
 from tilldone.system.secrets import known, mask
-from tilldone.views import wording
+from tilldone.views import metric, wording
 from tilldone.views.run_view import RunView
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -66,6 +67,7 @@ class Pages:
             "line": lambda text, width=200: one_line(self._clean(text[:20_000]), width),
             "cut": lambda text, size=4000: head(self._clean(text[: 2 * size]), size),
             "counted": counted,
+            "number": show_number,
             "duration": quantities.show_duration,
             "tokens": quantities.show_tokens,
             "money": quantities.show_money,
@@ -80,7 +82,7 @@ class Pages:
             "script": Markup(SCRIPT),
             "policy": Markup(REPORT_POLICY),
         }
-        for module in (drawings, reading, wording):
+        for module in (drawings, metric, reading, wording):
             self._jinja.globals[module.__name__.rpartition(".")[2]] = module
 
     def stamp(self, name: str | None, page: int = 0) -> str:

@@ -47,22 +47,22 @@ def _all_the_work(repo: Repository, run: Run, state: State) -> Comparison:
     tree = _as_it_stands(repo, run, state)
     had = set(state.start.secret_names).union(*(each.secret_names for each in state.resumes))
     lacking = sorted(had - set(variable_names()))
-    if tree == state.head.tree or not lacking:
+    if tree == state.result.tree or not lacking:
         return Comparison(state.base.tree, tree)
     note = (
         "Edits since the last checkpoint are left out, since secrets in them could not be masked. "
         f"This shell lacks the run's {listed(lacking)}."
     )
-    return Comparison(state.base.tree, state.head.tree, note)
+    return Comparison(state.base.tree, state.result.tree, note)
 
 
 def _as_it_stands(repo: Repository, run: Run, state: State) -> str:
     """Return the tree of the work, with the edits that no checkpoint holds yet."""
     if not _may_have_unsaved_edits(state):
-        return state.head.tree
+        return state.result.tree
     tree = tree_of_files(repo, Path(state.place.worktree), run.checkouts / "work-git")
     if tree is None:
-        return state.head.tree
+        return state.result.tree
     not_work = []
     for change in repo.changes(state.head.tree, tree):
         is_task_file = str(Path(state.place.root, change.path)) == state.place.task_file
@@ -77,5 +77,7 @@ def _may_have_unsaved_edits(state: State) -> bool:
         return False
     if state.step == "work":
         return True
+    if state.search:  # what its worktree holds may be a miss
+        return False
     settled = state.completed or state.accepted or state.settings.in_place
     return state.stop is not None and not settled

@@ -8,6 +8,7 @@ from tilldone.rules.task import Task
 from tilldone.rules.text import counted, one_line
 from tilldone.system.github import Address
 from tilldone.system.secrets import mask
+from tilldone.views import metric
 
 SUBJECT_WIDTH = 72
 _TRAILER = re.compile(r"[\w-]+: \S.*")
@@ -44,6 +45,9 @@ def footer(state: State) -> str:
     lines = [f"Completed by tilldone run {state.id} in {tries}."]
     if state.settings.verify:
         lines.append(f"Verified by: {one_line(mask(state.settings.verify), 500)}")
+    numbers = metric.metric_facts(state)
+    if numbers:
+        lines.append(metric.headline(numbers))
     if state.task.issue:
         lines.append(closing_line(state.task))
     return "\n".join(lines)
@@ -80,7 +84,7 @@ def kept_iterations(state: State) -> list[Iteration]:
     """List the iterations whose changes are in the work, which those that were rewound are not."""
     changing = [each for each in state.iterations if each.changed]
     kept = []
-    wanted = state.head.tree
+    wanted = state.result.tree
     while changing:
         iteration = changing.pop()
         assert iteration.checkpoint

@@ -11,7 +11,7 @@ from typing import Literal
 
 from tilldone.errors import TilldoneError
 from tilldone.journal.follow import AnyState
-from tilldone.rules.events import Denial, Stopped, StopReason
+from tilldone.rules.events import Denial, Stopped, StopReason, Version
 from tilldone.rules.state import State
 from tilldone.rules.text import listed
 from tilldone.system.repository import Repository
@@ -175,10 +175,11 @@ class RunFacts(ABC):
         """What the work as it stands does to the user's checks. Every view shows this first."""
         lines = []
         for task in self.task_states:
-            if task.moved or not (task.last and task.last.proof):
+            last = task.result_iteration
+            if task.moved or not (last and last.proof):
                 continue
             label = "" if task is self.state else f"[{task.task.id}] "
-            lines += [label + line for line in amendment_lines(task.last.proof.amendments)]
+            lines += [label + line for line in amendment_lines(last.proof.amendments)]
         return lines
 
     @property
@@ -206,11 +207,11 @@ class RunFacts(ABC):
     def big_files(self) -> list[str]:
         """A warning for each file of the finished work that is too big for a git history."""
         state = self.state
-        if self.going or state.fate or state.head == state.base:
+        if self.going or self.closed or self.work == state.base:
             return []
         try:
             repo = Repository.around(Path(state.place.root))
-            sizes = repo.big_files(state.base.tree, state.head.tree, BIG_FILE_MB * 2**20)
+            sizes = repo.big_files(state.base.tree, self.work.tree, BIG_FILE_MB * 2**20)
         except TilldoneError:  # the repository, or the work in it, is gone
             return []
         warnings = []
@@ -224,6 +225,11 @@ class RunFacts(ABC):
     @property
     @abstractmethod
     def title(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def work(self) -> Version:
+        """What an accept would take."""
 
     @property
     @abstractmethod

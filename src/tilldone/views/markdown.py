@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from tilldone.rules.text import head, one_line, printable
 from tilldone.system.secrets import mask
-from tilldone.views import amendments, tables, wording
+from tilldone.views import amendments, metric, tables, wording
 from tilldone.views.facts import RunFacts
 from tilldone.views.plan_facts import PlanFacts
 from tilldone.views.task_facts import TaskFacts
@@ -47,6 +47,8 @@ def task_sections(facts: TaskFacts) -> Iterator[str]:
     task = facts.state.task
     criteria = [f"- {one_line(criterion.text)}" for criterion in task.criteria]
     yield from _section("Task", [head(mask(task.goal), 2000), *criteria])
+    if facts.metric:
+        yield from _section("The number", [metric.headline(facts.metric)])
     if facts.proof:
         table = ["| Proof | Result |", "|---|---|"]
         for row in wording.proof_rows([facts.proof]):

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from tilldone.rules.events import Version
 from tilldone.rules.landing import is_winding_down
 from tilldone.rules.plan_state import PlanState, TaskStatus
 from tilldone.rules.state import State
@@ -45,6 +46,10 @@ class PlanFacts(RunFacts):
         if is_on_github(location):  # a label may hold a slash
             return location
         return Path(location).name
+
+    @property
+    def work(self) -> Version:
+        return self.state.head
 
     @property
     def size(self) -> str:

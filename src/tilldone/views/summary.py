@@ -8,7 +8,7 @@ from tilldone.rules.evidence import Proof
 from tilldone.rules.text import listed, one_line
 from tilldone.system.git import Git
 from tilldone.system.secrets import mask
-from tilldone.views import amendments, tables, wording
+from tilldone.views import amendments, metric, tables, wording
 from tilldone.views.facts import RunFacts
 from tilldone.views.lines import highlighted, note, verbatim
 from tilldone.views.plan_facts import PlanFacts
@@ -27,6 +27,7 @@ _PROOF_LABELS = {
 
 def task_summary(facts: TaskFacts) -> Iterator[str]:
     yield from _opening(facts)
+    yield from metric.summary_lines(facts.state)
     yield from _last_words(facts)
     if facts.state.iterations:
         yield ""
@@ -49,6 +50,8 @@ def task_summary(facts: TaskFacts) -> Iterator[str]:
         yield "Blockers:"
         for blocker in facts.blockers[:20]:
             yield f"  - {wording.first_line(blocker)}"
+    if facts.better_iteration:
+        yield facts.better_iteration.sentence
     yield f"Spent: {facts.spending}"
     yield from _next(facts)
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from tilldone.rules.state import Iteration
 from tilldone.rules.text import counted, one_line
+from tilldone.views.metric import short_result_of
 from tilldone.views.plan_facts import PlanFacts, TaskRow
 from tilldone.views.task_facts import TaskFacts
 from tilldone.views.wording import WORKER_ENDS, deciding_check
@@ -20,7 +21,10 @@ def iteration_lines(facts: TaskFacts) -> Iterator[str]:
     hidden = len(facts.state.iterations) - len(shown)
     if hidden:
         yield f"      ({counted(hidden, 'earlier iteration')} in the record)"
-    results = [_result(iteration) for iteration in shown]
+    result_of = _result
+    if facts.state.search:
+        result_of = short_result_of
+    results = [result_of(iteration) for iteration in shown]
     width = max([RESULT_WIDTH, *map(len, results)])
     for iteration, result in zip(shown, results, strict=True):
         changed = 0

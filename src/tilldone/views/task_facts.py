@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from tilldone.rules.decision import CODES
-from tilldone.rules.events import Stopped
+from tilldone.rules.events import Stopped, Version
 from tilldone.rules.evidence import Proof, Verdict, VerifyResult
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.steps import BOUNDS
@@ -13,8 +13,10 @@ from tilldone.system.secrets import mask
 from tilldone.views import advice, wording
 from tilldone.views.advice import Command, Remedy
 from tilldone.views.amendments import new_test_lines
+from tilldone.views.better_iteration import BetterIteration, better_iteration
 from tilldone.views.blockers import blockers_of, gate_objections
 from tilldone.views.facts import RunFacts, is_at_work
+from tilldone.views.metric import MetricFacts, metric_facts
 
 
 class TaskFacts(RunFacts):
@@ -29,6 +31,10 @@ class TaskFacts(RunFacts):
     @property
     def title(self) -> str:
         return one_line(mask(self.state.task.title or self.state.task.goal))
+
+    @property
+    def work(self) -> Version:
+        return self.state.result
 
     @property
     def size(self) -> str:
@@ -57,9 +63,9 @@ class TaskFacts(RunFacts):
 
     @property
     def last_proof(self) -> Proof | None:
-        """The proof of the last iteration, even if the work has been moved since."""
-        if self.state.last:
-            return self.state.last.proof
+        """The proof of the iteration that made the work, even if the work was moved since."""
+        if self.state.result_iteration:
+            return self.state.result_iteration.proof
         return None
 
     @property
@@ -91,14 +97,14 @@ class TaskFacts(RunFacts):
         if self.state.moved:
             return None
         for iteration in reversed(self.state.iterations):
-            if iteration.checks:
+            if iteration.checks and (iteration.kept or not self.state.search):
                 return wording.deciding_check(iteration)
         return self.state.baseline
 
     @property
     def gate(self) -> Verdict | None:
         """What the gate said of the work as it stands."""
-        return self.state.verdicts.get(self.state.head.tree)
+        return self.state.verdicts.get(self.state.result.tree)
 
     @property
     def unproven(self) -> list[str]:
@@ -134,6 +140,8 @@ class TaskFacts(RunFacts):
         last = self.state.last
         if self.state.completed or last is None:
             return []
+        if self.state.search:  # a miss is no blocker
+            return list(filter(None, [last.worked.claims.blocked]))
         return blockers_of(self.state, last) + gate_objections(self.gate) + self._hidden_stop(last)
 
     @property
@@ -161,11 +169,24 @@ class TaskFacts(RunFacts):
         last = self.state.last
         if self.stop and self.stop.cause == "max_wait":
             return advice.AFTER_MAX_WAIT
+        if self.state.search and reason == "stagnation":
+            return advice.AFTER_MANY_MISSES
         remedy = advice.REMEDIES[reason]
         # After a bound the verifier knows best. Any other reason has a remedy of its own.
         if reason in BOUNDS and last and last.review and last.review.next:
             return remedy._replace(text=one_line(last.review.next, 1000))
         return remedy
+
+    @cached_property
+    def better_iteration(self) -> BetterIteration | None:
+        """An earlier iteration that passed more tests than the work as it stands."""
+        if self.going or self.closed:
+            return None
+        return better_iteration(self.state)
+
+    @cached_property
+    def metric(self) -> MetricFacts | None:
+        return metric_facts(self.state)
 
     @property
     def needs_allow(self) -> Sequence[str]:
@@ -209,16 +230,19 @@ class TaskFacts(RunFacts):
                 Command(f"tilldone accept {self.id}", "commit it"),
                 advice.discard_command(self.id),
             ]
-        return [
-            *self._commands_to_go_on(),
-            Command(diff, "see the work so far"),
-            Command(f"tilldone accept {self.id} --force", "take it unfinished"),
-            advice.discard_command(self.id),
-        ]
+        commands = [*self._commands_to_go_on(), Command(diff, "see the work so far")]
+        force = f"tilldone accept {self.id} --force"
+        if not self.state.search:
+            commands.append(Command(force, "take it unfinished"))
+        elif self.state.search.has_gain:
+            commands.append(Command(force, "take the best tree so far"))
+        return [*commands, advice.discard_command(self.id)]
 
     def _commands_to_go_on(self) -> list[Command]:
         resume = advice.resume_command(self.owner_id, self.higher_limits())
         commands = self.remedy.commands(self.id)
+        if self.better_iteration and self.better_iteration.rewind:
+            commands.insert(0, self.better_iteration.rewind)
         if self.needs_allow:
             commands.append(self._allow_command(resume))
         if self.stop_reason == "needs_review":
