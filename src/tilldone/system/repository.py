@@ -136,20 +136,14 @@ class Repository:
         git = self.git.using(**OUR_IDENTITY)
         return _commit_tree(git, tree, parents, message, "--no-gpg-sign")
 
-    def commit_as_user(
-        self, tree: str, parent: str | None, message: str, merged: str | None = None
-    ) -> str:
-        """A commit in the user's name where they have one, and signed if they sign.
-
-        With `merged` as its second parent, it is a merge.
-        """
-        parents = [parent, merged]
+    def commit_as_user(self, tree: str, parent: str | None, message: str) -> str:
+        """A commit in the user's name where they have one, and signed if they sign."""
         git = self.git
         if not (git.maybe("var", "GIT_AUTHOR_IDENT") and git.maybe("var", "GIT_COMMITTER_IDENT")):
             git = git.using(**OUR_IDENTITY)
         if git.maybe("config", "--type=bool", "commit.gpgsign") == "true":
-            return _commit_tree(replace(git, may_ask=True), tree, parents, message, "-S")
-        return _commit_tree(git, tree, parents, message, "--no-gpg-sign")
+            return _commit_tree(replace(git, may_ask=True), tree, [parent], message, "-S")
+        return _commit_tree(git, tree, [parent], message, "--no-gpg-sign")
 
     def merge(self, base: str, ours: str, theirs: str) -> Merge:
         """Merge two trees that came from `base`, without touching any file or index."""
