@@ -38,12 +38,16 @@ def hints(check: VerifyResult, workdir: Workdir, source: Path) -> list[str]:
     warnings = []
     for path in lacking:
         if (
-            any(each.is_relative_to(source / path) for each in named)
+            _holds_any(source / path, named)
             or _is_complained_of(path, complaints, here, source)
             or _sets_wanted_variable(source / path, output)
         ):
             warnings.append(_hint(path, source))
     return warnings[:MOST_HINTS]
+
+
+def _holds_any(folder: Path, paths: set[Path]) -> bool:
+    return any(path.is_relative_to(folder) for path in paths)
 
 
 def _lacking(root: Path, source: Path) -> list[str]:

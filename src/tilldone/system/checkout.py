@@ -17,45 +17,20 @@ With `--in-place` the checkout is the user's own folder (`is_users`). Its files 
 are then only read.
 """
 
-import contextlib
 import os
-import re
 import shutil
 import time
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tilldone.system import excludes, private_git
-from tilldone.system.files import is_file_in, make_folders_writable, read_tail, remove
+from tilldone.system import excludes, own_index, private_git
+from tilldone.system.files import is_file_in, read_tail, remove
 from tilldone.system.git import Git, nul_joined
-from tilldone.system.leftovers import Leftovers
-from tilldone.system.repository import RAW, SUBMODULE, Change, Repository, read_changes, set_entries
-from tilldone.system.strays import MARK
+from tilldone.system.leftovers import Leftovers, group_by_folder
+from tilldone.system.repository import SUBMODULE, Change, Repository, set_entries
 
-MANY_LEFTOVERS = 50  # files in a new folder, before the folder as a whole counts as left behind
 NESTING_LIMIT = 5  # how many repositories, one inside the other, are turned into plain files
-# Whatever the user's settings, our index is one plain file that notices every edit.
-_SETTINGS = (
-    "core.bare=false",
-    "core.splitIndex=false",
-    "core.untrackedCache=false",
-    "core.safecrlf=false",
-    "core.ignoreStat=false",
-    "core.trustctime=true",
-    "core.checkStat=default",
-    # Git would write a bigger file straight to a pack, which fails while it syncs in batches.
-    "core.bigFileThreshold=1024g",
-    "index.sparse=false",
-    "submodule.recurse=false",
-    "advice.addEmbeddedRepo=false",
-)
-# What `git add` says of one path that it skips, and what it says when it cannot go on at all.
-_SKIPPED = re.compile(r"^error: (.*(?:commit checked out|denied|nvalid path.*))$", re.M)
-_FATAL = re.compile("No space left|quota|^fatal", re.M)
-# The tags of `ls-files -v` for files that are marked assume-unchanged or skip-worktree.
-_HIDING_TAGS = "hsS"
 
 
 class Staged(NamedTuple):
@@ -67,7 +42,7 @@ class Staged(NamedTuple):
 
 
 class Checkout:
-    """`own` is a folder for our files.
+    """The files in `root`. `own` is a folder outside it, for our index and our notes.
 
     `pinned` paths are never part of the work. `unpinned` files are, even within one of those.
     """
@@ -96,7 +71,7 @@ class Checkout:
         self._agents_index_stamp: tuple[int, ...] | None = None  # as we last wrote that index
         self._users_excludes = excludes.users_excludes(repo)
         self._write_excludes()
-        self.git = self._git_with_our_index()
+        self.git = own_index.git_for(repo, root, own)
 
     @property
     def exists(self) -> bool:
@@ -104,16 +79,7 @@ class Checkout:
 
     def adopt_users_index(self) -> None:
         """Start from what the user's index knows, without the flags that hide edits."""
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copy2(self.repo.git_dir / "index", self.index)
-        flagged = []
-        for line in self.git.split("ls-files", "-z", "-v"):
-            tag, path = line.split(" ", 1)
-            # A flagged file that is absent belongs to a sparse checkout, and was not deleted.
-            if tag in _HIDING_TAGS and os.path.lexists(self.root / path):
-                flagged.append(path)
-        self._update_index(flagged, "--no-assume-unchanged")
-        self._update_index(flagged, "--no-skip-worktree")
+        own_index.adopt_users(self.git, self.repo, self.index)
 
     def reset(self, tree: str, commit: str, keep: Sequence[str] = ()) -> list[str]:
         """Make the files exactly `tree`, apart from the paths to keep. Returns warnings."""
@@ -122,9 +88,9 @@ class Checkout:
             remove(self.root)
             self.index.unlink(missing_ok=True)
             self.root.mkdir(parents=True)
-        self._write_files("read-tree", "--reset", "-u", tree)
+        own_index.write_files(self.git, self.root, "read-tree", "--reset", "-u", tree)
         kept = [f"--exclude={excludes.pattern_for(path)}" for path in keep]
-        self._write_files("clean", "-ffdxq", *kept)
+        own_index.write_files(self.git, self.root, "clean", "-ffdxq", *kept)
         self.renew_git(commit)
         warnings = []
         for line in self.git.split("ls-files", "-z", "--stage"):
@@ -168,17 +134,9 @@ class Checkout:
         """
         if not self.exists:
             return
-        edited = []
-        untracked = []
-        # Twice as fast as ls-files on a big tree. Its second column compares files with our index.
-        lines = self.git.split("status", "-z", "-uall", "--no-renames", "--ignore-submodules=all")
-        for line in lines:
-            if line[1] == "?":
-                untracked.append(line[3:])
-            elif line[1] != " ":
-                edited.append(line[3:])
+        edited, untracked = own_index.edited_and_untracked(self.git)
         self._restore(edited)
-        found = self._group_by_folder(untracked)
+        found = group_by_folder(self.git, untracked)
         reclaimed = self.reclaim(since)
         self.reclaimed = bool(reclaimed)
         self._leave_behind({*found, *self.leftovers.paths}.difference(reclaimed))
@@ -200,34 +158,18 @@ class Checkout:
         """Stage the leftovers that a worker rewrote before this time, and return their paths."""
         paths = self.leftovers.rewritten(before)
         if paths:
-            self._add(paths)
+            own_index.add(self.git, self.root, paths)
             self._leave_behind(without=paths)
         return paths
-
-    def _git_with_our_index(self) -> Git:
-        settings = [*_SETTINGS, f"core.excludesFile={self.own / 'excludes'}"]
-        if not self.is_users:
-            # The user's settings describe their disk and their choice of files, not ours.
-            # A disk without modes shows every file as executable, even the one we just wrote.
-            has_modes = not (self.own / "excludes").stat().st_mode & 0o100
-            settings += ["core.sparseCheckout=false", f"core.fileMode={has_modes}"]
-        return Git(self.root).using(
-            *settings,
-            GIT_DIR=str(self.repo.git_dir),
-            GIT_WORK_TREE=str(self.root),
-            GIT_INDEX_FILE=str(self.index),
-            LC_ALL="C",
-            **{MARK: str(self.own)},  # so that a resume can end a git that outlived its runner
-        )
 
     # Adding files to our index
 
     def _add_everything(self, before: str) -> tuple[list[Change], list[str]]:
         """Add the files. Returns the changes since `before`, and warnings of what was skipped."""
-        warnings = self._add_all()
+        warnings = own_index.add_all(self.git)
         self._add_forced()
-        self._add(self.unpinned)
-        changes = self._staged_changes(before)
+        own_index.add(self.git, self.root, self.unpinned)
+        changes = own_index.changes_since(self.git, before)
         if self.is_users:
             return changes, warnings
         for _ in range(NESTING_LIMIT):
@@ -235,18 +177,9 @@ class Checkout:
             if not nested:
                 break
             self._flatten(nested, changes)
-            warnings = self._add_all()
-            changes = self._staged_changes(before)
+            warnings = own_index.add_all(self.git)
+            changes = own_index.changes_since(self.git, before)
         return changes, warnings
-
-    def _add_all(self) -> list[str]:
-        """Run `git add --all`. A path that git cannot add gives a warning, not an error."""
-        done = self.git.attempt("add", "--all", "--sparse", "--ignore-errors")
-        said = done.stderr.decode(errors="replace")
-        skipped = _SKIPPED.findall(said)
-        if done.returncode and (not skipped or _FATAL.search(said)):
-            self.git.fail(done)
-        return [f"Left out: {reason}" for reason in skipped[:5]]
 
     def _add_forced(self) -> None:
         """Add the ignored files that the worker put in its index with `git add --force`."""
@@ -261,36 +194,19 @@ class Checkout:
         )
         if not listed:
             return
-        self._add([path for path in listed.split("\0")[:-1] if self._may_be_work(path)])
+        forced = [path for path in listed.split("\0")[:-1] if self._may_be_work(path)]
+        own_index.add(self.git, self.root, forced)
 
     def _may_be_work(self, path: str) -> bool:
         if excludes.is_never_work(path) or self._is_pinned(path):
             return False
         return path not in self.leftovers.paths
 
-    def _add(self, paths: list[str]) -> None:
-        files = [path for path in paths if is_file_in(self.root, path)]
-        self._update_index(files, "--add", "--replace")
-
-    def _update_index(self, paths: list[str], *options: str) -> None:
-        if paths:
-            self.git("update-index", *options, "-z", "--stdin", stdin=nul_joined(paths))
-
-    def _staged_changes(self, before: str) -> list[Change]:
-        return read_changes(self.git.split("diff-index", "--cached", *RAW, before))
-
     def _restore(self, paths: list[str]) -> None:
         """Write these files again from our index."""
         if paths and not self.is_users:
-            self._write_files("checkout-index", "-fu", "-z", "--stdin", stdin=nul_joined(paths))
-
-    def _write_files(self, *args: str, stdin: bytes = b"") -> None:
-        """Run a git command that changes the files, even in folders that were left read-only."""
-        done = self.git.attempt(*args, stdin=stdin)
-        # Git only warns of a file that it could not remove.
-        if done.returncode or b"Permission denied" in done.stderr:
-            make_folders_writable(self.root)
-            self.git(*args, stdin=stdin)
+            command = ("checkout-index", "-fu", "-z", "--stdin")
+            own_index.write_files(self.git, self.root, *command, stdin=nul_joined(paths))
 
     # Repositories inside the checkout
 
@@ -315,7 +231,7 @@ class Checkout:
             elif os.path.lexists(inner):
                 inner.rename(self.own / f"nested-git-{time.time_ns()}")
         linked = [change.path for change in changes if change.adds_submodule]
-        self._update_index(linked, "--force-remove")
+        own_index.update(self.git, linked, "--force-remove")
 
     def _check_out_submodule(self, path: str, commit: str) -> list[str]:
         """Check a submodule out from the user's copy of it, with no network. Returns warnings."""
@@ -385,21 +301,6 @@ class Checkout:
         self.leftovers.update(found, without)
         self._write_excludes()
 
-    def _group_by_folder(self, paths: list[str]) -> list[str]:
-        """The paths, with a new folder that holds many of them named once in their place."""
-        if len(paths) < MANY_LEFTOVERS:
-            return paths
-        listed = set(self.git.split("ls-files", "-zo", "--directory", "--exclude-standard"))
-        folders = {path: _folder_among(listed, path) for path in paths}
-        sizes = Counter(folders.values())
-        grouped = set()
-        for path, folder in folders.items():
-            if sizes[folder] >= MANY_LEFTOVERS:
-                grouped.add(folder)
-            else:
-                grouped.add(path)
-        return list(grouped)
-
     def _write_excludes(self) -> None:
         paths = [*self.pinned, *self.leftovers.paths]
         (self.own / "excludes").write_bytes(excludes.file_content(self._users_excludes, paths))
@@ -417,14 +318,6 @@ def snapshot(repo: Repository, own: Path, pinned: Sequence[str]) -> Staged:
     files = _UsersView(repo, repo.root, own, pinned)
     files.adopt_users_index()
     return files.stage(repo.tree_of(repo.resolve("HEAD")))
-
-
-def _folder_among(folders: set[str], path: str) -> str:
-    """The one of these folders that holds `path`; the path itself if none does."""
-    for parent in Path(path).parents:
-        if f"{parent}/" in folders:
-            return f"{parent}/"
-    return path
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

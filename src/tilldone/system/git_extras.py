@@ -66,12 +66,8 @@ def _has_stateful_filter(repo: Repository) -> bool:
 def _for_partial_clone(repo: Repository, local: list[Setting]) -> list[Setting]:
     """Name each remote that promises missing objects, so that it can be read but not pushed to."""
     values = dict(local)
-    names = {values.get("extensions.partialclone")}
-    for key, value in local:
-        if key.startswith("remote.") and key.endswith(".promisor") and value != "false":
-            names.add(key.removeprefix("remote.").removesuffix(".promisor"))
     chosen: list[Setting] = []
-    for name in sorted(filter(None, names)):
+    for name in _promising_remotes(local):
         url = values.get(f"remote.{name}.url") or ""
         if url and os.path.isdir(repo.root / url):  # a relative path starts at the user's checkout
             url = str(repo.root / url)
@@ -81,6 +77,14 @@ def _for_partial_clone(repo: Repository, local: list[Setting]) -> list[Setting]:
     if chosen:
         chosen += [setting for setting in local if _REACHING_A_REMOTE.match(setting[0])]
     return chosen
+
+
+def _promising_remotes(local: list[Setting]) -> list[str]:
+    names = {dict(local).get("extensions.partialclone")}
+    for key, value in local:
+        if key.startswith("remote.") and key.endswith(".promisor") and value != "false":
+            names.add(key.removeprefix("remote.").removesuffix(".promisor"))
+    return sorted(filter(None, names))
 
 
 def _read_settings(repo: Repository, *options: str) -> list[Setting]:

@@ -7,10 +7,14 @@ wrote the file, and it is work after all. Times are ctimes, which a program cann
 
 import contextlib
 import json
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from tilldone.system.files import write_atomic
+from tilldone.system.git import Git
+
+MANY_LEFTOVERS = 50  # files in a new folder, before the folder as a whole counts as left behind
 
 
 class Leftovers:
@@ -74,3 +78,27 @@ class Leftovers:
             return (self._root / path).lstat().st_ctime_ns
         except OSError:
             return 0
+
+
+def group_by_folder(git: Git, paths: list[str]) -> list[str]:
+    """These untracked paths, with a new folder that holds many named once in their place."""
+    if len(paths) < MANY_LEFTOVERS:
+        return paths
+    listed = set(git.split("ls-files", "-zo", "--directory", "--exclude-standard"))
+    folders = {path: _folder_among(listed, path) for path in paths}
+    sizes = Counter(folders.values())
+    grouped = set()
+    for path, folder in folders.items():
+        if sizes[folder] >= MANY_LEFTOVERS:
+            grouped.add(folder)
+        else:
+            grouped.add(path)
+    return list(grouped)
+
+
+def _folder_among(folders: set[str], path: str) -> str:
+    """The one of these folders that holds `path`; the path itself if none does."""
+    for parent in Path(path).parents:
+        if f"{parent}/" in folders:
+            return f"{parent}/"
+    return path
