@@ -11,16 +11,17 @@ from tilldone.rules.state import State
 
 
 def listed_amendments(work: State) -> tuple[Amendment, ...]:
-    """Return the amendments in the last proof of a task's work."""
-    if work.last is None or work.last.proof is None:
+    """Return the amendments in the proof of a task's result."""
+    iteration = work.result_iteration
+    if iteration is None or iteration.proof is None:
         return ()
-    return work.last.proof.amendments
+    return iteration.proof.amendments
 
 
 def agreed_amendments(work: State) -> tuple[Amendment, ...]:
     """Return the amendments that the gate approved along with the work, or the user allowed."""
     amendments = listed_amendments(work)
-    verdict = work.verdicts.get(work.head.tree)
+    verdict = work.verdicts.get(work.result.tree)
     if verdict and verdict.approves:
         return amendments
     return tuple(amendment for amendment in amendments if amendment.allowed)
