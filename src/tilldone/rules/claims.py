@@ -11,9 +11,7 @@ from msgspec import Struct
 from tilldone.rules.echoes import without_echo
 from tilldone.rules.tags import FENCE, TAG, Tag, tags_in
 from tilldone.rules.text import one_line, printable
-from tilldone.rules.worker_report import REPORT_SCHEMA as REPORT_SCHEMA
-from tilldone.rules.worker_report import WorkerReport as WorkerReport
-from tilldone.rules.worker_report import find_report, read_report
+from tilldone.rules.worker_report import WorkerReport, find_report, read_report
 
 MESSAGE_LIMIT = 256 * 1024  # characters, counted from the end
 SUMMARY_WIDTH = 300

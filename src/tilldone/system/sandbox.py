@@ -17,12 +17,9 @@ from typing import NamedTuple
 from tilldone.errors import BrokenEnvironment
 from tilldone.system import sandbox_cache
 from tilldone.system.git import Git, is_ignored, plain_environment
-from tilldone.system.holdout import holdout_paths
 from tilldone.system.process import Guardian
 from tilldone.system.sandbox_programs import PROGRAM, Rules, command_prefix
 from tilldone.system.workdir import Confine, shell
-
-__all__ = ["PROGRAM", "Holdout", "confiner", "holdout_paths", "require"]
 
 
 class Holdout(NamedTuple):
