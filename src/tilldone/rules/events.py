@@ -276,6 +276,7 @@ class Moved(Event, tag="moved", frozen=True):
     base: Version | None = None
     overview: str = ""  # in a plan: as in `RunStarted`, for the new base
     secrets: tuple[SecretPlace, ...] = ()
+    delivered: bool = False  # the branch of its pull request holds this version already
 
 
 class SpentElsewhere(Event, tag="spent_elsewhere", frozen=True):
@@ -406,8 +407,6 @@ RunEvent = (
     | Reviewed | Proved | Gated | Unanswered | Faulted | FellBack | Waiting | Waited | Decided
     | Stopped | Resumed | Steered | Asked | Moved | SpentElsewhere | Accepting | Accepted
     | Discarded | PlanStarted | TaskStarted | TaskStopped | Merged | Landed | Returned | RolledBack
-    | Listed | Noted | Flaked | Crowded | Unguarded
-    | Revised
-    | BaseMeasured | Measured | Restored
+    | Listed | Noted | Flaked | Crowded | Unguarded | Revised | BaseMeasured | Measured | Restored
     | Published
 )  # fmt: skip
