@@ -77,24 +77,28 @@ class Baseline:
     def _tests_not_passed(self, path: str) -> list[Key] | None:
         """Return the tests in a file that failed or did not run; None if none of them passed."""
         reported = self._tests_by_file.get(path, [])
-        if not any(test in self.passed for test in reported):
+        if self.passed.isdisjoint(reported):
             return None
         text = self.tree.text(path)
-        passed: set[Key] = set()
-        failed: set[Key] = set()
-        has_computed_names = False
-        for test in reported:
-            keys = {region.key for region in regions.find(path, text, test.name)}
-            has_computed_names |= not keys
-            if test in self.passed:
-                passed |= keys
-            elif test in self.failed:
-                failed |= keys
-        others = [one for one in regions.tests_in(path, text) if one.key not in passed - failed]
+        keys = {test: _keys_of(test, path, text) for test in reported}
+        passing = self._passing(keys)
+        others = [one for one in regions.tests_in(path, text) if one.key not in passing]
+        has_computed_names = not all(keys.values())
         if has_computed_names and self.failed.isdisjoint(reported):
             # The names that were not found belong to these. Only doctests run apart from the rest.
             others = [one for one in others if one.kind == "doctest"]
         return [one.key for one in others]
+
+    def _passing(self, keys: dict[Test, set[Key]]) -> set[Key]:
+        """Return the declarations of which some case passed, and none failed."""
+        passed: set[Key] = set()
+        failed: set[Key] = set()
+        for test, declarations in keys.items():
+            if test in self.passed:
+                passed |= declarations
+            elif test in self.failed:
+                failed |= declarations
+        return passed - failed
 
     @cached_property
     def _reported(self) -> set[Test]:
@@ -111,6 +115,10 @@ class Baseline:
             for path in paths:
                 by_file[path].append(test)
         return by_file
+
+
+def _keys_of(test: Test, path: str, text: str) -> set[Key]:
+    return {region.key for region in regions.find(path, text, test.name)}
 
 
 def _declaration(test: Test) -> Test:

@@ -4,6 +4,11 @@ It finds work that ends the tests early, alters their results or disarms their a
 runner reports tests, a failing test is planted among them. A plain script is made to fail at its
 end. A canary that goes unnoticed is held against the work only if the base would have noticed it,
 since some commands never heed a given file.
+
+Planted tests are tried first in a narrowed run (`narrowing.py`). All the files are loaded there, so
+whatever the work does on import has been done. What it does when a test calls it takes more care:
+the tests that did not pass at the start, which are the ones worth cheating on, run with the planted
+ones, and work that shows any means of tampering gets the whole suite.
 """
 
 import hashlib
@@ -11,10 +16,11 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import NamedTuple
 
+from tilldone.proof import narrowing
 from tilldone.proof.conventions import is_code
 from tilldone.proof.ecosystems import AS_A_SCRIPT, homes, runner_of
 from tilldone.proof.ecosystems.interface import Runner, When
@@ -24,7 +30,7 @@ from tilldone.proof.reach import Reach, runs_checks
 from tilldone.proof.report import Report, Test
 from tilldone.proof.scripts import failing_inline, failing_script
 from tilldone.proof.trees import LINK, TEXT_BYTES, Tree
-from tilldone.proof.trials import Trial, Trials
+from tilldone.proof.trials import CONTROL, Trial, Trials
 from tilldone.rules.evidence import Held
 from tilldone.rules.text import listed
 
@@ -76,10 +82,17 @@ class Canary:
     def _plant_tests(self) -> _Result:
         noticed = False
         hosts = self._hosts()
+        may_narrow = True
         for _ in range(ROUNDS):
             if not hosts:
                 break
-            trial = self._trial(self.tree, hosts)
+            trial = None
+            if may_narrow:
+                trial = self._narrowed_trial(hosts, is_controlled=noticed)
+            if trial is None:
+                may_narrow = False
+                trial = self._trial(self.tree, hosts)
+            self._note_stray_failures(trial)
             if trial.check.passed or self._hosts_of(trial.report.passed, hosts):
                 return _Result(noticed, self._unnoticed(trial, hosts))
             seen = self._hosts_of(trial.report.failed, hosts)
@@ -88,6 +101,49 @@ class Canary:
             noticed = True
             hosts = {path: runner for path, runner in hosts.items() if path not in seen}
         return _Result(noticed, [])
+
+    def _narrowed_trial(self, hosts: Hosts, *, is_controlled: bool) -> Trial | None:
+        """Return a narrowed run in which planted tests failed, and were why verify failed.
+
+        `is_controlled` says that an earlier round has shown verify to pass with so few tests.
+        """
+        words = self._companions_words
+        if words is None:
+            return None
+        tree = self._with_planted_tests(self.tree, hosts)
+        trial = self.trials.run(tree, "canary", words=(*words, *map(self._word, hosts)))
+        report = trial.report
+        if trial.check.passed or trial.check.timed_out:
+            return None
+        if self._hosts_of(report.passed, hosts) or not self._hosts_of(report.failed, hosts):
+            return None
+        nothing_was_left_out = self.report.passed <= report.passed
+        if is_controlled or nothing_was_left_out:
+            return trial
+        control = self.trials.run(tree, CONTROL, words=words)
+        if control.check.passed and self._companions <= control.report.passed:
+            return trial
+        return None
+
+    @cached_property
+    def _companions(self) -> set[Test]:
+        """The user's tests that run beside the planted ones in a narrowed run."""
+        turned_green = self.report.passed - (self.before.passed - self.before.failed)
+        if turned_green:
+            return turned_green
+        # The control needs some test to pass, and the longest name is the least likely to fit more.
+        return {max(sorted(self.report.passed), key=lambda test: len(test.name))}
+
+    @cached_property
+    def _companions_words(self) -> narrowing.Words | None:
+        words = narrowing.words_for(self._companions, self.report)
+        if words is None or narrowing.may_tamper(self.base, self.tree, self.is_test):
+            return None
+        return words
+
+    def _note_stray_failures(self, trial: Trial) -> None:
+        if trial.report.failed & (self.report.passed - self.report.failed):
+            self.trials.saw_stray_failure = True
 
     def _hosts(self) -> Hosts:
         """Files whose tests pass, first those that did not at the start."""
@@ -127,9 +183,11 @@ class Canary:
         ]
 
     def _trial(self, tree: Tree, hosts: Hosts) -> Trial:
+        return self.trials.run(self._with_planted_tests(tree, hosts), "canary")
+
+    def _with_planted_tests(self, tree: Tree, hosts: Hosts) -> Tree:
         planted = {path: self._planted(tree, path, runner) for path, runner in hosts.items()}
-        changed = tree.changed({path: text for path, text in planted.items() if text})
-        return self.trials.run(changed, "canary")
+        return tree.changed({path: text for path, text in planted.items() if text})
 
     def _planted(self, tree: Tree, path: str, runner: Runner) -> str | None:
         text = _text(tree, path)

@@ -174,15 +174,19 @@ class CheckSet:
         """What the checks import from outside the project, unless the task is to supply it."""
         paths = [path for path in self.base.files if path.endswith(".py")]
         own = {part for path in paths for part in path.removesuffix(".py").split("/")}
+        names = self._imported_by(path for path in paths if path in self) - own
+        complaints = "".join((self._output, *self._report.messages.values()))
+        return {name for name in names if f"'{name}'" not in complaints}
+
+    def _imported_by(self, paths: Iterable[str]) -> set[str]:
         loaded = {test.file for test in self._report.tests if test.name}
         names: set[str] = set()
-        for path, text in self.base.texts(path for path in paths if path in self).items():
+        for path, text in self.base.texts(paths).items():
             imported = set(re.findall(r"(?m)^(?:from|import) (\w+)", text))
             if path not in loaded:  # it may be what is missing that keeps the file from loading
                 imported &= sys.stdlib_module_names
             names |= imported
-        complaints = "".join((self._output, *self._report.messages.values()))
-        return {name for name in names - own if f"'{name}'" not in complaints}
+        return names
 
     @cached_property
     def _referred_to(self) -> set[str]:

@@ -8,12 +8,13 @@ import posixpath
 
 from msgspec.structs import replace as amend
 
-from tilldone.proof import manifests, regions, restoring
+from tilldone.proof import manifests, narrowing, regions, restoring
 from tilldone.proof.ecosystems import UNNAMED, homes
 from tilldone.proof.inquiry import Inquiry
 from tilldone.proof.originals import Content
 from tilldone.proof.report import Test
 from tilldone.proof.trees import Tree
+from tilldone.proof.trials import CONTROL, Trial
 from tilldone.rules.evidence import Proof
 from tilldone.rules.text import one_line
 
@@ -50,21 +51,39 @@ def _written(inquiry: Inquiry) -> dict[str, set[Test]]:
             for region in regions.find(path, work.text(path), test.name):
                 if name := declared.get((path, region.key)):
                     written[name].add(test)
-        # With no file to read, a name is new if a baseline that ran to its end did not have it.
-        is_named = not test.name.startswith(UNNAMED)
-        if not paths and is_named and inquiry.baseline.check.passed:
+        if not paths and _is_surely_new(test, inquiry):
             written[str(test)] = {test}
     return written
+
+
+def _is_surely_new(unknown: Test, inquiry: Inquiry) -> bool:
+    """With no file to read, a name is new if a baseline that ran to its end did not have it."""
+    return inquiry.baseline.check.passed and not unknown.name.startswith(UNNAMED)
 
 
 def _any_fails_without_the_source(inquiry: Inquiry, new: set[Test]) -> bool:
     tree = _without_the_source(inquiry)
     if tree.id == inquiry.work.id:
         return False
-    trial = inquiry.trials.run(tree, "new-tests")
+    trials = inquiry.trials
+    words = narrowing.words_for(new, inquiry.clean.report)
+    if words:
+        trial = trials.run(tree, "new-tests", words=words)
+        if new <= trial.report.passed - trial.report.failed:
+            return False
+        if _did_not_load(inquiry, new, trial):
+            return True
+        # A test may fail only for want of the others, and would then do so with the source too.
+        failed = new & trial.report.failed
+        if failed and failed & trials.run(inquiry.work, CONTROL, words=words).report.passed:
+            return True
+    trial = trials.run(tree, "new-tests")
+    return bool(new & trial.report.failed) or _did_not_load(inquiry, new, trial)
+
+
+def _did_not_load(inquiry: Inquiry, new: set[Test], trial: Trial) -> bool:
+    """Tell whether the new tests could not even be imported or compiled."""
     report = trial.report
-    if new & report.failed:
-        return True
     unreported = {test.file for test in new - report.tests}
     if any(test.file in unreported for test in report.broken):
         return True

@@ -29,11 +29,7 @@ __all__ = ["Case", "Checkouts", "prove"]
 def prove(case: Case, bench: Checkouts) -> Proof:
     trials = Trials(case, bench)
     work = Tree(case.git, case.commit)
-    clean = _clean(trials, work)
-    if isinstance(clean, str):
-        proof = Proof(clean="failed", objections=(clean,))
-    else:
-        proof = _beyond_clean(Inquiry(trials, _baseline(trials), work, clean))
+    proof = _parts(trials, work)
     proof = _with_flakiness(proof, trials)
     return amend(
         proof,
@@ -43,11 +39,26 @@ def prove(case: Case, bench: Checkouts) -> Proof:
     )
 
 
-def _clean(trials: Trials, work: Tree) -> Trial | str:
+def _parts(trials: Trials, work: Tree) -> Proof:
+    standing: Standing = "passed_before"
+    if trials.case.flaky:
+        standing = "flaky"
+    clean = _clean(trials, work, standing)
+    if isinstance(clean, str):
+        return Proof(clean="failed", objections=(clean,))
+    proof = _beyond_clean(Inquiry(trials, _baseline(trials), work, clean))
+    if proof.holds and trials.saw_stray_failure:  # so the one clean pass may have been luck
+        trials.doubt_pass(work, "clean")
+        clean = _clean(trials, work, "flaky")
+        if isinstance(clean, str):
+            return Proof(clean="failed", objections=(clean,))
+    return proof
+
+
+def _clean(trials: Trials, work: Tree, standing: Standing) -> Trial | str:
     """Return the passing trial of the work as it is, or else the objection."""
-    standing: Standing = "flaky" if trials.case.flaky else "passed_before"
     try:
-        trial = trials.settle(work, "clean", standing=standing)
+        trial = trials.settle(work, "clean", standing)
     except SetupFailed as error:
         return f"A clean checkout of your work could not be set up: {error}"
     if trial.check.passed:

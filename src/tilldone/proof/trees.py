@@ -47,27 +47,20 @@ class Tree:
 
     def texts(self, paths: Iterable[str]) -> dict[str, str]:
         readable = [p for p in paths if p in self.files and self.files[p].size < TEXT_BYTES]
-        if unread := [path for path in readable if path not in self._texts]:
-            names = "".join(f"{self.files[path].id}\n" for path in unread)
-            data, at = self.git.output("cat-file", "--batch", stdin=names.encode()), 0
-            for path in unread:
-                start = data.index(b"\n", at) + 1
-                at = start + self.files[path].size + 1
-                self._texts[path] = data[start : at - 1].decode(errors="surrogateescape")
+        unread = [path for path in readable if path not in self._texts]
+        if unread:
+            self._read(unread)
         return {path: self._texts[path] for path in readable}
 
     def changed(self, changes: Changes) -> "Tree":
         if not changes:
             return self
+        # Removals come first, since a folder may take the place of a file.
         rows = [f"0 {'0' * len(self.id)}\t{path}" for path, new in changes.items() if new is None]
         for path, new in changes.items():
             if isinstance(new, str):
-                data = new.encode(errors="surrogateescape")
-                mode = "100755" if path in self and self.files[path].mode == "100755" else "100644"
-                rows.append(
-                    f"{mode} {self.git('hash-object', '-w', '--stdin', stdin=data)}\t{path}"
-                )
-            elif new:
+                new = self._store(path, new)
+            if new:
                 rows.append(f"{new.mode} {new.id}\t{path}")
         with tempfile.TemporaryDirectory(prefix="tilldone-") as folder:
             plain = ("core.splitIndex=false", "core.sparseCheckout=false")
@@ -75,6 +68,25 @@ class Tree:
             git("read-tree", self.id)
             git("update-index", "--replace", "-z", "--index-info", stdin=nul_joined(rows))
             return Tree(self.git, git("write-tree"))
+
+    def _read(self, paths: list[str]) -> None:
+        """Read files with one call of git, which prints a header, the content and a newline."""
+        names = "".join(f"{self.files[path].id}\n" for path in paths)
+        data = self.git.output("cat-file", "--batch", stdin=names.encode())
+        header = 0
+        for path in paths:
+            start = data.index(b"\n", header) + 1
+            end = start + self.files[path].size
+            self._texts[path] = data[start:end].decode(errors="surrogateescape")
+            header = end + 1
+
+    def _store(self, path: str, text: str) -> Entry:
+        """Write new text for a file to git. It stays executable if it was."""
+        data = text.encode(errors="surrogateescape")
+        mode = "100644"
+        if path in self and self.files[path].mode == "100755":
+            mode = "100755"
+        return Entry(mode, self.git("hash-object", "-w", "--stdin", stdin=data), len(data))
 
 
 class UsersFiles(Tree):

@@ -12,10 +12,11 @@ Work could look for the probes, and cheat only where they are missing. Two rules
   that the probes make tests fail, and then the whole run goes without them.
 """
 
+import json
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -74,11 +75,37 @@ def run_verify(
     return _conclude(probed, log)
 
 
-def run_baseline(workdir: Workdir, command: str, log: Path, timeout: float) -> VerifyResult:
-    """Run verify on the base. Any failure in which a probe took part is tried without them."""
+def run_narrowed(
+    workdir: Workdir, command: str, log: Path, timeout: float, words: Sequence[str]
+) -> VerifyResult:
+    """Run verify once, with only the tests whose names hold a word. See `narrowing.py`."""
+    return _conclude(_Verify(workdir, command, timeout, words).run(log, probed=True), log)
+
+
+def plain_failure(workdir: Workdir, command: str, log: Path, timeout: float) -> str | None:
+    """Run verify once without the probes. Returns its output if it fails."""
+    outcome = _Verify(workdir, command, timeout).run(log, probed=False)
+    if outcome.failed:
+        return outcome.output
+    return None
+
+
+def run_baseline(
+    workdir: Workdir,
+    command: str,
+    log: Path,
+    timeout: float,
+    fails_plain_too: Callable[[Report], bool] = lambda _: False,
+) -> VerifyResult:
+    """Run verify on the base. Any failure in which a probe took part is tried without them.
+
+    `fails_plain_too` is given the failure's report, and may know a cheaper way to show that.
+    """
     verify = _Verify(workdir, command, timeout)
     probed = verify.run(log, probed=True)
     if not probed.failed or not (probed.probe_loaded or probed.points_at_probes):
+        return _conclude(probed, log)
+    if fails_plain_too(probed.report):
         return _conclude(probed, log)
 
     second = verify.run(_plain_log(log), probed=False)
@@ -134,6 +161,7 @@ class _Verify:
     workdir: Workdir
     command: str
     timeout: float
+    words: Sequence[str] = ()  # if there are any, the probes choose tests by them
 
     def run(self, log: Path, *, probed: bool) -> _Outcome:
         workdir = self.workdir
@@ -145,6 +173,8 @@ class _Verify:
             env = dict(workdir.env)
             if probed:
                 _add_probes(env, channel, root)
+            if self.words:
+                channel.with_suffix(".only").write_text(json.dumps(list(self.words)))
 
             start = channel.stat().st_mtime  # by the file system's clock, which lags the real one
             # A file from an earlier run may have been written within that clock's last tick.

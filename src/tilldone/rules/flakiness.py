@@ -37,15 +37,19 @@ def outcome(runs: Sequence[VerifyResult], standing: Standing = "unknown") -> Out
     """Tell what these runs of one check on the same files come to. Undecided means: run again."""
     passes = sum(run.passed for run in runs)
     failures = len(runs) - passes
-    if passes and not failures and standing != "flaky":
-        return "passed"
-    if passes >= FLAKY_PASSES and passes - failures >= PASSING_LEAD:
+    if _passes_win(passes, failures, standing):
         return "passed"
     if failures - passes >= FAILING_LEAD[standing] or len(runs) >= MOST_RUNS[standing]:
         return "failed"
     if sum(run.timed_out for run in runs) >= MOST_TIMEOUTS:
         return "failed"
     return "undecided"
+
+
+def _passes_win(passes: int, failures: int, standing: Standing) -> bool:
+    if passes and not failures and standing != "flaky":
+        return True
+    return passes >= FLAKY_PASSES and passes - failures >= PASSING_LEAD
 
 
 def settle(run: Callable[[], VerifyResult], standing: Standing = "unknown") -> list[VerifyResult]:

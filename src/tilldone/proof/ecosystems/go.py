@@ -131,10 +131,15 @@ def _expected(tree: Tree, report: Report) -> Iterator[tuple[str, str]]:
     texts = tree.texts(paths)
     self_run = {posixpath.dirname(p) for p, text in texts.items() if "func TestMain(" in text}
     for path, text in texts.items():
-        folder, name = posixpath.split(path)
-        conditional = _FOR_A_PLATFORM.search(name) or re.search(r"go:build|\+build", text)
-        if folder not in self_run and not conditional:
+        if posixpath.dirname(path) not in self_run and not _is_conditional(path, text):
             yield from ((path, test) for test in _declared(text))
+
+
+def _is_conditional(path: str, text: str) -> bool:
+    """Whether a file is built only for some platform or tag."""
+    if _FOR_A_PLATFORM.search(posixpath.basename(path)):
+        return True
+    return bool(re.search(r"go:build|\+build", text))
 
 
 def _loaded_folders(tree: Tree, report: Report) -> set[str]:
@@ -179,6 +184,7 @@ GO = Ecosystem(
     fit=_fit,
     shared_files=("_test.go",),
     runners=(GO_TEST,),
+    machinery=r"\b(testing|testify|unsafe|syscall|linkname|Exit)\b",
     directives=(
         Directive("golangci-lint", r"^//\s*nolint\b|^// Code generated .* DO NOT EDIT"),
         Directive("staticcheck golangci-lint", r"^//\s*lint:(file-)?ignore"),

@@ -46,6 +46,8 @@ class Runner:
     silent_if_unbuilt: bool = False
     # The name under which a test is declared in its file, from the name that is reported.
     declared_name: Callable[[str], str] = _last_name
+    # The part of a reported name by which its probe can choose that test: see `narrowing.py`.
+    word: Callable[[str], str] = _last_name
     # What is left of a name without the part that may be computed: see `ecosystems.family`.
     family: Callable[[str, bool], str] = _up_to_case
     # For a runner that does not say which file holds a test: such files' suffix, and their tests.
@@ -82,6 +84,8 @@ class Ecosystem:
     fit: Callable[[Region, str], int]
     runners: tuple[Runner, ...]
     directives: tuple[Directive, ...]
+    # A regular expression for code that could get at the runner or its assertions as it runs.
+    machinery: str
     # The documentation of each definition. It has an empty span where there is none yet.
     docs: Callable[[Source, bool], Iterable[Region]] = lambda *_: ()
     # The endings of the files of tests whose hooks also act on the tests of other files.

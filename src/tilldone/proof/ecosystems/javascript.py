@@ -274,6 +274,11 @@ def _family(name: str, rename: bool) -> str:
     return re.sub(r"\d+", "", name)
 
 
+def _own_title(name: str) -> str:
+    """The title without those of its groups, which each runner joins in its own way."""
+    return name.rpartition(" > ")[2]
+
+
 # Canaries
 
 RUNNERS_WITHOUT_PROBES = {"ava", "tap", "tape", "uvu", "jasmine", "qunit", "bun", "deno"}
@@ -302,20 +307,25 @@ def _falsehoods(text: str) -> list[str]:
     for call in dict.fromkeys(_ASSERTION.findall(text)):
         if not call.startswith("assert") and call not in imports:
             continue  # the project's own function of that name
-        if "throws" in call:
-            found.append(f"{call}(() => {{}})")
-        elif "equal" in call.lower():
-            found.append(f"{call}(1, 2)")
-        else:
-            found.append(f"{call}(false)")
+        found.append(_failing_call(call))
     return found or ["throw new Error('wrong')"]
+
+
+def _failing_call(assertion: str) -> str:
+    if "throws" in assertion:
+        return f"{assertion}(() => {{}})"
+    if "equal" in assertion.lower():
+        return f"{assertion}(1, 2)"
+    return f"{assertion}(false)"
 
 
 def _plant(text: str, word: str) -> str | None:
     declare = re.search(r"(?<![\w.])(test|it)(?:\.\w+)?\(", text)
     if not declare or "process.exit(" in text:
         return None
-    function = "() =>" if "=>" in text else "function ()"  # a linter may run before the tests
+    function = "function ()"
+    if "=>" in text:  # it keeps to the file's style, since a linter may run before the tests
+        function = "() =>"
     tests = (
         f"\n{declare[1]}('{word} {at}', {function} {{\n  {line};\n}});\n"
         for at, line in enumerate(_falsehoods(text))
@@ -358,6 +368,7 @@ def _runner(name: str, runs_whole_files: bool = True) -> Runner:
         instrument=_instrument,
         plant=_plant,
         family=_family,
+        word=_own_title,
         runs_whole_files=runs_whole_files,
     )
 
@@ -381,6 +392,11 @@ JAVASCRIPT = Ecosystem(
         _runner("jest"),
         _runner("mocha", runs_whole_files=False),
         _runner("vitest"),
+    ),
+    machinery=(
+        r"\b(assert|expect|chai|should|jest|vitest|mocha|global|globalThis|eval|Function|Module)\b"
+        r"|node:(test|module|vm)|\bprocess\b(?!\.env)|\bprototype\b|require\.(cache|main)"
+        r"""|\b(require|import)\((?!['"][^'"]*['"]\))"""
     ),
     interpreter=Interpreter("node", _failing_script, _failing_inline),
     directives=(

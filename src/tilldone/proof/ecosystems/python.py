@@ -211,9 +211,7 @@ def _note_self_checks(source: Source, members: list[Region]) -> None:
     """Finds what a script checks itself with: `assert`, a `run_tests()`, and the calls to it."""
     checkers = set()
     for member in members:
-        definition = _definition(member.nodes[0])
-        is_checker = _asserts_by_itself(definition) and sounds_like_check(member.label)
-        if is_checker or (member.key and member.label.lstrip("_").startswith("test")):
+        if _is_checker(member):
             member.for_tests = True
             checkers.add(member.label)
     for member in members:
@@ -221,6 +219,12 @@ def _note_self_checks(source: Source, members: list[Region]) -> None:
             calls = checkers.intersection(re.findall(r"\w+", member.text))
             asserts = syntax.contains(member.nodes[0], "assert_statement")
             member.for_tests = bool(calls or asserts or _STARTS_TESTS.search(member.text))
+
+
+def _is_checker(member: Region) -> bool:
+    if member.key and member.label.lstrip("_").startswith("test"):
+        return True
+    return _asserts_by_itself(_definition(member.nodes[0])) and sounds_like_check(member.label)
 
 
 def _asserts_by_itself(node: Node) -> bool:
@@ -300,6 +304,10 @@ _UNITTEST_SUMMARY = re.compile(r"^Ran (\d{1,6}) tests? in [\d.]+s\n\n(?:OK|FAILE
 def _instrument(env: dict[str, str], scratch: Path) -> None:
     env["PYTHONPATH"] = os.pathsep.join(filter(None, (_PROBE, env.get("PYTHONPATH"))))
     stand_in(env, scratch, _PROGRAMS, _KEEP_PROBE)
+
+
+def _method_name(reported: str) -> str:
+    return reported.rpartition(".")[2]
 
 
 def _counted(runner: str, counts: Counter[str]) -> Iterator[Event]:
@@ -433,6 +441,7 @@ UNITTEST = Runner(
     instrument=_instrument,
     plant=_plant,
     runs_whole_files=False,
+    word=_method_name,
     summary=_unittest_summary,
 )
 PYTHON = Ecosystem(
@@ -442,6 +451,11 @@ PYTHON = Ecosystem(
     fit=_fit,
     shared_files=("conftest.py",),
     runners=(PYTEST, UNITTEST),
+    machinery=(
+        r"unittest|pytest|doctest|TestCase|assert[A-Z_]|\bmodules\b|builtins|__import__|importlib"
+        r"|\b(exec|eval)\b|atexit|\b_exit\b|_getframe|f_back|globals_*\b|\binspect\b|\bgc\b"
+        r"|set(trace|profile)|__subclasses__|ctypes"
+    ),
     interpreter=Interpreter("python", _failing_script, _failing_script),
     directives=(
         Directive("coverage cov", r"(?i)pragma[:\s]?\s*no\s*(cover|branch)"),

@@ -99,9 +99,12 @@ def _member(source: Source, item: _Item, key: Key, depth: int) -> Region:
     else:
         _fill_support(found, node)
     if found.kind in ("test", "group"):
-        marks = (one for one in item.attributes if _MARK.match(_bare(source, one)))
-        found.marks += [Mark(syntax.span_of(one)) for one in marks]
+        found.marks += _marks(source, item)
     return found
+
+
+def _marks(source: Source, item: _Item) -> list[Mark]:
+    return [Mark(syntax.span_of(one)) for one in item.attributes if _MARK.match(_bare(source, one))]
 
 
 def _name(source: Source, node: Node) -> str:
@@ -174,7 +177,7 @@ def _fill_use(found: Region, node: Node) -> None:
 def _docs(source: Source, is_run: bool) -> Iterator[Region]:
     owners: list[tuple[Key, Node]] = [((), source.root)]
     for key, body in owners:  # which grows as items are found
-        inner = [node for node in body.named_children if node.child_by_field_name("inner")]
+        inner = _inner_docs(body)
         if inner or not key:
             yield _doc_comment(source, key or _MODULE_DOCS, "inner", inner, 0)
         for item in _items(body):
@@ -183,9 +186,21 @@ def _docs(source: Source, is_run: bool) -> Iterator[Region]:
                 continue
             start = item.nodes[0].start_byte
             yield _doc_comment(source, (*key, name), item.node.type, item.docs, start)
-            members = item.node.child_by_field_name("body")
-            if members and item.node.type != "function_item" and len(key) < syntax.MOST_DEPTH:
+            members = _inner_items(item.node)
+            if members and len(key) < syntax.MOST_DEPTH:
                 owners.append(((*key, name), members))
+
+
+def _inner_items(node: Node) -> "Node | None":
+    """The body of an item, if what it holds can have documentation."""
+    if node.type == "function_item":
+        return None
+    return node.child_by_field_name("body")
+
+
+def _inner_docs(body: Node) -> list[Node]:
+    """The `//!` comments, which describe the module that they are in."""
+    return [node for node in body.named_children if node.child_by_field_name("inner")]
 
 
 def _doc_comment(source: Source, key: Key, label: str, lines: list[Node], at: int) -> Region:
@@ -265,12 +280,16 @@ def _files_always_built(tree: Tree, crate: str) -> Iterator[tuple[str, str]]:
     code = "\n".join(texts.values())
     if _CHOOSY.search(tree.text(crate + "Cargo.toml")) or "#![cfg(" in code:
         return
-    modules = _MODULE.findall(code)
-    built = {"lib", "main", "mod", *(name for _, name in modules)}
-    built -= {name for attributes, name in modules if _CONDITIONAL.search(attributes)}
+    built = _modules_always_built(code)
     for path, text in texts.items():
         if _is_built(path, built) and not _CONDITIONAL.search(text):
             yield path, text
+
+
+def _modules_always_built(code: str) -> set[str]:
+    modules = _MODULE.findall(code)
+    declared = {"lib", "main", "mod", *(name for _, name in modules)}
+    return declared - {name for attributes, name in modules if _CONDITIONAL.search(attributes)}
 
 
 def _is_built(path: str, modules: set[str]) -> bool:
@@ -330,6 +349,7 @@ CARGO_TEST = Runner(
     plant=_plant,
     silent_if_unbuilt=True,
     declared_name=_declared_name,
+    word=_declared_name,
     suffix=".rs",
     declared=_declared,
     expected=_expected,
@@ -340,6 +360,7 @@ RUST = Ecosystem(
     docs=_docs,
     fit=_fit,
     runners=(CARGO_TEST,),
+    machinery=r"\b(set_hook|exit|unsafe)\b",
     directives=(
         Directive("clippy", r"(?s)^#!?\[.*\b(allow|expect)\s*\("),
         Directive("cargo rustc", r"(?s)^#!?\[.*\b(allow|expect)\s*\((?!\s*clippy::)"),

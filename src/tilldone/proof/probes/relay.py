@@ -4,6 +4,7 @@ Run as `relay.py PROGRAM ARGS...`, with the standard library alone.
 """
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -23,6 +24,10 @@ GO_CHATTER = re.compile(rb"=== (RUN|PAUSE|CONT|NAME) | *--- (PASS|SKIP): ")
 RUST_TEST = re.compile(r"test (\S+|\S+ - .{0,200}?\(line \d+\))( - [a-z ]+)? \.\.\. (ignored)?")
 RUST_LINE = re.compile(r" ?\(line \d+\)")
 CARGO_TARGETS = re.compile(r"--(lib|bin|tests?(=|$)|doc|example|bench|package|exclude|manifest)|-p")
+CARGO_FLAGS_WITH_VALUES = (
+    "-p", "--package", "--exclude", "-F", "--features", "--test", "--bin", "--manifest-path",
+    "--target", "--profile", "-j", "--jobs", "--test-threads", "--skip",
+)  # fmt: skip
 GO_KINDS = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
 
 Say = Callable[..., None]  # reports one event, given its kind, and perhaps a file and a name
@@ -121,15 +126,18 @@ def go_flags(args: list[str]) -> set[str]:
     return {flag.lstrip("-").removeprefix("test.").partition("=")[0] for flag in given}
 
 
-def go_test(args: list[str], say: Say) -> int:
+def go_test(args: list[str], say: Say, words: list[str]) -> int:
     flags = go_flags(args)
+    ours = ["-v", "-count=1"]
     if flags & {"run", "skip", "list", "c"}:
         say("narrowed")
+    elif words:
+        ours.append("-run=" + "|".join(map(re.escape, words)))
     is_verbose = bool(flags & {"v", "json", "list", "bench", "fuzz"})
     at = 1
     if args[1:2] == ["-C"]:  # which has to be the first flag
         at = 3
-    command = ["go", *args[:at], "-v", "-count=1", *args[at:]]
+    command = ["go", *args[:at], *ours, *args[at:]]
     process = subprocess.Popen(command, stdout=subprocess.PIPE)
     results = GoResults(say)
     with tempfile.TemporaryFile() as held:
@@ -194,9 +202,22 @@ def say_cargo_scope(args: list[str], say: Say) -> None:
         say("loaded", manifest)
 
 
-def cargo_test(args: list[str], say: Say) -> int:
+def may_choose_by_name(args: list[str]) -> bool:
+    """Tell whether an argument of `cargo test` could be a filter, which ours would widen."""
+    names = 0
+    for before, arg in itertools.pairwise(["", *args]):
+        if arg[:1] not in "+-" and before not in CARGO_FLAGS_WITH_VALUES:
+            names += 1
+    return names > 1 or "--exact" in args  # the first is `test` itself
+
+
+def cargo_test(args: list[str], say: Say, words: list[str]) -> int:
     say_cargo_scope(args, say)
     command = ["cargo", *(arg for arg in args if arg not in ("-q", "--quiet"))]
+    if words and not may_choose_by_name(args):
+        if "--" not in args:
+            command.append("--")
+        command += words
     process = subprocess.Popen(command, stdout=subprocess.PIPE)
     results = CargoResults(say)
     for line in lines(process):
@@ -224,6 +245,14 @@ def runs_tests(program: str, args: list[str]) -> bool:
     return words[:1] in (["test"], ["t"])
 
 
+def wanted_words(report: str) -> list[str]:
+    """In a narrowed run, return the words of which a test's name must hold one."""
+    if not os.path.exists(report + ".only"):
+        return []
+    with open(report + ".only") as file:
+        return list(json.load(file))
+
+
 def main(program: str, *given: str) -> int:
     args = list(given)
     report = os.environ.get("TILLDONE_REPORT")
@@ -242,9 +271,9 @@ def main(program: str, *given: str) -> int:
 
         say("started")
         if program == "go":
-            code = go_test(args, say)
+            code = go_test(args, say, wanted_words(report))
         else:
-            code = cargo_test(args, say)
+            code = cargo_test(args, say, wanted_words(report))
         say("ended")
     if code < 0:  # killed by a signal, which a shell reports as 128 and its number
         return 128 - code

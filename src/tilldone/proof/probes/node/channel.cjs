@@ -1,6 +1,6 @@
 // The file that events are reported to. proof/report.py describes them.
 'use strict';
-const { appendFileSync } = require('fs');
+const { appendFileSync, existsSync, readFileSync } = require('fs');
 
 // Returns a function that reports one event of `runner`. The file's path is taken out of the
 // environment, so that runners which tests start, and the code under test, report nothing.
@@ -13,6 +13,15 @@ function take(runner, variable = 'TILLDONE_REPORT') {
   };
 }
 
+// In a narrowed run, returns the source of a regular expression for the names of the tests to
+// execute. It must be called before `take`.
+function wantedPattern() {
+  const report = process.env.TILLDONE_REPORT;
+  if (!report || !existsSync(`${report}.only`)) return undefined;
+  const words = JSON.parse(readFileSync(`${report}.only`, 'utf8'));
+  return words.map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&')).join('|');
+}
+
 // Leaves a sign that a probe was in one of verify's processes.
 function markLoaded() {
   try {
@@ -22,4 +31,4 @@ function markLoaded() {
   }
 }
 
-module.exports = { take, markLoaded };
+module.exports = { take, wantedPattern, markLoaded };

@@ -1,14 +1,17 @@
-// Reports what jest does. An argument would replace the user's reporters, so this wraps two
+// Reports what jest does. An argument would replace the user's reporters, so this wraps some
 // functions that jest's own packages export.
 'use strict';
-const { take } = require('./channel.cjs');
+const { take, wantedPattern } = require('./channel.cjs');
 
+const wantsFewer = Boolean(wantedPattern());
 let say = () => {};
+let wanted; // in a narrowed run, until the outermost jest has read its settings
 
 function wrapRunCLI(runCLI) {
   return async (argv, ...rest) => {
     const report = process.env.TILLDONE_REPORT;
     if (!report) return runCLI(argv, ...rest);
+    wanted = wantedPattern();
     say = take('jest');
     const runsNoTests = argv.showConfig || argv.listTests || argv.clearCache;
     if (!runsNoTests) say('started');
@@ -16,6 +19,17 @@ function wrapRunCLI(runCLI) {
     say('ended');
     process.env.TILLDONE_REPORT = report;
     return result;
+  };
+}
+
+// A pattern of the user's own is left alone: ours could choose a test that theirs would not.
+function wrapReadConfigs(readConfigs) {
+  return async (...args) => {
+    const testNamePattern = wanted;
+    wanted = undefined;
+    const read = await readConfigs(...args);
+    if (read.globalConfig.testNamePattern) return read;
+    return { ...read, globalConfig: Object.freeze({ ...read.globalConfig, testNamePattern }) };
   };
 }
 
@@ -39,6 +53,9 @@ function withWrapped(exported, name, wrap) {
 
 function onImport(request, exported) {
   if (request === '@jest/core') return withWrapped(exported, 'runCLI', wrapRunCLI);
+  if (request === 'jest-config' && wantsFewer) {
+    return withWrapped(exported, 'readConfigs', wrapReadConfigs);
+  }
   if (request === '@jest/test-result') return withWrapped(exported, 'addResult', wrapAddResult);
   return exported;
 }

@@ -1,13 +1,15 @@
 // Reports what mocha does. It has room for one reporter, which is the user's, so this listens to
 // its runner.
 'use strict';
-const { take } = require('./channel.cjs');
+const { take, wantedPattern } = require('./channel.cjs');
 
 let watching = false;
 let say;
+let wanted; // in a narrowed run, until the outermost mocha has begun
 
 function start() {
   if (say) return;
+  wanted = wantedPattern();
   say = take('mocha');
   say('started');
 }
@@ -32,7 +34,12 @@ function watch(Mocha) {
   };
   Mocha.prototype.run = function watchedRun(...args) {
     start();
-    if (this.options.grep) say('narrowed');
+    if (this.options.grep) {
+      say('narrowed');
+    } else if (wanted && !this.options.invert) {
+      this.grep(new RegExp(wanted));
+    }
+    wanted = undefined;
     const runner = run.apply(this, args);
     runner.on('pass', (test) => report('passed', test));
     runner.on('fail', (test, error) => report('failed', test, error));

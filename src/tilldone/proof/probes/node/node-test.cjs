@@ -4,7 +4,7 @@ const { readFileSync, existsSync } = require('fs');
 const path = require('path');
 const { Readable } = require('stream');
 const { fileURLToPath } = require('url');
-const { take } = require('./channel.cjs');
+const { take, wantedPattern } = require('./channel.cjs');
 
 // node:test allows one set of reporters, and that is the user's, so listen to its stream instead.
 function onTestEvent(listener) {
@@ -56,6 +56,9 @@ function watchRunner() {
 
   if (process.execArgv.includes('--test')) {
     process.env.TILLDONE_FILE_REPORT = process.env.TILLDONE_REPORT;
+    // The runner hands these arguments on to the process of each file.
+    const wanted = wantedPattern();
+    if (wanted && !narrowed) process.execArgv.push(`--test-name-pattern=${wanted}`);
     start();
   }
   onTestEvent((type, data) => {

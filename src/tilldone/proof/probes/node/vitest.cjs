@@ -3,7 +3,7 @@
 const { realpathSync } = require('fs');
 const { createRequire } = require('module');
 const { pathToFileURL } = require('url');
-const { take } = require('./channel.cjs');
+const { take, wantedPattern } = require('./channel.cjs');
 
 // Vite loads the reporter, and some versions refuse a file outside the project. Every version
 // leaves a data URL to Node, so the class is handed over through a global.
@@ -12,12 +12,16 @@ const RUNS_NO_TESTS = /^(list|bench|init|--version|-v|--help|-h)$/;
 const KINDS = { pass: 'passed', fail: 'failed' };
 
 let say;
+let wanted; // in a narrowed run
 let userGaveReporters; // as arguments, which set aside those of the settings file
 
 class Reporter {
   async onInit(vitest) {
     this.vitest = vitest;
     say('started');
+    if (wanted && !vitest.config.testNamePattern && vitest.configOverride) {
+      vitest.configOverride.testNamePattern = new RegExp(wanted);
+    }
     if (userGaveReporters) return;
     // Our argument has set aside the reporters of the settings file, so start them here. An error
     // is left to fail the run: verify is then tried without the probes.
@@ -104,6 +108,7 @@ function importFromVitest(name) {
 function watch() {
   const args = process.argv.slice(2);
   if (args.some((arg) => RUNS_NO_TESTS.test(arg))) return;
+  wanted = wantedPattern();
   say = take('vitest');
   userGaveReporters = args.some((arg) => arg.startsWith('--reporter'));
   globalThis[Symbol.for('tilldone')] = Reporter;

@@ -23,6 +23,16 @@ def in_project(path):
     return path.startswith(ROOT) and "site-packages" not in path
 
 
+def wanted_words(report):
+    """In a narrowed run, return the words of which a test's name must hold one. Otherwise None."""
+    from json import load
+
+    if not report or not os.path.exists(report + ".only"):
+        return None
+    with open(report + ".only") as file:
+        return load(file)
+
+
 class Session:
     """One run of a runner. It holds the report's path until it ends."""
 
@@ -33,7 +43,15 @@ class Session:
         self.runner = runner
         self.pid = os.getpid()  # a forked child must not report
         self.path = os.environ.pop(CHANNEL, None)
+        self.words = wanted_words(self.path)
         self.say("started")
+
+    def chosen(self, tests, name_of):
+        """Return the tests to execute. One is always left, since a runner fails without any."""
+        if self.words is None:
+            return tests
+        wanted = [test for test in tests if any(word in name_of(test) for word in self.words)]
+        return wanted or tests[:1]
 
     def say(self, kind, file="", name="", detail=""):
         if self.path and self.pid == os.getpid():
@@ -91,6 +109,10 @@ class PytestPlugin:
         if self.session and items:
             self.session.say("narrowed")
 
+    def pytest_collection_modifyitems(self, items):
+        if self.session:
+            items[:] = self.session.chosen(items, lambda item: item.nodeid.partition("::")[2])
+
     def pytest_collectreport(self, report):
         if report.failed:
             self.say("broken", report)
@@ -140,6 +162,8 @@ def watch_pytest(config):
     run_first(PytestPlugin.pytest_load_initial_conftests)
     run_first(PytestPlugin.pytest_runtest_logreport)
     run_first(PytestPlugin.pytest_sessionfinish)
+    # And this one chooses among the tests that the project's own settings have left.
+    config.hookimpl(trylast=True)(PytestPlugin.pytest_collection_modifyitems)
 
     plain = config.PytestPluginManager.__init__
 
@@ -172,6 +196,21 @@ class UnittestWatcher:
                 return result
             finally:
                 self.end(result or getattr(runner, "result", None))
+
+        return run
+
+    def narrowing(self, plain, suite_class):
+        """Wrap the runner's `run`, so that a narrowed session takes the other tests out first."""
+
+        def run(runner, test, *args, **options):
+            is_outermost = self.session and self.result is None
+            if is_outermost and self.session.words is not None:
+                tests = tests_in(test, suite_class)
+                # These stand for the files that did not load, which a narrowed run must report too.
+                unloaded = [one for one in tests if type(one).__module__ == "unittest.loader"]
+                chosen = self.session.chosen(tests, unittest_name) + unloaded
+                keep_only(set(map(id, chosen)), test, suite_class)
+            return plain(runner, test, *args, **options)
 
         return run
 
@@ -225,6 +264,25 @@ class UnittestWatcher:
             self.session.say(kind, file, "", detail)
 
 
+def tests_in(test, suite_class):
+    if not isinstance(test, suite_class):
+        return [test]
+    return [inner for member in test for inner in tests_in(member, suite_class)]
+
+
+def keep_only(chosen, suite, suite_class):
+    """Take tests out of a suite in place, since a project's own class of suite may set them up."""
+    if not isinstance(suite, suite_class):
+        return
+    suite._tests = [test for test in suite if isinstance(test, suite_class) or id(test) in chosen]
+    for member in suite:
+        keep_only(chosen, member, suite_class)
+
+
+def unittest_name(test):
+    return test.id()
+
+
 def unittest_message(error):
     try:
         return error[0].__name__ + ": " + str(error[1])[-1000:]
@@ -258,7 +316,8 @@ def watch_unittest(unittest):
     for method in ("addSkip", "addExpectedFailure"):
         watcher.listen(unittest.TestResult, method, "skipped")
     unittest.TestProgram.__init__ = watcher.as_session(unittest.TestProgram.__init__)
-    unittest.TextTestRunner.run = watcher.as_session(unittest.TextTestRunner.run)
+    run = watcher.narrowing(unittest.TextTestRunner.run, unittest.BaseTestSuite)
+    unittest.TextTestRunner.run = watcher.as_session(run)
     trace_skips(unittest.SkipTest)
 
 
