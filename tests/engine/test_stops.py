@@ -146,7 +146,7 @@ def test_a_flaky_verify_costs_no_iteration_and_then_has_to_pass_three_times(agen
     record = agent.cast(f"{SOLVE}; {report(0)}").run(verify=flaky)
     assert (outcome(record), record["flaky"]) == (("completed", 1), True)
     assert agent.calls == ["worker-1"]
-    assert len(runs.read_text().split()) >= 1 + 4 + 3  # baseline, iteration, proof
+    assert len(runs.read_text().split()) >= 1 + 2 + 3  # baseline, both checkouts, proof
 
 
 def test_a_near_miss_is_explained_to_the_next_worker(agent):

@@ -13,13 +13,14 @@ import msgspec
 from msgspec.structs import replace
 
 from tilldone.engine.plan.jobs import JOB_VARIABLE, QUEUE_JOB, Jobs, Tick
-from tilldone.engine.steps.checking import prove_commit
+from tilldone.engine.plan.results import Question, Result
+from tilldone.engine.steps.checking import left_files, prove_commit
 from tilldone.engine.workspace import Workspace
 from tilldone.proof.put_back import PutBack, globs_for, put_back
 from tilldone.proof.report import Report, Test
 from tilldone.proof.verify import run_verify
+from tilldone.rules import chains, flakiness, guarding
 from tilldone.rules import events as ev
-from tilldone.rules import flakiness, guarding
 from tilldone.rules.evidence import Proof, VerifyResult
 from tilldone.rules.guarding import GuardResult, NamedTest, Regression
 from tilldone.rules.landing import Failure, NeededProof
@@ -59,7 +60,10 @@ class Checker:
 
     def first_failure(self, version: ev.Version, checks: Sequence[str]) -> Failure | None:
         """Run the checks in a clean checkout, until one fails."""
+        passed = self._passing_together(version, checks)
         for check in checks:
+            if check in passed:
+                continue
             failed = self._failure_of(version, check)
             if failed:
                 excerpt = tail(failed.excerpt, EXCERPT_LENGTH)
@@ -70,8 +74,7 @@ class Checker:
         """Return what a guard says of a tree that others are compared with."""
         result = self._recall(guard, version)
         if result is None:
-            with self._jobs.turn(self._tick):
-                check, result = self._run(version, guard)
+            check, result = self._known_or_run(version, guard)
             if not result.passed:  # a failure by chance would leave something unguarded
                 self._checked_out = None
                 with self._jobs.turn(self._tick, alone=True):
@@ -139,6 +142,33 @@ class Checker:
             before_retry=lambda: forget_trials(self.workspace),
         )
 
+    def _passing_together(self, version: ev.Version, checks: Sequence[str]) -> set[str]:
+        """Run the checks that begin alike as one. Where that fails, each gets its own run."""
+        passed = set()
+        joinable = [check for check in checks if not self._needs_its_own_run(check)]
+        for command, alike in chains.joined(joinable).items():
+            with self._jobs.turn(self._tick):
+                check, _ = self._run(version, command)
+            if check.passed:
+                passed.update(alike)
+                self.seconds |= dict.fromkeys(alike, check.seconds / len(alike))
+            else:
+                self._checked_out = None
+        return passed
+
+    def _needs_its_own_run(self, check: str) -> bool:
+        return check in self.plan.guards or self.plan.is_flaky(check) or self._runs_plain(check)
+
+    def _known_or_run(self, version: ev.Version, command: str) -> tuple[VerifyResult, GuardResult]:
+        known = self._jobs.results.recall(self._question(version, command))
+        if known:
+            return known.check, _guard_result(known.check, known.report)
+        with self._jobs.turn(self._tick):
+            return self._run(version, command)
+
+    def _question(self, version: ev.Version, command: str) -> Question:
+        return Question.of(version.tree, command, self.plan.settings)
+
     def _failure_of(self, version: ev.Version, check: str) -> VerifyResult | None:
         def run() -> VerifyResult:
             verified, result = self._run(version, check)
@@ -169,7 +199,9 @@ class Checker:
         return flakiness.failure(runs)
 
     def _run(self, version: ev.Version, command: str) -> tuple[VerifyResult, GuardResult]:
+        is_fresh = False
         if self._checked_out is None or self._checked_out[0] != version:
+            is_fresh = True
             self._checked_out = None  # in case the setup fails halfway
             self._checked_out = version, self.workspace.clean_workdir(version.tree, version.commit)
         log = self._unused_log()
@@ -177,14 +209,10 @@ class Checker:
         plain = self._runs_plain(command)
         check = run_verify(self._checked_out[1], command, log, timeout, plain=plain)
         self.seconds[command] = check.seconds
-        if check.timed_out:  # how far it got is chance, so its tests cannot be compared
-            return check, GuardResult(passed=False)
-        report = Report.load(log)
-        failing = _named(report.failed | report.broken)
-        passing = _named(report.passed) - failing
-        skipped = _named(report.skipped) - passing
-        result = GuardResult(passed=check.passed, passing=passing, failing=failing, skipped=skipped)
-        return check, result
+        if check.passed and is_fresh:  # after another check, it may owe its pass to that one
+            result = Result.read(check, log, left_files=left_files(self.workspace))
+            self._jobs.results.keep(self._question(version, command), result)
+        return check, _guard_result(check, Report.load(log))
 
     def _runs_plain(self, command: str) -> bool:
         """Tell whether a task's baseline has shown that the probes make this command fail."""
@@ -219,6 +247,15 @@ class Checker:
 def forget_trials(workspace: Workspace) -> None:
     """Have the next proof run everything anew."""
     remove(workspace.run.folder / "memo")
+
+
+def _guard_result(check: VerifyResult, report: Report) -> GuardResult:
+    if check.timed_out:  # how far it got is chance, so its tests cannot be compared
+        return GuardResult(passed=False)
+    failing = _named(report.failed | report.broken)
+    passing = _named(report.passed) - failing
+    skipped = _named(report.skipped) - passing
+    return GuardResult(passed=check.passed, passing=passing, failing=failing, skipped=skipped)
 
 
 def _named(tests: Iterable[Test]) -> guarding.Tests:

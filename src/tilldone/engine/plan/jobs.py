@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
+from tilldone.engine.plan.results import Results
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
 from tilldone.system.process import TICK_SECONDS
@@ -29,6 +30,7 @@ class Turn:
 
 class Jobs:
     def __init__(self, plan: PlanState, record: Callable[[ev.Event], None]) -> None:
+        self.results = Results()  # what the jobs' checks have found, for one another
         self._plan = plan
         self._record = record
         self._changed = threading.Condition()

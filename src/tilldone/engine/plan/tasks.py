@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from tilldone.agents.registry import adapter_for
 from tilldone.engine.loop import Loop, Observer
-from tilldone.engine.plan.checker import forget_trials
 from tilldone.engine.plan.jobs import JOB_VARIABLE, Jobs
 from tilldone.engine.plan.stops import stop_for_error
+from tilldone.engine.plan.task_checks import TaskChecks
 from tilldone.engine.preflight import Adapters
 from tilldone.engine.steps import plan_copy
 from tilldone.errors import BadInput, SetupFailed
@@ -28,29 +28,18 @@ class TaskLoop(Loop):
     plan: PlanState
 
     def perform(self, step: ev.Step) -> ev.Event | None:
-        perform = super().perform
-        if step == "work":
-            merged = [self.plan.tasks[task] for task in list(self.plan.merged)]
-            plan_copy.show(self.state, self.workspace, merged)
-        if step not in ("baseline", "verify", "prove"):
-            return perform(step)
-        return self.jobs.check(
-            lambda: perform(step),
-            _has_passed,
-            self.tick,
-            ev.Crowded(self.state.task.id, self.state.settings.verify or ""),
-            before_retry=lambda: forget_trials(self.workspace),
-        )
-
-
-def _has_passed(event: ev.Event | None) -> bool:
-    match event:
-        case ev.Baselined() | ev.Verified():
-            return event.check.passed
-        case ev.Proved():
-            return event.proof.holds
-        case _:
-            return True
+        checks = TaskChecks(self, self.jobs)
+        match step:
+            case "baseline":
+                return checks.baseline()
+            case "verify":
+                return checks.verify()
+            case "prove":
+                return checks.prove()
+            case "work":
+                merged = [self.plan.tasks[task] for task in list(self.plan.merged)]
+                plan_copy.show(self.state, self.workspace, merged)
+        return super().perform(step)
 
 
 def work_on(

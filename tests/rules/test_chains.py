@@ -1,0 +1,32 @@
+"""Checks that begin alike are joined only where the joined command means the same."""
+
+import itertools
+import subprocess
+
+import pytest
+
+from tilldone.rules.chains import joined
+
+
+def passes(command):
+    return subprocess.run(["bash", "-c", command], capture_output=True).returncode == 0
+
+
+def test_checks_are_joined_by_their_start():
+    checks = ["make && pytest && test -f a", "lint && a", "make && pytest && cd b", "pytest"]
+    assert joined(checks) == {
+        "make && pytest && ( test -f a ) && ( cd b )": [checks[0], checks[2]],
+    }
+
+
+@pytest.mark.parametrize("start", ["a; b", "a || b", "a & b", "sh -c 'a", "(a", "a # b", "a\nb"])
+def test_what_is_more_than_a_chain_is_left_alone(start):
+    assert joined([f"{start} && x", f"{start} && y"]) == {}
+
+
+def test_a_joined_command_passes_only_if_each_of_its_checks_does():
+    ends = ["true", "false", "exit 0", "X=1", 'test -n "$X"', "! true"]
+    for start in ("true 2>&1", "false"):
+        for pair in itertools.permutations(ends, 2):
+            ((command, checks),) = joined(f"{start} && {end}" for end in pair).items()
+            assert passes(command) == all(map(passes, checks)), command
