@@ -9,7 +9,7 @@ import yaml
 
 from tests.support.steering import PROMISE, counting, ok, refused
 
-MANUAL = Path(__file__).parents[2] / "docs/handing-over.md"
+MANUAL = Path(__file__).parents[2] / "docs/github.md"
 
 
 def test_a_request_from_a_fork_closes_its_issue_and_no_other(repo, github):

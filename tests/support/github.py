@@ -26,6 +26,29 @@ def comment(login, body, **more):
     return {"author": login and {"login": login}, "body": body, **more}
 
 
+def review(body="", state="COMMENTED", *, writer=True):
+    facts = {"body": body, "state": state, "isMinimized": False}
+    return {**facts, "authorCanPushToRepository": writer}
+
+
+def remark(body, *, hidden=False, **facts):
+    """A review comment. `facts` are those of the review that it belongs to."""
+    return {"body": body, "isMinimized": hidden, "pullRequestReview": review(**facts)}
+
+
+def thread(*remarks, path="it", line=1, resolved=False):
+    facts = {"isResolved": resolved, "path": path, "line": line, "originalLine": 1}
+    return {**facts, "comments": {"nodes": list(remarks)}}
+
+
+def check(name, conclusion, job=1):
+    """A job of GitHub Actions. One with a higher number started later."""
+    facts = {"__typename": "CheckRun", "name": name, "status": "COMPLETED"}
+    facts["checkSuite"] = {"workflowRun": {"workflow": {"name": "CI"}}}
+    facts["detailsUrl"] = f"{SITE}/team/project/actions/runs/1/job/{job}"
+    return {**facts, "conclusion": conclusion, "startedAt": f"2026-01-01T00:00:{job:02}Z"}
+
+
 def page_of(items, cursor, size=PAGE):
     start = int(cursor or 0)
     more = {"hasNextPage": start + size < len(items), "endCursor": str(start + size)}
@@ -39,6 +62,7 @@ class StandIn:
         self.folder = folder
         self.issues = {}
         self.pulls = []
+        self.logs = {}  # by the number of the job
         self.asked = []  # the name of each query, or the path
         self.strays = []  # requests for any other host
         self.refused = set()  # names that get an error
@@ -70,6 +94,9 @@ class StandIn:
             page = page_of(self.collaborators, (number - 1) * PAGE)
             following = f"http://{parts.netloc}{parts.path}?page={number + 1}"
             return page["nodes"], page["pageInfo"]["hasNextPage"] and following
+        job = re.fullmatch(r"/repos/team/project/actions/jobs/(\d+)/logs", parts.path)
+        if job:
+            return self.logs[int(job[1])], None
         raise LookupError(parts.path)
 
     def graphql(self, name, query, given):
@@ -122,6 +149,22 @@ class StandIn:
             "repository": {"pullRequests": {"nodes": nodes}, "defaultBranchRef": {"name": "main"}}
         }
 
+    def _pull(self, number):
+        return next(each for each in self.pulls if each["number"] == number)
+
+    def PullRequestByNumber(self, given):
+        pull = self._pull(given["pr_number"])
+        commit = {"statusCheckRollup": {"contexts": page_of(pull["checks"], None)}}
+        shown = {key: pull[key] for key in ("id", "number", "url", "state")}
+        shown["statusCheckRollup"] = {"nodes": [{"commit": commit}]}
+        return {"repository": {"pullRequest": shown}}
+
+    def Reviews(self, given):
+        pull = self._pull(given["number"])
+        shown = {"latestOpinionatedReviews": {"nodes": pull["verdicts"]}}
+        shown["reviewThreads"] = page_of(pull["threads"], given.get("endCursor"), 50)
+        return {"repository": {"pullRequest": shown}}
+
     def PullRequestCreate(self, given):
         """As GitHub does, it looks for a head with no owner in the base repository."""
         asked = given["input"]
@@ -130,10 +173,13 @@ class StandIn:
         for holder, name in ((owner, branch), (asked["repositoryId"], asked["baseRefName"])):
             if not Repo(self.folder / f"{holder}.git").git("branch", "--list", name):
                 raise LookupError("Head sha can't be blank, Base sha can't be blank")
+        if any(each["headRefName"] == branch and each["state"] == "OPEN" for each in self.pulls):
+            raise LookupError(f"A pull request already exists for {owner}:{branch}.")
         number = 500 + len(self.pulls)
         url = f"{SITE}/{asked['repositoryId']}/project/pull/{number}"
         pull = {**asked, "id": f"PR{number}", "number": number, "url": url, "state": "OPEN"}
         pull |= {"headRefName": branch, "headRepositoryOwner": {"login": owner}}
+        pull |= {"checks": [], "verdicts": [], "threads": []}
         self.pulls.append({**pull, "isCrossRepository": owner != asked["repositoryId"]})
         return {"createPullRequest": {"pullRequest": {"id": pull["id"], "url": url}}}
 
@@ -172,9 +218,10 @@ class Handler(BaseHTTPRequestHandler):
         return self._send(200, answer)
 
     def _send(self, status, body, following=None):
-        data = json.dumps(body).encode()
+        is_text = isinstance(body, str)
+        data = (body if is_text else json.dumps(body)).encode()
         self.send_response(status)
-        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Type", "text/plain" if is_text else "application/json")
         self.send_header("Content-Length", str(len(data)))
         if following:
             self.send_header("Link", f'<{following}>; rel="next"')

@@ -1,6 +1,7 @@
 """`tilldone accept` and `tilldone discard`."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
@@ -13,57 +14,79 @@ if TYPE_CHECKING:
     from tilldone.engine.handover.commits import Commits
     from tilldone.engine.handover.destination import Destination
     from tilldone.journal.follow import AnyState
-    from tilldone.journal.store import Run
+    from tilldone.journal.store import Run, Store
     from tilldone.rules.events import Accepted
+
+
+class _Asked(NamedTuple):
+    """What the user wants taken, wherever it is to go."""
+
+    tasks: Sequence[str] = ()
+    force: bool = False
+    commits: "Commits | None" = None
 
 
 @click.command()
 @options.which_run
+@click.option(
+    "--task", "tasks", metavar="ID", multiple=True, help="Take only this task, and what it needs."
+)
 @click.option("--no-commit", is_flag=True, help="Apply the work to your files, and commit nothing.")
 @click.option("--force", is_flag=True, help="Take the work of a run that did not complete.")
 @click.option("--branch", metavar="NAME", help="Commit to a new branch, not to your checkout.")
 @click.option("--pr", is_flag=True, help="Push a new branch, and open a pull request through gh.")
+@click.option("--pr-each", is_flag=True, help="Open a pull request for each task of a plan.")
 @click.option("--message", "-m", metavar="TEXT", help="Make one commit, with this message.")
 @click.option("--keep-commits", is_flag=True, help="Keep the workers' commits apart.")
 @options.as_json
 def accept(
     name: str | None,
+    tasks: Sequence[str],
     no_commit: bool,
     force: bool,
     branch: str | None,
     pr: bool,
+    pr_each: bool,
     message: str | None,
     keep_commits: bool,
     as_json: bool,
 ) -> None:
     """Commit a run's work to your branch, as one commit per task."""
-    from tilldone.engine.handover import pull_request
     from tilldone.engine.handover.destination import ToBranch, ToFiles, ToHead
+    from tilldone.journal import follow
+    from tilldone.views.leftover import what_is_left
     from tilldone.views.run_view import view_of
 
-    to_a_branch = pr or branch is not None
     commits = _commits_asked_for(message, keep_commits)
-    if no_commit and (to_a_branch or commits):
+    to_one_branch = pr or branch is not None
+    if no_commit and (to_one_branch or commits):
         raise BadInput(
             "--branch, --pr, -m and --keep-commits make commits. Leave out --no-commit, or them."
         )
+    if pr_each and (to_one_branch or no_commit or message):
+        raise BadInput(
+            "--pr-each gives each task a branch and a commit. "
+            "Leave out --pr, --branch, --no-commit and -m."
+        )
     console = Console(as_json)
     store = store_here()
-    run = store.find(name)
-    remote = pull_request.remote_for(store.repo) if pr else None
-    destination: Destination = ToHead()
-    if no_commit:
-        destination = ToFiles()
-    elif to_a_branch:
-        branch = _branch_to_use(run, branch)
-        destination = ToBranch(branch)
-    state = accept_run(console, run, destination, force=force, commits=commits)
-    record = dict(view_of(state).record())
-    if remote and branch:
-        address = pull_request.open_for(store.repo, run, state, branch, remote)
-        console.say(f"Opened a pull request: {address}")
-        record["pull_request"] = address
-    console.result(record)
+    found = follow.find(store, name)
+    run = found.whole
+    if found.plan:
+        tasks = [found.state().task.id, *tasks]
+    asked = _Asked(tasks, force, commits)
+    addresses: dict[str, object] = {}
+    if pr_each:
+        addresses["pull_requests"] = _to_pull_requests(console, store, run, asked)
+    elif pr:
+        addresses["pull_request"] = _to_pull_request(console, store, run, branch, asked)
+    elif branch is not None:
+        _accept(console, run, ToBranch(_branch_to_use(run, branch, tasks)), asked)
+    else:
+        _accept(console, run, ToFiles() if no_commit else ToHead(), asked)
+    state = follow.load(run)
+    console.say_all(what_is_left(state))
+    console.result({**view_of(state).record(), **addresses})
 
 
 @click.command()
@@ -74,23 +97,13 @@ def discard(name: str | None) -> None:
 
 
 def accept_run(
-    console: Console,
-    run: "Run",
-    destination: "Destination",
-    *,
-    force: bool = False,
-    commits: "Commits | None" = None,
+    console: Console, run: "Run", destination: "Destination", *, force: bool = False
 ) -> "AnyState":
-    """Accept a run, and tell the user where its work is now."""
-    from tilldone.engine.handover import accept as accepting
-    from tilldone.journal.follow import load
-    from tilldone.views.lines import note
-    from tilldone.views.run_view import view_of
+    """Accept all of a run's work, and tell the user where it is now and what is left."""
+    from tilldone.views.leftover import what_is_left
 
-    console.say_all(map(note, view_of(load(run)).big_files))
-    state, notes = accepting.accept(run, destination, force=force, commits=commits)
-    assert state.accepted
-    console.say(f"Accepted {run.id}: the work {_whereabouts(state, state.accepted)}.", *notes)
+    state = _accept(console, run, destination, _Asked(force=force))
+    console.say_all(what_is_left(state))
     return state
 
 
@@ -119,21 +132,76 @@ def _commits_asked_for(message: str | None, keep_commits: bool) -> "Commits | No
     return Single(message)
 
 
-def _branch_to_use(run: "Run", named: str | None) -> str:
+def _accept(console: Console, run: "Run", destination: "Destination", asked: _Asked) -> "AnyState":
+    from tilldone.engine.handover import accept as accepting
+    from tilldone.journal.follow import load
+    from tilldone.views.lines import note
+    from tilldone.views.run_view import view_of
+
+    console.say_all(map(note, view_of(load(run)).big_files))
+    state, notes = accepting.accept(
+        run, destination, force=asked.force, commits=asked.commits, tasks=asked.tasks
+    )
+    accepted = _earlier_accept(state, asked.tasks) or state.acceptances[-1]
+    what = run.id
+    if asked.tasks:
+        what = f"{', '.join(accepted.tasks)} of {run.id}"
+    console.say(f"Accepted {what}: the work {_whereabouts(state, accepted)}.", *notes)
+    return state
+
+
+def _to_pull_requests(console: Console, store: "Store", run: "Run", asked: _Asked) -> list[str]:
+    from tilldone.cli import pulls
+
+    return pulls.open_each(console, store.repo, run, asked.tasks, asked.commits)
+
+
+def _to_pull_request(
+    console: Console, store: "Store", run: "Run", named: str | None, asked: _Asked
+) -> str:
+    """Open a pull request, or push a change that was asked for on one. Return its address."""
+    from tilldone.cli import pulls
+    from tilldone.engine.handover.destination import ToBranch
+    from tilldone.engine.handover.pull_request import remote_for
+
+    remote = remote_for(store.repo)
+    if named is None and not asked.tasks:
+        pushed = pulls.push_changes(console, run, asked.commits)
+        if pushed:
+            return pushed[-1]
+    branch = _branch_to_use(run, named, asked.tasks)
+    _accept(console, run, ToBranch(branch), asked)
+    return pulls.open_one(console, run, branch, remote, asked.tasks)
+
+
+def _branch_to_use(run: "Run", named: str | None, tasks: Sequence[str]) -> str:
     """Choose the branch for `--branch` or `--pr`. A `--pr` that failed can be tried again."""
     from tilldone.engine.handover.pull_request import branch_for
     from tilldone.journal.follow import load
 
     state = load(run)
-    if state.accepted:
-        earlier = state.accepted.branch
-        if earlier and named in (None, earlier):
-            return earlier
-        where = _whereabouts(state, state.accepted)
-        raise Refused(f"{run.id} was accepted before: the work {where}.")
-    if named is None:
-        return branch_for(state)
-    return named
+    earlier = _earlier_accept(state, tasks)
+    if earlier:
+        if earlier.branch and named in (None, earlier.branch):
+            return earlier.branch
+        raise Refused(f"{run.id} was accepted before: the work {_whereabouts(state, earlier)}.")
+    if named is not None:
+        return named
+    if state.accepting and state.accepting.branch:  # that accept was killed
+        return state.accepting.branch
+    return branch_for(state)
+
+
+def _earlier_accept(state: "AnyState", tasks: Sequence[str]) -> "Accepted | None":
+    """Return the accept that took the last of these tasks, or of the work, if none is left."""
+    from tilldone.rules import taking
+    from tilldone.rules.plan_state import PlanState
+
+    if not (tasks and isinstance(state, PlanState)):
+        return state.accepted
+    if taking.chosen(state, tasks):
+        return None
+    return next(each for each in reversed(state.acceptances) if each in map(state.taken.get, tasks))
 
 
 def _whereabouts(state: "AnyState", accepted: "Accepted") -> str:

@@ -6,6 +6,7 @@ import click
 
 from tilldone.cli import options, run
 from tilldone.cli.status import store_here
+from tilldone.errors import BadInput
 
 _RESUME_FLAGS = [flag for flag in run.resume.params if isinstance(flag, click.Option)]
 
@@ -14,10 +15,16 @@ _RESUME_FLAGS = [flag for flag in run.resume.params if isinstance(flag, click.Op
 @click.argument("text", required=False, metavar="TEXT")
 @options.which_run
 @click.option("--task", metavar="ID", help="In a plan, the task to change. Default: all of them.")
+@click.option(
+    "--from-pr",
+    is_flag=True,
+    help="Ask for what its pull request's failed checks and reviewers want, and push the result.",
+)
 def revise(
     text: str | None,
     name: str | None,
     task: str | None,
+    from_pr: bool,
     accept: bool,
     detach: bool,
     events: bool,
@@ -32,8 +39,9 @@ def revise(
     \b
     tilldone revise "also handle an empty list"
     tilldone revise "call it parse_date" --task 2.1
+    tilldone revise --from-pr
     """
-    from tilldone.cli import attending
+    from tilldone.cli import attending, pulls
     from tilldone.cli.detaching import Detached
     from tilldone.cli.steer import text_and_name
     from tilldone.engine.lifecycle.revising import request_change
@@ -41,12 +49,24 @@ def revise(
 
     console = attending.console_for(as_json=as_json, events=events, detach=detach)
     text, name = text_and_name(text or "", name)
+    if from_pr and text.isdecimal() and name is None:  # a run's number
+        text, name = "", text
+    if from_pr and text:
+        raise BadInput("--from-pr takes the request from the pull request. Leave out the text.")
     store = store_here()
     found = follow.find(store, name)
     if detach:
         console.detached = Detached(console, store)
-    given = request_change(found, text, options.given(values), task=task)
-    return attending.resume(console, store, found.whole, given, accept=accept)
+    given = options.given(values)
+    if not from_pr:
+        given = request_change(found, text, given, task=task)
+        return attending.resume(console, store, found.whole, given, accept=accept)
+    to_resume = pulls.request_review(console, found, task, given)
+    if to_resume is None:
+        return 0
+    return attending.resume(
+        console, store, found.whole, to_resume, accept=False, hand_over=pulls.hand_over
+    )
 
 
 revise.params += _RESUME_FLAGS

@@ -57,7 +57,7 @@ def _deliver(opened: OpenRun, delivery: Delivery) -> ev.Accepted:
     """Bring the work to its destination, and return the event that says where it is."""
     destination = delivery.destination
     if isinstance(destination, ToBranch):
-        return delivery.to_branch(destination.name)
+        return delivery.to_branch(destination.name, destination.start)
     if isinstance(destination, ToFiles):
         return delivery.to_files()
     if opened.state.settings.in_place:

@@ -2,24 +2,31 @@
 
 import contextlib
 import re
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from tilldone.engine.git_hooks import hooks_folder
-from tilldone.errors import BrokenEnvironment
+from tilldone.engine.handover import pull_branch
+from tilldone.engine.lifecycle.open_run import OpenRun
+from tilldone.engine.lifecycle.opening import open_run
+from tilldone.errors import BrokenEnvironment, Refused
 from tilldone.journal.follow import AnyState
 from tilldone.journal.store import Run
-from tilldone.rules.plan_state import PlanState
-from tilldone.rules.task import Task
-from tilldone.rules.text import one_line
+from tilldone.rules import events as ev
 from tilldone.system import github
 from tilldone.system.github import Gh, GhFailed
+from tilldone.system.pull_facts import PullFacts
 from tilldone.system.repository import Repository
 from tilldone.system.secrets import mask
-from tilldone.views.commit_message import closing_line, subject
+from tilldone.views.pull_text import pull_text, stacked_on
 from tilldone.views.run_view import view_of
+
+
+class Publication(NamedTuple):
+    url: str
+    outcome: Literal["opened", "updated", "unchanged"]
 
 
 class _Route(NamedTuple):
@@ -39,10 +46,16 @@ class _PullRequest(Struct, frozen=True):
 
 
 def branch_for(state: AnyState) -> str:
-    """Name a branch after the run and the first words of its title."""
-    words = re.findall(r"[a-z0-9]+", mask(view_of(state).title).lower())
-    slug = "-".join(words[:6])[:50] or "work"
-    return f"{state.place.branch}-{slug}"
+    """Name a branch after the run and the first words of its title. Each accept gets its own."""
+    name = f"{state.place.branch}-{slug(view_of(state).title)}"
+    if state.acceptances:
+        return f"{name}-{len(state.acceptances) + 1}"
+    return name
+
+
+def slug(title: str) -> str:
+    words = re.findall(r"[a-z0-9]+", mask(title).lower())
+    return "-".join(words[:6])[:50] or "work"
 
 
 def remote_for(repo: Repository) -> str:
@@ -62,23 +75,91 @@ def remote_for(repo: Repository) -> str:
     raise BrokenEnvironment("--pr needs a remote. Add one: git remote add origin URL")
 
 
-def open_for(repo: Repository, run: Run, state: AnyState, branch: str, remote: str) -> str:
+def published_on(state: AnyState, branch: str | None) -> ev.Published | None:
+    """Return the run's pull request for a branch, if it has opened one."""
+    for published in state.published.values():
+        if published.branch == branch:
+            return published
+    return None
+
+
+def publish(run: Run, branch: str, remote: str, task: str | None = None) -> Publication:
+    """Bring what was accepted to a branch to its pull request, which is opened if there is none.
+
+    Done again after a failure or a kill, it opens no second request and pushes nothing twice.
+    In a plan, `task` is the one that a new request is about.
+    """
+    with open_run(run.whole) as opened:
+        commit = pull_branch.accepted_commit(opened.state, branch)
+        published = published_on(opened.state, branch)
+        if published is None:
+            url = _open(opened, branch, remote, task)
+            opened.record(ev.Published(url=url, remote=remote, branch=branch, commit=commit))
+            return Publication(url, "opened")
+        if published.commit == commit:
+            return Publication(published.url, "unchanged")
+        require_open(opened.workspace.repo, published)
+        pull_branch.add_to(opened, published, commit)
+        opened.record(replace(published, commit=commit))
+        return Publication(published.url, "updated")
+
+
+def state_of(repo: Repository, published: ev.Published) -> str:
+    """Ask GitHub whether a pull request is "open", "closed" or "merged"."""
+    return PullFacts(Gh(repo.root), published.url).state()
+
+
+def require_open(repo: Repository, published: ev.Published) -> None:
+    state = state_of(repo, published)
+    if state != "open":
+        raise Refused(
+            f"{published.url} is {state}, so nothing is added to it. "
+            f"The run's work is on your branch {published.branch}."
+        )
+
+
+def _open(opened: OpenRun, branch: str, remote: str, task: str | None) -> str:
     """Push the branch and open its pull request. Return the address."""
-    try:
-        _push(repo, branch, remote)
-        return _create(repo, run, state, branch, _route(repo, branch, remote))
-    except BrokenEnvironment as trouble:
-        again = f"The work is on {branch}. Try again with `tilldone accept {run.id} --pr`."
-        raise BrokenEnvironment(f"{trouble}\n{again}") from None
+    repo = opened.workspace.repo
+    pull_branch.push(repo, "--set-upstream", remote, f"refs/heads/{branch}")
+    route = _route(repo, branch, remote)
+    below = _request_below(repo, opened.state, branch)
+    title, body, is_draft = pull_text(opened.state, branch, task)
+    if below:
+        body = f"{stacked_on(below.url, is_from_a_fork=route.head != branch)}\n\n{body}"
+    file = opened.run.folder / "logs" / "pull-request.md"
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(body, encoding="utf-8")
+    options = ["--title", title, "--body-file", str(file)]
+    base = _base(repo, branch, route, below)
+    if base:
+        options += ["--base", base]
+    if is_draft:
+        options.append("--draft")
+    return _create(Gh(repo.root), route.head, options)
 
 
-def _push(repo: Repository, branch: str, remote: str) -> None:
-    """Push as the user would, with their hooks: LFS and secret scanners depend on those."""
-    git = replace(repo.git, may_ask=True).using(f"core.hooksPath={hooks_folder(repo)}")
-    pushed = git.attempt("push", "--set-upstream", remote, f"refs/heads/{branch}")
-    if pushed.returncode:
-        said = pushed.stderr.decode(errors="replace").strip()[-1000:]
-        raise BrokenEnvironment(f"The push to {remote} failed: {said}")
+def _request_below(repo: Repository, state: AnyState, branch: str) -> ev.Published | None:
+    """Find the run's open pull request on whose work a branch begins."""
+    for accepted in reversed(state.acceptances):
+        lower = published_on(state, accepted.branch)
+        if not (lower and accepted.commit):
+            continue
+        is_below = repo.is_ancestor(accepted.commit, f"refs/heads/{branch}")
+        if is_below and state_of(repo, lower) == "open":
+            return lower
+    return None
+
+
+def _base(repo: Repository, branch: str, route: _Route, below: ev.Published | None) -> str | None:
+    """Choose the branch that a request is to be merged into. None leaves the choice to `gh`."""
+    if below and route.head == branch:  # a base cannot be in a fork
+        return below.branch
+    current = repo.git("branch", "--show-current")
+    is_known = route.base_remote and repo.resolve(f"refs/remotes/{route.base_remote}/{current}")
+    if current != branch and is_known:
+        return current
+    return None
 
 
 def _route(repo: Repository, branch: str, remote: str) -> _Route:
@@ -110,44 +191,13 @@ def _repository_at(url: str) -> str:
     return "/".join(steps[-2:])
 
 
-def _create(repo: Repository, run: Run, state: AnyState, branch: str, route: _Route) -> str:
+def _create(gh: Gh, head: str, options: Sequence[str]) -> str:
     """Open the pull request, or find the one that an earlier try opened. Return its address."""
-    body = run.folder / "logs" / "pull-request.md"
-    body.parent.mkdir(exist_ok=True)
-    body.write_text(_body(state), encoding="utf-8")
-    options = ["--head", route.head, "--title", _title(state), "--body-file", str(body)]
-    current = repo.git("branch", "--show-current")
-    is_known = route.base_remote and repo.resolve(f"refs/remotes/{route.base_remote}/{current}")
-    if current != branch and is_known:
-        options += ["--base", current]
-    if not state.completed:
-        options.append("--draft")
-    gh = Gh(repo.root)
     try:
-        return gh("pr", "create", *options).strip().rpartition("\n")[2]
+        return gh("pr", "create", "--head", head, *options).strip().rpartition("\n")[2]
     except GhFailed:
         with contextlib.suppress(GhFailed):
-            found = gh.read(_PullRequest, "pr", "view", route.head, "--json", "url,state")
+            found = gh.read(_PullRequest, "pr", "view", head, "--json", "url,state")
             if found.state == "OPEN":
                 return found.url
         raise
-
-
-def _title(state: AnyState) -> str:
-    if isinstance(state, PlanState):
-        return one_line(mask(view_of(state).title), 72)
-    return subject(state.task)
-
-
-def _body(state: AnyState) -> str:
-    """Close the issues that are done, and then give the evidence."""
-    closing = "".join(f"{closing_line(task)}\n" for task in _done_tasks(state) if task.issue)
-    return f"{closing}\n{view_of(state).markdown()}".lstrip()
-
-
-def _done_tasks(state: AnyState) -> list[Task]:
-    if isinstance(state, PlanState):
-        return [state.tasks[landing.task] for landing in state.landings]
-    if state.completed:
-        return [state.task]
-    return []

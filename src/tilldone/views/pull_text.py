@@ -1,0 +1,54 @@
+"""The title and the body of a pull request."""
+
+from typing import NamedTuple
+
+from tilldone.rules.plan_state import PlanState
+from tilldone.rules.state import State
+from tilldone.rules.task import Task
+from tilldone.rules.text import listed, one_line
+from tilldone.system.secrets import mask
+from tilldone.views.commit_message import closing_line, subject
+from tilldone.views.run_view import view_of
+
+
+class PullText(NamedTuple):
+    title: str
+    body: str
+    is_draft: bool = False
+
+
+def pull_text(state: State | PlanState, branch: str, task: str | None) -> PullText:
+    """Describe the work on a branch. `task` is the one that the user asked for, of a plan."""
+    if isinstance(state, PlanState):
+        return _for_plan(state, branch, task)
+    return _for_task(state)
+
+
+def stacked_on(url: str, *, is_from_a_fork: bool) -> str:
+    """Tell a reviewer of the pull request that must be merged first."""
+    if is_from_a_fork:
+        return f"This builds on {url}, and shows its commits too. Merge that first."
+    return f"This is stacked on {url}. Merge that first."
+
+
+def _for_task(state: State) -> PullText:
+    done = [state.task] if state.completed else []
+    return PullText(subject(state.task), _body(done, state), is_draft=not state.completed)
+
+
+def _for_plan(plan: PlanState, branch: str, task: str | None) -> PullText:
+    taken = [each for each, accepted in plan.taken.items() if accepted.branch == branch]
+    owners = list(dict.fromkeys(map(plan.owner_of, taken)))
+    if task and owners == [task]:  # a landed task is finished, whatever became of the others
+        return _for_task(plan.states[task])
+    body = _body([plan.tasks[each] for each in owners], plan)
+    if len(taken) < plan.landed:
+        names = listed([f"`{one_line(each).replace('`', '')}`" for each in taken], 50)
+        body = f"Of the plan below, this holds only the tasks {names}.\n\n{body}"
+    return PullText(one_line(mask(view_of(plan).title), 72), body, is_draft=not plan.completed)
+
+
+def _body(done: list[Task], state: State | PlanState) -> str:
+    """Close the issues that are done, and then give the evidence."""
+    closing = "".join(f"{closing_line(task)}\n" for task in done if task.issue)
+    return f"{closing}\n{view_of(state).markdown()}".lstrip()
