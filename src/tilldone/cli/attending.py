@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from tilldone.cli.accept import accept_run, discard_run
-from tilldone.cli.console import Console, explain
+from tilldone.cli.console import Console
+from tilldone.cli.faults import explain
 from tilldone.cli.narrator import Narrator
 from tilldone.cli.status import exit_status, show
 from tilldone.engine.handover.destination import ToHead
