@@ -15,6 +15,7 @@ from tests.support.fleet import Fleet, Server, free_port, temporal_program, wait
 from tests.support.outside import unavailable
 from tests.support.plans import meet, row, scripted_agent, table
 from tests.support.repos import Repo
+from tests.support.scripted import verdict
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +101,18 @@ def test_a_plan_runs_across_workers_and_is_accepted(fleet, repo, calls, tmp_path
     refs = repo.git("ls-remote", str(fleet.remote)).splitlines()
     assert len(refs) == 4 and all("\trefs/tilldone/" in ref for ref in refs)
     wait_for(lambda: not fleet.relays())
+
+
+def test_a_plan_is_accepted_in_part_and_revised_on_its_fleet(fleet, repo, calls):
+    repo.commit({"Plans.md": table(row("a1"), row("b1"))})
+    worker = scripted_agent(calls, **{"b1-change-1": "echo changed > b1.txt"})
+    agent = f'if [ "$TILLDONE_ROLE" = worker ]; then {worker}; else {verdict()}; fi'
+    fleet.worker()
+    assert repo.record("run", *fleet.flags, "--agent-cmd", agent)["completed"]
+    assert repo.tilldone("accept", "--task", "a1").returncode == 0
+    assert repo.record("revise", "Say changed", "--accept")["status"] == "accepted"
+    assert repo.git("log", "-3", "--format=%s").splitlines()[:2] == ["Make b1", "Make a1"]
+    assert repo.git("show", "HEAD:b1.txt") == "changed"
 
 
 def test_each_task_lands_once_whatever_is_killed(fleet, repo, calls, tmp_path):
