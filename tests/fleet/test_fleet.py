@@ -189,7 +189,7 @@ def test_steer_pause_and_stop_reach_the_workers(fleet, repo, calls, tmp_path):
     text_of(tmp_path / "b1")
     assert repo.tilldone("accept").returncode == 1
     assert repo.tilldone("pause").returncode == 0
-    wait_for(lambda: repo.record("status")["status"] == "paused")
+    wait_for(lambda: "is pausing" in repo.tilldone("status").stdout)
     (tmp_path / "go1").touch()
     wait_for(lambda: repo.record("status", "RALPH-001.2")["status"] == "paused")
     assert calls.read_text().split() == ["a1:1", "a1:1", "b1:1"]

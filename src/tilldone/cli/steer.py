@@ -22,12 +22,7 @@ def steer(text: str, name: str | None, now: bool) -> None:
 
     text, name = text_and_name(text, name)
     run = follow.find(store_here(), name)
-    if not steering.steer(run, text, now=now):
-        said = f"The next worker will be told, after `tilldone resume {run.whole.id}`."
-    elif now:
-        said = "Any worker that is running starts again, and is told."
-    else:
-        said = "The next worker will be told."
+    said = steering.steer(run, text, now=now)
     Console().say(f"Steered {run.id}. {said}")
 
 
@@ -52,7 +47,7 @@ def rewind(words: tuple[str, ...]) -> None:
     from tilldone.engine.lifecycle import rewinding
     from tilldone.journal import follow
     from tilldone.views.lines import verbatim
-    from tilldone.views.run_view import view_of
+    from tilldone.views.run_view import current_view
 
     number, name = options.number_and_name(words)
     if number is None:
@@ -61,7 +56,7 @@ def rewind(words: tuple[str, ...]) -> None:
     state, later_work = rewinding.rewind(run, number)
     point = f"iteration {number}" if number else "its start"
     go_on = f"tilldone resume {run.whole.id}"
-    higher_cap = view_of(state).higher_limits().get("max_iterations")
+    higher_cap = current_view(run).higher_limits().get("max_iterations")
     if higher_cap:
         go_on += f" --max-iter {higher_cap}"
     Console().say(

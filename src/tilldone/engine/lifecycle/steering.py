@@ -7,35 +7,34 @@ from tilldone.errors import BadInput, Refused
 from tilldone.journal.follow import load, task_run
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
-from tilldone.rules.lifecycle import require_open
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.text import printable
+from tilldone.views.run_view import current_view
 
 TEXT_LIMIT = 10_000
 RECEIPT_SECONDS = 3
 
 
-def steer(run: Run, text: str, *, now: bool = False) -> bool:
+def steer(run: Run, text: str, *, now: bool = False) -> str:
     """Give the run's later workers one more instruction. `now` restarts the current ones.
 
-    Return whether the run is live. One that is not gets the instruction when it is resumed.
+    Return a sentence that says which worker will hear it. For a run that is not live it waits in
+    the inbox, where the views show it, until the run is resumed.
     """
     text = printable(text).strip()
     if not text:
         raise BadInput('Say what the worker should do: tilldone steer "use the existing parser"')
     if len(text) > TEXT_LIMIT:
         raise BadInput(f"Steer with at most {TEXT_LIMIT:,} characters. Point to a file for more.")
-    state = load(run)
-    require_open(state)
-    if state.completed:
-        raise Refused(
-            f"{run.id} has completed, so no worker would hear this. "
-            "Go back with `tilldone rewind N` first, or start a new run."
-        )
+    view = current_view(run)
+    if view.why_no_worker:
+        raise Refused(view.why_no_worker)
     event = ev.Steered(text, now)
-    if now and isinstance(state, PlanState):
-        _restart_tasks_that_have_heard(run, state, event)
-    return deliver(run, event)
+    if now and isinstance(view.state, PlanState):
+        _restart_tasks_that_have_heard(run, view.state, event)
+    when = view.when_steering_is_heard(now=now)  # before a restart changes the answer
+    deliver(run, event)
+    return when
 
 
 def ask(run: Run, action: Literal["pause", "stop"]) -> bool:
