@@ -1,15 +1,19 @@
 """The morning after a plan: revise a task, take a part, and go on with the rest."""
 
+import contextlib
 import os
 import re
 import shutil
 
+import psutil
 import pytest
 
 from tests.support.plans import row, scripted_agent, table
 from tests.support.scripted import verdict
 from tests.support.steering import Turnstile, ok, refused, running, until
 from tests.support.watching import belongings
+from tilldone.engine.plan.history import taking_tasks
+from tilldone.system.repository import Repository
 
 
 @pytest.fixture
@@ -140,31 +144,27 @@ def test_a_new_run_builds_on_what_is_left_and_on_its_changes(repo, calls):
     assert "Take them in order" in refused(repo, 1, "accept", "RALPH-002")
 
 
+def waits_for_the_lock(process):
+    files = psutil.Process(process.pid).open_files()
+    return any(file.path.endswith("tasks.lock") for file in files)
+
+
 def test_two_resumes_in_one_instant_do_not_take_the_same_task(repo, calls, tmp_path):
     turnstile = Turnstile(tmp_path)
     a1 = f"touch $I; [ $I = 1 ] || {{ {turnstile.snippet}; touch a1.txt; }}"
     run(repo, calls, [row("a1", cap=1)], a1=a1)
     repo.tilldone("run", "--task", "a1", "--agent-cmd", agent_for(calls, a1=a1))
-    # Each resume is held after its first look at who holds the task, until the other has looked.
-    met = tmp_path / "met"
-    met.mkdir()
-    env = tmp_path / "bin"
-    env.mkdir()
-    (env / "git").write_text(
-        f'#!/bin/sh\ncase "$*" in *worktreepath*) touch {met}/$PPID; for _ in $(seq 600); do\n'
-        f"[ $(ls {met} | wc -l) -ge 2 ] && break; sleep 0.05; done;; esac\n"
-        f'exec {shutil.which("git")} "$@"\n'
-    )
-    (env / "git").chmod(0o755)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", f"{env}{os.pathsep}{os.environ['PATH']}")
-        with (
-            running(repo, "resume", "1", "--max-iter", "2") as first,
-            running(repo, "resume", "2", "--max-iter", "2") as second,
-        ):
-            turnstile.prompt(1)
-            until(lambda: first.poll() is not None or second.poll() is not None, 30)
-            turnstile.let()
-            said = first.communicate()[0] + second.communicate()[0]
+    with contextlib.ExitStack() as processes:
+        # Both find the task free, and then have to wait for the lock.
+        with taking_tasks(Repository.around(repo.root)):
+            resumes = [
+                processes.enter_context(running(repo, "resume", name, "--max-iter", "2"))
+                for name in ("1", "2")
+            ]
+            until(lambda: all(map(waits_for_the_lock, resumes)))
+        turnstile.prompt(1)
+        until(lambda: any(each.poll() is not None for each in resumes))
+        turnstile.let()
+        said = "".join(each.communicate()[0] for each in resumes)
     assert "is running, and holds these tasks: a1." in said
     assert calls.read_text().split() == ["a1:1", "a1:1", "a1:2"]

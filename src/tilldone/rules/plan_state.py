@@ -176,6 +176,8 @@ class PlanState(Lifecycle):
                 self._add_change(event)
             case ev.Accepted():
                 self.taken |= dict.fromkeys(event.tasks or self.to_take, event)
+                self.stop = self.stop or ev.Stopped("interrupted")  # it may have been killed
+                self.running = set()
         self.apply_lifecycle(event)
 
     def _was_at_work_until(self, event: ev.Event) -> bool:

@@ -116,8 +116,6 @@ class OpenPlan(OpenRun):
         # Until now the marks named commits of the run's own branch, which may soon be removed.
         if accepted.commit:
             self.runner.marks.done(accepted.tasks)
-        if not self.state.stop:
-            self.record(ev.Stopped("interrupted"))
         return []
 
     def remove_accepted_checkouts(self) -> None:
