@@ -102,6 +102,8 @@ class Lifecycle:
                 self.last_accepted = (self.base, self.head)
                 if not self.has_more_to_accept:
                     self.accepted = event
+            case ev.Moved(delivered=True):  # others have pushed to its pull request
+                self.last_accepted = (event.base or self.base, event.version)
             case ev.Published():
                 self.published[event.url] = event
             case ev.Discarded():

@@ -11,7 +11,8 @@ def what_is_left(state: AnyState) -> list[str]:
     """Return no lines once all of a run is accepted."""
     if not isinstance(state, PlanState) or not (state.to_take or state.has_work_left):
         return []
-    lines = [f"Accepted so far: {listed(list(state.taken), MOST_NAMED)}."]
+    taken = [task for task in state.tasks if task in state.taken]
+    lines = [f"Accepted so far: {listed(taken, MOST_NAMED)}."]
     if state.to_take:
         lines.append(f"Left for `tilldone accept {state.id}`: {listed(state.to_take, MOST_NAMED)}.")
     if state.has_work_left and not state.discarded:
