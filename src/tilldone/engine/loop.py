@@ -24,6 +24,7 @@ from tilldone.engine.steps.calling import Caller
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import Interrupted, TilldoneError
 from tilldone.journal import log
+from tilldone.journal.masking import with_secret_places
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
 from tilldone.rules.state import State
@@ -62,6 +63,7 @@ class Loop:
 
     def record(self, event: ev.Event) -> None:
         """Write an event to the journal, fold it into the state, and tell the observers."""
+        event = with_secret_places(event, self.workspace.repo.git, self.state.base.tree)
         event = self._journal.append(event)
         self.state.apply(event)
         for observe in self.observers:

@@ -66,7 +66,7 @@ def task_record(facts: TaskFacts) -> Record:
         "status": facts.status,
         "iterations": len(state.iterations),
         "loop_done": bool(decision and decision.loop_done),
-        "completed": state.completed,
+        "completed": facts.done,
         "stop_reason": reason,
         "code": facts.code,
         "detail": facts.detail,
@@ -97,7 +97,7 @@ def task_record(facts: TaskFacts) -> Record:
         "worktree": state.place.worktree,
         "base": state.base.commit,
         "commit": state.result.commit,
-        "accepted_commit": state.accepted and state.accepted.commit,
+        "accepted_commit": _accepted_commit(state),
         "history": [_history_entry(iteration) for iteration in state.iterations],
     }
     return _plain(record)
@@ -119,7 +119,7 @@ def plan_record(facts: PlanFacts) -> Record:
         "branch": plan.place.branch,
         "base": plan.base.commit,
         "commit": plan.head.commit,
-        "accepted_commit": plan.accepted and plan.accepted.commit,
+        "accepted_commit": _accepted_commit(plan),
         "warnings": plan.start.warnings,
         "denials": facts.denials,
         "left_alone": [{"task_id": task.id, "title": task.title} for task in plan.start.left_alone],
@@ -137,6 +137,9 @@ def _row_record(facts: PlanFacts, row: TaskRow) -> Record:
     record["depends"] = task.depends
     record["status"] = row.status
     record["completed"] = row.status == "landed"
+    taken = plan.taken.get(task.id)
+    if taken:
+        record["accepted_commit"] = taken.tasks.get(task.id) or taken.commit
     failure = plan.failed.get(task.id)
     if row.status == "landed":
         record["branch"] = plan.place.branch
@@ -164,6 +167,13 @@ def _not_begun(plan: PlanState, task: Task) -> State:
         at=plan.now,
     )
     return State(start)
+
+
+def _accepted_commit(state: State | PlanState) -> str | None:
+    """Return the latest: a run may be accepted in parts, and again after a revision."""
+    if not state.acceptances:
+        return None
+    return state.acceptances[-1].commit
 
 
 def _plain(record: Record) -> Record:
