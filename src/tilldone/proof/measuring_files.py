@@ -40,6 +40,7 @@ _RESULTS = re.compile(
 )
 _DATA = re.compile(
     r"\.(jsonl?|ndjson|[ct]sv|txt|xml|sql|log|dat|bin|in|gz|zip|parquet|np[yz]|pkl|db|sqlite)$"
+    r"|(^|[/_-])(data|corpus|inputs?|samples?|workload)\.(toml|ya?ml|html|md)$"
 )
 _DATA_FOLDER = re.compile(r"data(sets?)?|testdata|fixtures?|corpus|inputs?|samples?|workloads?")
 _PACKAGE_ENTRIES = ("__init__.py", "index.js", "index.ts", "mod.rs")  # its folder is source
@@ -105,18 +106,26 @@ class MeasuringFiles:
     @cached_property
     def _scripts(self) -> set[str]:
         """The code that measures."""
-        named = {path for word in self._reach.words for path in self._by_name.get(word, ())}
+        named = self._called(self._reach.words)
         run = self._reach.scripts | self._reach.programs
         found = self._printers()
         for path, text in self._base.texts(run | named).items():
             sounds_so = path in run and _MEASURES.search(posixpath.basename(path))
             if sounds_so or (conventions.is_code(path) and "METRIC " in text):
                 found.add(path)
-        if any(_BENCHMARK.search(word) for word in self._reach.words):
-            # Go and pytest keep their benchmarks among the tests.
-            tests = self._base.texts(filter(conventions.is_test, self._base.files))
-            found.update(path for path, text in tests.items() if "benchmark" in text.lower())
-        return found | set(filter(_BENCHMARK.search, filter(conventions.is_code, named)))
+        found.update(filter(_BENCHMARK.search, filter(conventions.is_code, named)))
+        return found | self._benchmarks_among_tests()
+
+    def _benchmarks_among_tests(self) -> set[str]:
+        """Go and pytest keep their benchmarks among the tests."""
+        if not any(_BENCHMARK.search(word) for word in self._reach.words):
+            return set()
+        tests = self._base.texts(filter(conventions.is_test, self._base.files))
+        return {path for path, text in tests.items() if "benchmark" in text.lower()}
+
+    def _called(self, names: set[str]) -> set[str]:
+        """Find the base's files that have one of these names, in any folder."""
+        return {path for name in names for path in self._by_name.get(name, ())}
 
     def _printers(self) -> set[str]:
         """Find the scripts whose output is the number. A shell script's programs are the work."""
@@ -147,7 +156,7 @@ class MeasuringFiles:
     @cached_property
     def _named(self) -> set[str]:
         """The data that is mentioned, and the base's files that are named for a benchmark."""
-        found = {path for word in self._mentioned for path in self._by_name.get(word, ())}
+        found = self._called(self._mentioned)
         data = {path for path in found if _DATA.search(path) and not _TUNED.search(path)}
         for name, paths in self._by_name.items():
             if _BENCHMARK.search(name):

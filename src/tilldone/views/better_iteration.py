@@ -16,27 +16,31 @@ class BetterIteration(NamedTuple):
 
 def better_iteration(state: State) -> BetterIteration | None:
     """Find the iteration that passed the most tests, if the work as it stands passes fewer."""
-    if state.search or state.stop is None or state.completed or state.fate or state.moved:
+    if not _is_unfinished(state):
         return None
-    counts = {}
-    for iteration in state.iterations:
-        if iteration.checks:
-            counts[iteration.number] = _tests_passed(iteration)
-    if not counts:
-        return None
-    now = counts[max(counts)]
+    verified = [iteration for iteration in state.iterations if iteration.checks]
     # What the proof refused may have passed its tests by changing them.
-    honest = [number for number in counts if not _was_refused(state.iterations[number - 1])]
-    best = max(reversed(honest), key=counts.__getitem__, default=None)
-    if best is None or counts[best] <= now:
+    honest = [iteration for iteration in verified if not _was_refused(iteration)]
+    if not honest:
         return None
-    sentence = (
-        f"Iteration {best} passed {counted(counts[best], 'test')}, and the last passes {now}."
-    )
+    closest = max(reversed(honest), key=_tests_passed)
+    most = _tests_passed(closest)
+    now = _tests_passed(verified[-1])
+    if most <= now:
+        return None
+    best = closest.number
+    sentence = f"Iteration {best} passed {counted(most, 'test')}, and the last passes {now}."
     if state.settings.in_place:
         return BetterIteration(best, sentence, None)
     rewind = Command(f"tilldone rewind {best} {state.id}", f"go back to iteration {best}")
     return BetterIteration(best, sentence, rewind)
+
+
+def _is_unfinished(state: State) -> bool:
+    """Tell whether an ordinary run has stopped short, and the user has done nothing about it."""
+    if state.search or state.stop is None:
+        return False
+    return not (state.completed or state.fate or state.moved)
 
 
 def _tests_passed(iteration: Iteration) -> int:

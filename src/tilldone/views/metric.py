@@ -95,10 +95,9 @@ def value_of(iteration: Iteration) -> float | None:
 def result_of(iteration: Iteration) -> str:
     """Say what an experiment gave, and whether it was kept."""
     fate = fate_of(iteration)
-    value = value_of(iteration)
-    if value is None:
+    if iteration.measurement is None or not iteration.measurement.values:
         return fate
-    return f"{show_number(value)}, {fate}"
+    return f"{_side_by_side(iteration.measurement)}, {fate}"
 
 
 def short_result_of(iteration: Iteration) -> str:
@@ -145,11 +144,18 @@ def _why_not_kept(iteration: Iteration) -> str:
 
 def measured(measurement: Measurement) -> str:
     """Such as "80 against 100, in 5 runs of each"."""
+    text = _side_by_side(measurement)
+    if not measurement.against:
+        return text
+    return f"{text}, in {counted(len(measurement.values), 'run')} of each"
+
+
+def _side_by_side(measurement: Measurement) -> str:
+    """A machine's speed drifts, so a noisy number says little without the one taken beside it."""
     text = show_number(noise.figure(measurement.values))
     if not measurement.against:
         return text
-    other = show_number(noise.figure(measurement.against))
-    return f"{text} against {other}, in {counted(len(measurement.values), 'run')} of each"
+    return f"{text} against {show_number(noise.figure(measurement.against))}"
 
 
 def narration(state: State, event: ev.Event) -> Iterator[str]:
@@ -173,7 +179,7 @@ def _base_lines(base: ev.BaseMeasured) -> Iterator[str]:
     figure = f"{one_line(base.source.name) or 'the number'} is {show_number(noise.figure(values))}"
     spread = "the same"
     if not noise.is_constant(values):
-        spread = f"with noise of {_rounded(noise.noise_in(values))}"
+        spread = f"with noise of {show_noise(noise.noise_in(values))}"
     yield f"Baseline: {figure}, {spread} in {len(values)} runs"
     yield protected_line(base.protected)
 
@@ -185,7 +191,7 @@ def protected_line(paths: list[str] | tuple[str, ...]) -> str:
     return f"No experiment may change: {names}. --protect adds to these, and --allow frees one."
 
 
-def _rounded(noise_figure: float) -> str:
+def show_noise(noise_figure: float) -> str:
     return show_number(float(f"{noise_figure:.2g}"))
 
 
@@ -199,7 +205,7 @@ def headline(facts: MetricFacts) -> str:
     runs = counted(len(facts.final.values), "run")
     text += f" Both were measured afresh, in {runs} each"
     if facts.noise:
-        text += f", with noise of {_rounded(facts.noise)}"
+        text += f", with noise of {show_noise(facts.noise)}"
     if not facts.final.better:
         return f"{text}, and that is no clear gain."
     return f"{text}."

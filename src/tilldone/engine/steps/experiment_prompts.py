@@ -87,7 +87,7 @@ def _figures(state: State, search: Search) -> Iterator[str]:
     if search.base_figure is not None:
         yield f"Before any work it gave {show_number(search.base_figure)}."
     if search.noise:
-        yield f"One run differs from the next by about {show_number(search.noise)}."
+        yield f"One run differs from the next by about {metric.show_noise(search.noise)}."
     if search.has_gain and search.best_figure is not None:
         best = show_number(search.best_figure)
         yield f"The best so far is {best}, from iteration {search.best.iteration}."
