@@ -1,6 +1,6 @@
 """`tilldone accept` and `tilldone discard`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
@@ -16,6 +16,12 @@ if TYPE_CHECKING:
     from tilldone.journal.follow import AnyState
     from tilldone.journal.store import Run, Store
     from tilldone.rules.events import Accepted
+
+# For a flag: what it does, and the flags that cannot go with that.
+_EXCLUDES = {
+    "--no-commit": ("makes no commit", ("--pr-each", "--pr", "--branch", "-m", "--keep-commits")),
+    "--pr-each": ("gives each task its own branch and commit", ("--pr", "--branch", "-m")),
+}
 
 
 class _Asked(NamedTuple):
@@ -58,16 +64,16 @@ def accept(
     from tilldone.views.run_view import view_of
 
     commits = _commits_asked_for(message, keep_commits)
-    to_one_branch = pr or branch is not None
-    if no_commit and (to_one_branch or commits):
-        raise BadInput(
-            "--branch, --pr, -m and --keep-commits make commits. Leave out --no-commit, or them."
-        )
-    if pr_each and (to_one_branch or no_commit or message):
-        raise BadInput(
-            "--pr-each gives each task a branch and a commit. "
-            "Leave out --pr, --branch, --no-commit and -m."
-        )
+    _require_one_way(
+        {
+            "--no-commit": no_commit,
+            "--pr-each": pr_each,
+            "--pr": pr,
+            "--branch": branch is not None,
+            "-m": message is not None,
+            "--keep-commits": keep_commits,
+        }
+    )
     console = Console(as_json)
     store = store_here()
     found = follow.find(store, name)
@@ -117,6 +123,14 @@ def discard_run(console: Console, run: "Run") -> None:
         console.say("It ran in place, so your files stay as they are.")
     elif state.head != state.base and not state.accepted:
         console.say(f"Until git prunes it, the work is commit {state.head.commit[:10]}.")
+
+
+def _require_one_way(given: Mapping[str, bool]) -> None:
+    """Refuse flags that contradict each other. `given` tells which flags the user gave."""
+    for flag, (reason, others) in _EXCLUDES.items():
+        for other in others:
+            if given[flag] and given[other]:
+                raise BadInput(f"{flag} {reason}. Leave out {other}, or {flag}.")
 
 
 def _commits_asked_for(message: str | None, keep_commits: bool) -> "Commits | None":

@@ -95,6 +95,10 @@ def _choose(state: AnyState, tasks: Sequence[str]) -> ev.Published:
         )
     if not isinstance(state, PlanState):
         return list(state.published.values())[-1]
+    return _choose_in_plan(state, tasks)
+
+
+def _choose_in_plan(state: PlanState, tasks: Sequence[str]) -> ev.Published:
     by_task = {}
     for task, accepted in state.taken.items():
         published = pull_request.published_on(state, accepted.branch)
