@@ -107,3 +107,12 @@ def test_from_a_fork_each_request_goes_upstream_and_closes_its_own_issue(repo, g
     assert upper["isCrossRepository"] and files(fork, upper) == ["1.txt", "2.txt"]
     assert lower["body"].startswith("Closes team/project#1\n") and "#2" not in lower["body"]
     assert f"builds on {lower['url']}" in upper["body"] and "Closes team/project#2" in upper["body"]
+
+
+def test_a_request_for_part_of_a_plan_is_named_after_its_tasks(repo, github):
+    run_plan(repo, row("a"), row("b", depends="a"), row("c"))
+    ok(repo, "accept", "--pr", "--task", "b")
+    ok(repo, "accept", "--pr")
+    assert stacks(github) == {"Make a, and 1 more task": "main", "Make c": "main"}
+    assert files(github.origin, github.pulls[1]) == ["c.txt"]
+    assert "Make a" not in github.pulls[1]["body"]

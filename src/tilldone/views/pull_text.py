@@ -5,8 +5,7 @@ from typing import NamedTuple
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.state import State
 from tilldone.rules.task import Task
-from tilldone.rules.text import listed, one_line
-from tilldone.system.secrets import mask
+from tilldone.rules.text import counted, listed, one_line
 from tilldone.views.commit_message import closing_line, subject
 from tilldone.views.run_view import view_of
 
@@ -39,13 +38,17 @@ def _for_task(state: State) -> PullText:
 def _for_plan(plan: PlanState, branch: str, task: str | None) -> PullText:
     taken = [each for each, accepted in plan.taken.items() if accepted.branch == branch]
     owners = list(dict.fromkeys(map(plan.owner_of, taken)))
-    if task and owners == [task]:  # a landed task is finished, whatever became of the others
-        return _for_task(plan.states[task])
+    is_a_part = task is not None or len(taken) < plan.landed
+    if len(owners) == 1 and is_a_part:  # a landed task is finished, whatever became of the others
+        return _for_task(plan.states[owners[0]])
     body = _body([plan.tasks[each] for each in owners], plan)
     if len(taken) < plan.landed:
         names = listed([f"`{one_line(each).replace('`', '')}`" for each in taken], 50)
         body = f"Of the plan below, this holds only the tasks {names}.\n\n{body}"
-    return PullText(one_line(mask(view_of(plan).title), 72), body, is_draft=not plan.completed)
+    title = subject(plan.tasks[owners[0]])
+    if len(owners) > 1:
+        title += f", and {counted(len(owners) - 1, 'more task')}"
+    return PullText(title, body, is_draft=not plan.completed)
 
 
 def _body(done: list[Task], state: State | PlanState) -> str:
