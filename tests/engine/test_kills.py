@@ -45,15 +45,20 @@ def test_resume_ends_what_outlived_the_guardian_before_the_next_worker(repo):
         assert strays.alive() == []
 
 
-def test_a_verify_killed_half_way_through_changing_a_file_does_not_fail_the_next(repo, tmp_path):
+@pytest.mark.parametrize("checkout", ["work", "spare"])
+def test_a_verify_killed_half_way_through_changing_a_file_does_not_fail_the_next(
+    repo, tmp_path, checkout
+):
     once = f"test -f {tmp_path}/once || {{ : > README.md; touch {tmp_path}/once; sleep 60; }}"
-    verify = f"test -f done.txt && {{ {once}; }} && test -s README.md"
+    # Until the kill it fails in the other checkout, so that verify gets to this one.
+    here = f'{{ test -f {tmp_path}/once || test "${{PWD##*/}}" = {checkout}; }}'
+    verify = f"test -f done.txt && {here} && {{ {once}; }} && test -s README.md"
     with repo.start(*scripted(WORK, verify)) as runner:
         wait_until((tmp_path / "once").exists)
         runner.kill()
     record = repo.record("resume")
     assert (record["completed"], record["iterations"]) == (True, 1)
-    assert "set-aside" in record["warnings"][-1]
+    assert any("set-aside" in warning for warning in record["warnings"]) == (checkout == "work")
 
 
 def test_two_runs_at_once_share_neither_number_nor_worktree(repo, tmp_path):
