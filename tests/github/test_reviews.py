@@ -100,6 +100,23 @@ def test_only_open_comments_of_writers_and_failed_checks_are_asked_and_pushed(
     assert "is merged" in refused(repo, 1, "revise", "--from-pr")
 
 
+def test_the_worker_starts_from_what_others_pushed_and_later_pushes_stay(
+    repo, github, worker, pull, colleague
+):
+    colleague.commit({"it": "theirs\n", "test_theirs.py": ""})
+    colleague.git("push", "-q")
+    later = colleague.commit({"later": ""})
+    pull["threads"] = [thread(remark("Shout it"))]
+    worker.does(f"sed -i 's/$/!/' it; git -C {colleague.root} push -q")
+    assert "the worker starts from that" in ok(repo, "revise", "--from-pr")
+    assert github.origin.git("rev-parse", "work^") == later
+    assert github.origin.git("show", "work:it") == "theirs!"
+    ok(repo, "revise", "--from-pr")
+    assert github.origin.git("rev-parse", "work^^") == later
+    assert github.origin.git("diff", "--name-only", later, "work") == "it"
+    assert github.origin.git("show", "work:it") == "theirs!!"
+
+
 @pytest.mark.parametrize(("name", "cause"), [("bad", "the work fails"), ("it", "conflicts")])
 def test_nothing_is_pushed_that_is_not_proven_with_their_commits(
     repo, github, worker, pull, colleague, name, cause
