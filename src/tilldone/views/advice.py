@@ -32,7 +32,7 @@ _STEER = Command('tilldone steer "TEXT" {run}', "tell the next worker")
 _SIGN = Command('tilldone sign "TEXT"', "tell the workers of every run")
 
 REMEDIES = {
-    "completed": Remedy("Review the work, then accept it."),
+    "completed": Remedy("Review the work, then accept it or ask for a change."),
     "verify_mismatch": Remedy("See why verify fails, then resume.", (_SEE_VERIFY,)),
     "blocked": Remedy("Clear what blocks the worker, or answer it, then resume.", (_STEER,)),
     "needs_review": Remedy("Read the changes to your checks. If they are right, allow them."),
@@ -56,6 +56,7 @@ AFTER_MAX_WAIT = Remedy(
 AFTER_THE_MERGE_QUEUE = Remedy(
     "Say how the work should fit with the tasks that landed, then resume.", (_STEER,)
 )
+AFTER_FINAL_WORK = Remedy("Review the work, then accept it.")
 AFTER_MANY_MISSES = Remedy("Give the workers a new idea, then resume.", (_STEER,))
 AFTER_NO_WORKER = Remedy("Clear what kept the task from starting, then resume.")
 ALLOW_IN_A_PLAN = "allow these for every task, and go on"
@@ -70,10 +71,28 @@ _FLAGS = {
 
 
 def resume_command(run_id: str, limits: Mapping[str, str]) -> Command:
-    words = ["tilldone", "resume", run_id]
+    return Command(shlex.join(["tilldone", "resume", run_id, *_as_flags(limits)]), "go on")
+
+
+def revise_command(run_id: str, whole: State | PlanState) -> Command:
+    """`whole` is the run whose budgets count. Work can finish with one of them spent."""
+    settings = whole.settings
+    limits = budget.Amount(
+        tokens=settings.budget or math.inf,
+        cost=settings.max_cost or math.inf,
+        seconds=settings.max_time or math.inf,
+    )
+    words = [run_id]
+    if not limits.covers(whole.usage, whole.seconds):
+        words += _as_flags(_renewed_budgets(whole))
+    return Command(f'tilldone revise "TEXT" {shlex.join(words)}', "ask for one more change")
+
+
+def _as_flags(limits: Mapping[str, str]) -> list[str]:
+    words = []
     for name, value in limits.items():
         words += [_FLAGS[name], value]
-    return Command(shlex.join(words), "go on")
+    return words
 
 
 def allowing(resume: Command, globs: Iterable[str]) -> str:

@@ -11,7 +11,8 @@ from typing import Literal
 
 from tilldone.errors import TilldoneError
 from tilldone.journal.follow import AnyState
-from tilldone.rules.events import Denial, Stopped, StopReason, Version
+from tilldone.rules import revising
+from tilldone.rules.events import Accepted, Denial, Stopped, StopReason, Version
 from tilldone.rules.state import State
 from tilldone.rules.text import listed
 from tilldone.system.repository import Repository
@@ -96,7 +97,7 @@ class RunFacts(ABC):
     @property
     def headline(self) -> str:
         """The verdict, and then what the user did with the work."""
-        if self.fate and not self.going:
+        if self.closed and not self.going:
             return f"{self.verdict} It was {self.fate}."
         return self.verdict
 
@@ -106,14 +107,40 @@ class RunFacts(ABC):
 
     @property
     def closed(self) -> bool:
-        """Whether nothing more can be done with the run."""
+        """Whether the run was discarded, or accepted with nothing left to resume."""
+        if self.fate == "accepted" and self.state.has_work_left:
+            return self.state.discarded
         return self.fate is not None
+
+    @property
+    def accepted(self) -> Accepted | None:
+        """Where the work went, once all of it that is finished has been accepted."""
+        return self.state.accepted
+
+    @property
+    def pull_requests(self) -> list[str]:
+        """The addresses of those that hold its work."""
+        return list(self.state.published)
+
+    @property
+    def revisions(self) -> list[str]:
+        """The changes that the user asked for after the work was finished."""
+        return [revised.text for revised in self.state.revisions]
+
+    @property
+    def can_be_revised(self) -> bool:
+        return not (self.going or self.in_plan) and revising.why_not(self.state) is None
+
+    @property
+    def awaits_push(self) -> bool:
+        """Whether the work is a change that was asked for on a pull request."""
+        return revising.unsent_branch(self.state) is not None
 
     @property
     def advice(self) -> str:
         """What the user should do next. It is empty where the commands say it all."""
         if self.closed:
-            return f"Nothing: the work was {self.fate}."
+            return self._advice_once_closed()
         if not self.going:
             return self._advice_once_stopped()
         if self.status == "paused":
@@ -127,8 +154,10 @@ class RunFacts(ABC):
         """The exact commands with which the user can go on."""
         if self.status == "paused":
             return [resume_command(self.owner_id, {})]
-        if self.going or self.closed:
+        if self.going:
             return []
+        if self.closed:
+            return self._commands_once_closed()
         return self._commands_once_stopped()
 
     @property
@@ -137,10 +166,10 @@ class RunFacts(ABC):
         if self.closed:
             return f"{self.id} was {self.fate}. Start a new run with `tilldone run`."
         if self.done:
-            return (
-                f"{self.id} has completed, so no worker would hear this. "
-                "Go back with `tilldone rewind N` first, or start a new run."
-            )
+            instead = "Start a new run for a change."
+            if self.can_be_revised:
+                instead = f'Ask for a change with `tilldone revise "TEXT" {self.id}`.'
+            return f"{self.id} has completed, so no worker would hear this. {instead}"
         return ""
 
     @property
@@ -221,6 +250,23 @@ class RunFacts(ABC):
                 "Once it is committed, it stays in your history."
             )
         return warnings
+
+    def _advice_once_closed(self) -> str:
+        if self._commands_once_closed():
+            return "Once the pull request is reviewed, its comments can go to a worker."
+        return f"Nothing: the work was {self.fate}."
+
+    def _commands_once_closed(self) -> list[Command]:
+        if (
+            len(self.pull_requests) != 1 or self.state.discarded
+        ):  # of several, each task has its own
+            return []
+        return [Command(f"tilldone revise --from-pr {self.id}", "take up its review")]
+
+    def _accept_command(self, purpose: str) -> Command:
+        if self.awaits_push:
+            return Command(f"tilldone accept {self.owner_id} --pr", "push it to the pull request")
+        return Command(f"tilldone accept {self.id}", purpose)
 
     @property
     @abstractmethod

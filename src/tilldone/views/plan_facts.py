@@ -57,7 +57,17 @@ class PlanFacts(RunFacts):
 
     @property
     def acceptable(self) -> bool:
-        return self.state.landed > 0
+        return bool(self.state.to_take)
+
+    @property
+    def headline(self) -> str:
+        if self.state.taken and not (self.closed and self.fate == "accepted"):
+            return f"{super().headline} Accepted so far: {listed(list(self.state.taken), 10)}."
+        return super().headline
+
+    @property
+    def revisions(self) -> list[str]:
+        return [f"{name}: {change.text}" for name, change in self.state.changes.items()]
 
     @property
     def verdict(self) -> str:
@@ -90,6 +100,8 @@ class PlanFacts(RunFacts):
             return "interrupted"
         if facts is None:
             return status
+        if facts.fate == "accepted":
+            return "accepted"
         if status == "running" and facts.standing in ("pausing", "paused", "stopping"):
             return facts.standing
         if status == "waiting" and facts.standing == "interrupted":
@@ -163,7 +175,7 @@ class PlanFacts(RunFacts):
 
     @property
     def why_no_worker(self) -> str:
-        if self.closed or self.done or self._has_tasks_to_run():
+        if self.closed or self.done or self.state.has_work_left:
             return super().why_no_worker
         return f"No task of {self.id} is left that can run, so no worker would hear this."
 
@@ -188,10 +200,6 @@ class PlanFacts(RunFacts):
 
     def higher_limits(self) -> dict[str, str]:
         return advice.plan_limits(self.state)
-
-    def _has_tasks_to_run(self) -> bool:
-        """If all that is left waits for tasks outside the run, resuming could change nothing."""
-        return any(row.status not in ("landed", "blocked") for row in self.rows.values())
 
     def _status_while_going(self) -> str:
         """A plan that was asked to pause is paused once each of its running tasks is."""
@@ -246,11 +254,13 @@ class PlanFacts(RunFacts):
             if self._own_verify_never_ran(name):
                 line = shlex.join(["tilldone", "run", plan.place.task_file or "", "--task", name])
                 commands.append(Command(line, "if you correct its verify command in the plan"))
-        if plan.landed:
+        if self.acceptable:
             commands.append(Command(f"tilldone diff {self.id}", "review the work"))
             for earlier in plan.start.builds_on:
                 commands.append(Command(f"tilldone accept {earlier}", "it builds on this"))
-            commands.append(Command(f"tilldone accept {self.id}", "commit the tasks that landed"))
+            commands.append(self._accept_command(f"commit {listed(plan.to_take, 3)}"))
+        if self.can_be_revised:
+            commands.append(advice.revise_command(self.id, plan))
         commands.append(advice.discard_command(self.id))
         return commands
 

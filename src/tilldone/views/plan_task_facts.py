@@ -3,7 +3,10 @@
 from functools import cached_property
 from typing import Literal
 
-from tilldone.rules.events import Stopped
+from msgspec.structs import replace
+
+from tilldone.rules import revising
+from tilldone.rules.events import Accepted, Stopped
 from tilldone.rules.landing import is_winding_down
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.state import State
@@ -35,9 +38,43 @@ class PlanTaskFacts(TaskFacts):
 
     @property
     def fate(self) -> Literal["accepted", "discarded"] | None:
-        if self.plan.accepted and not self.done:
-            return None
-        return self.plan.fate
+        if self.accepted:
+            return "accepted"
+        if self.plan.discarded:
+            return "discarded"
+        return None
+
+    @property
+    def accepted(self) -> Accepted | None:
+        accepted = self.plan.taken.get(self._name)
+        if accepted and accepted.commit and self._name in accepted.tasks:
+            return replace(accepted, commit=accepted.tasks[self._name])
+        return accepted
+
+    @property
+    def acceptable(self) -> bool:
+        return self.done and not (self.accepted or self._plan_is_going)
+
+    @property
+    def pull_requests(self) -> list[str]:
+        if self.accepted is None:
+            return []
+        published = self.plan.published.values()
+        return [each.url for each in published if each.branch == self.accepted.branch]
+
+    @property
+    def revisions(self) -> list[str]:
+        changes = self.plan.changes.items()
+        return [f"{name}: {change.text}" for name, change in changes if self._name in change.tasks]
+
+    @property
+    def can_be_revised(self) -> bool:
+        return not self._plan_is_going and revising.why_not(self.plan, self._name) is None
+
+    @property
+    def awaits_push(self) -> bool:
+        change = self.plan.changes.get(self._name)
+        return change is not None and change.branch is not None
 
     @property
     def stop(self) -> Stopped | None:
@@ -109,14 +146,21 @@ class PlanTaskFacts(TaskFacts):
         return super()._status_while_going()
 
     def _advice_once_stopped(self) -> str:
-        if self._plan_is_going and not self.done:
+        if self._plan_is_going and self.done:
+            return f"It has landed. Accept or revise it once {self.plan.id} has stopped."
+        if self._plan_is_going:
             return f"{self.remedy.text} {self.plan.id} can be resumed once it has stopped."
         return self.remedy.text
 
     def _commands_once_stopped(self) -> list[Command]:
         diff = f"tilldone diff {self.id}"
         if self.done:
-            return [Command(diff, "review the work")]
+            commands = [Command(diff, "review the work")]
+            if self.acceptable:
+                commands.append(self._accept_command("commit it, with the tasks that it needs"))
+            if self.can_be_revised:
+                commands.append(advice.revise_command(self.id, self.plan))
+            return commands
         commands = self._commands_to_go_on()
         if self._plan_is_going:
             commands = self.remedy.commands(self.id)

@@ -128,8 +128,7 @@ class PlanView(PlanFacts, RunView):
 
     def briefing(self, rights: str) -> Iterator[str]:
         plan = self.state
-        still_to_run = tuple(task for task in plan.start.tasks if task.id not in plan.merged)
-        selection = TaskSelection(still_to_run, plan.start.left_alone, plan.start.groups, [])
+        selection = TaskSelection(plan.still_to_run, plan.start.left_alone, plan.start.groups, [])
         return plan_briefing(self.title, selection, plan.settings, rights)
 
     def narration(self, event: ev.Event) -> Iterator[str]:

@@ -16,6 +16,7 @@ from tilldone.views.task_facts import TaskFacts
 
 DIFF_LINES = 120
 MOST_AMENDMENTS = 20
+MOST_REVISIONS = 5
 ALIGNED_WIDTH = 54  # a longer command does not push the others' comments to the right
 _PROOF_LABELS = {
     "held": "Proven",
@@ -73,6 +74,10 @@ def _opening(facts: RunFacts) -> Iterator[str]:
         yield f'No worker has been told: "{one_line(text)}"'
     if facts.detail:
         yield facts.detail
+    for text in facts.revisions[-MOST_REVISIONS:]:
+        yield f'You asked for a change: "{one_line(text)}"'
+    for address in facts.pull_requests:
+        yield verbatim(f"Pull request: {address}")
     yield from _amendments(facts.amendments)
     yield from map(note, facts.big_files)
 
@@ -123,9 +128,9 @@ def _diff_to_review(facts: TaskFacts) -> str:
 
 
 def _next(facts: RunFacts) -> Iterator[str]:
-    if facts.closed:
-        return
     commands = facts.commands
+    if facts.closed and not commands:
+        return
     lines = facts.advice.splitlines()
     if len(lines) == 1:
         yield f"Next: {lines[0]}"

@@ -171,6 +171,8 @@ class TaskFacts(RunFacts):
             return advice.AFTER_MAX_WAIT
         if self.state.search and reason == "stagnation":
             return advice.AFTER_MANY_MISSES
+        if self.done and not self.can_be_revised:
+            return advice.AFTER_FINAL_WORK
         remedy = advice.REMEDIES[reason]
         # After a bound the verifier knows best. Any other reason has a remedy of its own.
         if reason in BOUNDS and last and last.review and last.review.next:
@@ -225,13 +227,14 @@ class TaskFacts(RunFacts):
     def _commands_once_stopped(self) -> list[Command]:
         diff = f"tilldone diff {self.id}"
         if self.done:
-            return [
-                Command(diff, "review the work"),
-                Command(f"tilldone accept {self.id}", "commit it"),
-                advice.discard_command(self.id),
-            ]
+            commands = [Command(diff, "review the work"), self._accept_command("commit it")]
+            if self.can_be_revised:
+                commands.append(advice.revise_command(self.id, self.state))
+            return [*commands, advice.discard_command(self.id)]
         commands = [*self._commands_to_go_on(), Command(diff, "see the work so far")]
         force = f"tilldone accept {self.id} --force"
+        if self.awaits_push:  # the rest of the work is on the pull request's branch
+            return [*commands, advice.discard_command(self.id)]
         if not self.state.search:
             commands.append(Command(force, "take it unfinished"))
         elif self.state.search.has_gain:

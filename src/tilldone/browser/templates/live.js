@@ -134,8 +134,29 @@ function say(text, tone) {
   if (tone === "good") fading = setTimeout(() => (toast.hidden = true), 4000 + 40 * text.length);
 }
 
+// A comment on a line of the diff goes into the box for a change, with its file and line.
+const dialog = document.getElementById("comment");
+function askForComment(line) {
+  const removed = line.classList.contains("del") ? "removed " : "";
+  dialog.querySelector("h2").textContent = `${line.parentNode.dataset.path}, ${removed}line ${line.dataset.n}`;
+  dialog.querySelector("pre").textContent = line.textContent;
+  dialog.querySelector("input").value = "";
+  dialog.showModal();
+  dialog.querySelector("input").focus();
+}
+dialog.addEventListener("submit", (event) => {
+  event.preventDefault();
+  dialog.close();
+  if (event.submitter.value !== "add") return;
+  const box = document.querySelector("#actions textarea");
+  const comment = `${dialog.querySelector("h2").textContent}: ${dialog.querySelector("input").value}`;
+  box.value = [box.value.trimEnd(), comment].filter(Boolean).join("\n");
+  say("Added to the box above. Press Revise to send it all.", "good");
+});
+
+const WITH_TEXT = ["steer", "steer_now", "revise"];
 let acting = false;
-document.addEventListener("submit", async (event) => {
+main.addEventListener("submit", async (event) => {
   event.preventDefault();
   if (acting) return;
   acting = true;
@@ -145,7 +166,7 @@ document.addEventListener("submit", async (event) => {
   try {
     const response = await fetch(event.target.dataset.url, { method: "POST", body: JSON.stringify(wish) });
     say(await response.text(), response.ok ? "good" : "bad");
-    if (response.ok && wish.action.startsWith("steer") && box.value === wish.text) box.value = "";
+    if (response.ok && WITH_TEXT.includes(wish.action) && box.value === wish.text) box.value = "";
   } catch {
     say("The server does not answer. Start `tilldone ui` again.", "bad");
   }
@@ -154,6 +175,7 @@ document.addEventListener("submit", async (event) => {
 
 document.addEventListener("click", ({ target }) => {
   if (target === toast) toast.hidden = true;
+  if (target.matches(".diff button")) askForComment(target.parentNode);
   if (!target.matches("[data-copy]")) return;
   navigator.clipboard.writeText(target.parentNode.querySelector("code").textContent).then(
     () => say("Copied.", "good"),
