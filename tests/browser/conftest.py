@@ -23,6 +23,12 @@ class Ui:
     port: int
     token: str
 
+    @classmethod
+    def of(cls, process):
+        url = urlsplit(process.stdout.readline().strip())
+        assert url.hostname == "127.0.0.1"
+        return cls(process, url.port, url.query.removeprefix("token="))
+
     def url(self, path="/"):
         return f"http://127.0.0.1:{self.port}{path}?token={self.token}"
 
@@ -62,12 +68,24 @@ def start(repo):
 @pytest.fixture
 def serve(start):
     def serve(*args):
-        process = start("ui", "--no-open", *args)
-        url = urlsplit(process.stdout.readline().strip())
-        assert url.hostname == "127.0.0.1"
-        return Ui(process, url.port, url.query.removeprefix("token="))
+        return Ui.of(start("ui", "--no-open", *args))
 
     return serve
+
+
+@pytest.fixture(scope="module")
+def serve_for_long():
+    """Starts a server that the tests of one file share."""
+    started = []
+
+    def serve(repo):
+        started.append(repo.start("ui", "--no-open"))
+        return Ui.of(started[-1])
+
+    yield serve
+    for process in started:
+        process.terminate()
+        assert "Traceback" not in process.communicate(timeout=60)[0]
 
 
 @pytest.fixture
