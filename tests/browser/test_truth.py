@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 
 from tests.support.plans import meet, row, scripted_agent, table
 from tests.support.repos import Repo
-from tests.support.scripted import PROMISE, verdict
-from tests.support.steering import Turnstile, ok, until
+from tests.support.scripted import verdict
+from tests.support.steering import PROMISE, Turnstile, ok, until
 
 SECRET = "Zq8-made.up"  # short, and a lexer would cut it into several tokens
 PLAN = table(
@@ -18,7 +18,7 @@ PLAN = table(
     row("breaks"),
     row("cheats", verify="sh check.sh"),
     row("capped", cap=1),
-    row("circles"),
+    row("circles", verify="cat circles.txt"),
     row("next1", depends="capped"),
     row("next2", depends="next1"),
     row("next3", depends="next2"),
@@ -85,7 +85,7 @@ def blockers_on(page):
 
 def test_a_tasks_advice_reaches_its_plan(morning, page):
     morning.open(page, CHEATS)
-    (allow,) = [line for line in commands_on(page) if "--allow check.sh" in line]
+    (allow,) = [line for line in commands_on(page) if "--allow" in line and "check.sh" in line]
     morning.open(page)
     expect(page.locator(".advice")).to_contain_text("cheats: Read the changes to your checks.")
     assert allow in commands_on(page)
@@ -291,8 +291,8 @@ def test_a_comment_on_a_line_is_made_a_change_and_the_task_is_then_accepted_alon
 def test_the_number_is_plotted_with_what_was_kept_and_missed(repo, page, tmp_path):
     repo.commit({"size": "100\n", "measure.sh": "cat size\n"})
     agent = (
-        f"case $TILLDONE_ROLE-$TILLDONE_ITERATION in gate-*) {verdict()};; worker-1) echo 80 > size;; "
-        "worker-2) echo 90 > size;; worker-3) rm size;; esac"
+        f"case $TILLDONE_ROLE-$TILLDONE_ITERATION in gate-*) {verdict()};; "
+        "worker-1) echo 80 > size;; worker-2) echo 90 > size;; worker-3) rm size;; esac"
     )
     flags = ("--minimize", "sh measure.sh", "--verify", "test -f size", "--allow", "size")
     repo.record("run", "Shrink it", *flags, "--agent-cmd", agent, "--max-iter", "3")

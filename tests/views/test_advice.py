@@ -9,7 +9,8 @@ import shlex
 import pytest
 
 from tests.support.plans import row, table
-from tests.support.scripted import PROMISE, report, say, verdict
+from tests.support.scripted import report, say, verdict
+from tests.support.steering import PROMISE
 from tilldone.cli.main import tilldone
 from tilldone.journal import follow
 from tilldone.journal.store import Store
@@ -19,7 +20,7 @@ from tilldone.views.run_view import current_view
 
 STEERED = "heard by-steer"
 TRY = 'echo "guess $I" > $K'
-CHEAT = f"echo 'exit 0' > $K.sh; {PROMISE}"
+CHEAT = f"echo 'exit 0' > tests/$K.sh; {PROMISE}"
 # For each stop: how the worker fails, and the condition on which it solves the task.
 WORKERS = {
     "verify_mismatch": (f"{TRY}; {report(0)}; {PROMISE}", "[ $I -gt 1 ]"),
@@ -49,15 +50,17 @@ class Project:
         files = {}
         for kind in WORKERS:
             files[kind] = "0\n"
-            files[f"{kind}.sh"] = f'[ "$(cat {kind})" = 42 ] || {{ cat {kind}; exit 1; }}\n'
-        files["gate_rejected.sh"] = "test -f gate_rejected\n"  # it passes, so the gate is on
+            files[f"tests/{kind}.sh"] = f'[ "$(cat {kind})" = 42 ] || {{ cat {kind}; exit 1; }}\n'
+        files["tests/gate_rejected.sh"] = "test -f gate_rejected\n"  # it passes, so the gate is on
         repo.commit(files)
         self.cast(WORKERS)
 
     def cast(self, workers):
         cases = ""
         for kind, (fail, condition) in workers.items():
-            solve = f"git checkout -q {self.repo.git('rev-parse', 'HEAD')} -- $K.sh; echo 42 > $K"
+            solve = (
+                f"git checkout -q {self.repo.git('rev-parse', 'HEAD')} -- tests/$K.sh; echo 42 > $K"
+            )
             cases += f"worker-{kind}) if {condition}; then {solve}; {PROMISE}; else {fail}; fi;;\n"
         self.script.write_text(
             "K=${TILLDONE_TASK_ID:-$1}; I=$TILLDONE_ITERATION; prompt=$(cat)\n"
@@ -72,11 +75,11 @@ class Project:
         """Return what the command prints. A refusal is an exception."""
         self.capfd.readouterr()
         tilldone.main(list(words), "tilldone", standalone_mode=False)
-        return self.capfd.readouterr().out
+        return "".join(self.capfd.readouterr())
 
     def run_task(self, kind, *flags):
         agent = ["--agent-cmd", f"sh {self.script} {kind}", *FLAGS.get(kind, []), *flags]
-        return self.call("run", "Find it", "--verify", f"sh {kind}.sh", *agent)
+        return self.call("run", "Find it", "--verify", f"sh tests/{kind}.sh", *agent)
 
     def run_plan(self, *rows, flags=()):
         self.repo.commit({"Plans.md": table(*rows)})
@@ -116,7 +119,7 @@ def command_for(summary, words):
 
 
 def task_row(kind, **more):
-    return row(kind, verify=f"sh {kind}.sh", **more)
+    return row(kind, verify=f"sh tests/{kind}.sh", **more)
 
 
 @pytest.fixture
@@ -140,7 +143,7 @@ def test_the_advice_for_a_task_gets_it_done(project, kind):
 def test_allowing_the_changed_checks_accepts_the_work_even_at_the_cap(project, repo):
     summary = project.run_task("needs_review", "--max-iter", "2", "--no-gate")
     project.obey(command_for(summary, "--allow"))
-    assert repo.git("show", "HEAD:needs_review.sh") == "exit 0"
+    assert repo.git("show", "HEAD:tests/needs_review.sh") == "exit 0"
 
 
 def test_finished_work_is_revised_rewound_resumed_and_accepted_as_printed(project, repo):
@@ -203,12 +206,14 @@ def test_a_plan_is_allowed_revised_and_accepted_in_parts_as_printed(project, rep
     summary = project.obey(command_for(project.call("status", "RALPH-001.2"), "--allow"))
     summary = project.obey(command_for(summary, "revise"))
     project.obey(command_for(summary, "accept"))
-    assert repo.git("show", "HEAD:needs_review.sh", "HEAD:change") == "exit 0\nchanged"
+    assert repo.git("show", "HEAD:tests/needs_review.sh", "HEAD:change") == "exit 0\nchanged"
     assert not commands_in(project.call("status"))
 
 
 def test_a_task_whose_verify_cannot_run_is_started_anew_once_that_is_corrected(project, repo):
     summary = project.run_plan(row("completed", verify="no-such-program"))
-    repo.write({"Plans.md": repo.read("Plans.md").replace("no-such-program", "sh completed.sh")})
+    repo.write(
+        {"Plans.md": repo.read("Plans.md").replace("no-such-program", "sh tests/completed.sh")}
+    )
     project.obey(f"{command_for(summary, 'tilldone run').partition('#')[0]} {project.flags}")
     assert project.view().done

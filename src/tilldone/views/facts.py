@@ -257,9 +257,8 @@ class RunFacts(ABC):
         return f"Nothing: the work was {self.fate}."
 
     def _commands_once_closed(self) -> list[Command]:
-        if (
-            len(self.pull_requests) != 1 or self.state.discarded
-        ):  # of several, each task has its own
+        """Where a plan has several pull requests, each task gives the command for its own."""
+        if len(self.pull_requests) != 1 or self.state.discarded:
             return []
         return [Command(f"tilldone revise --from-pr {self.id}", "take up its review")]
 

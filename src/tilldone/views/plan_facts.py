@@ -18,7 +18,7 @@ from tilldone.views.facts import RunFacts
 from tilldone.views.plan_task_facts import PlanTaskFacts
 
 MOST_FLAKY_SHOWN = 5
-MOST_REMEDIES = 8
+MOST_REMEDIES = 12
 
 
 class TaskRow(NamedTuple):

@@ -1,5 +1,6 @@
 """The facts of a task of a plan. Its own journal does not say whether its work has landed."""
 
+import shlex
 from functools import cached_property
 from typing import Literal
 
@@ -165,6 +166,12 @@ class PlanTaskFacts(TaskFacts):
         if self._plan_is_going:
             commands = self.remedy.commands(self.id)
         return [*commands, Command(diff, "see the work so far")]
+
+    def _accept_command(self, purpose: str) -> Command:
+        if self.awaits_push:
+            return super()._accept_command(purpose)
+        words = ["tilldone", "accept", self.plan.id, "--task", self._name]
+        return Command(shlex.join(words), purpose)
 
     def _allow_command(self, resume: Command) -> Command:
         return Command(advice.allowing(resume, self.needs_allow), advice.ALLOW_IN_A_PLAN)
