@@ -1,11 +1,13 @@
 """Diffs, transcripts and the graph's layout."""
 
 import json
+import re
 
 from hypothesis import given
 from hypothesis import strategies as st
+from markupsafe import escape
 
-from tilldone.browser import diffs, drawings, logs
+from tilldone.browser import colours, diffs, drawings, logs
 from tilldone.rules import events as ev
 from tilldone.rules.plan_state import PlanState
 from tilldone.rules.settings import Settings
@@ -76,3 +78,23 @@ def test_each_task_has_its_own_place_to_the_right_of_what_it_needs(needs):
     assert all(x + drawings.NODE_WIDTH <= graph.width for x, _ in at.values())
     assert all(y + drawings.NODE_HEIGHT <= graph.height for _, y in at.values())
     assert len(graph.edges) == sum(len(task.depends) for task in tasks)
+
+
+@given(
+    st.sampled_from(["a.py", "a.html", "a.md", "a.json", "Makefile", "unknown"]),
+    st.lists(st.tuples(st.sampled_from("+- "), st.text("<>&\"'`#/*\\{ \tif1\ufeff", max_size=12))),
+)
+def test_colours_change_no_text_and_let_no_markup_through(path, rows):
+    kinds = {"+": "add", "-": "del", " ": "same"}
+    lines = [diffs.Line(kinds[sign], 1, sign + text) for sign, text in rows]
+    coloured = colours.as_html([diffs.File(path, lines=lines)])[path]
+    bare = [re.sub(r'<span class="\w">|</span>', "", str(each)) for each in coloured]
+    assert bare == [str(escape(line.text)) for line in lines]
+
+
+def test_a_string_is_coloured_across_lines_and_a_huge_file_is_left_plain():
+    lines = [diffs.Line("add", 1, text) for text in ('+"""', "+if", '+"""', "+if")]
+    huge = diffs.File("huge.py", lines=[lines[-1]] * colours.COLOURED_CHARACTERS)
+    html = colours.as_html([huge, diffs.File("small.py", lines=lines)])
+    assert html["small.py"][1::2] == ['+<span class="s">if</span>', '+<span class="k">if</span>']
+    assert set(html["huge.py"]) == {"+if"}

@@ -258,7 +258,7 @@ class PlanFacts(RunFacts):
             commands.append(Command(f"tilldone diff {self.id}", "review the work"))
             for earlier in plan.start.builds_on:
                 commands.append(Command(f"tilldone accept {earlier}", "it builds on this"))
-            commands.append(self._accept_command(f"commit {listed(plan.to_take, 3)}"))
+            commands.append(self._accept_command("commit the tasks that landed"))
         if self.can_be_revised:
             commands.append(advice.revise_command(self.id, plan))
         commands.append(advice.discard_command(self.id))

@@ -8,7 +8,7 @@ from tilldone.rules.text import counted, one_line
 from tilldone.views.metric import short_result_of
 from tilldone.views.plan_facts import PlanFacts, TaskRow
 from tilldone.views.task_facts import TaskFacts
-from tilldone.views.wording import WORKER_ENDS, deciding_check
+from tilldone.views.wording import WORKER_ENDS, deciding_check, tests_run
 
 MOST_ITERATIONS = 50
 MOST_TASKS = 100
@@ -43,7 +43,7 @@ def _result(iteration: Iteration) -> str:
     check = deciding_check(iteration)
     word = "pass" if check.passed else "fail"
     if check.tests:
-        return f"{word} {check.tests.passed}/{check.tests.total}"
+        return f"{word} {check.tests.passed}/{tests_run(check.tests)}"
     return word
 
 

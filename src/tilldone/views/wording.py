@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tilldone.rules.events import Denial
-from tilldone.rules.evidence import Proof, Review, Verdict, VerifyResult
+from tilldone.rules.evidence import Proof, Review, Tally, Verdict, VerifyResult
 from tilldone.rules.quantities import show_duration, show_money, show_tokens
 from tilldone.rules.state import Iteration
 from tilldone.rules.task import Task
@@ -80,6 +80,11 @@ def deciding_check(iteration: Iteration) -> VerifyResult:
     return iteration.failed_check or iteration.checks[-1]
 
 
+def tests_run(tests: Tally) -> int:
+    """Leave out the skipped tests, or "8 of 10 passing" would read as two failures."""
+    return tests.total - tests.skipped
+
+
 def check_word(check: VerifyResult) -> str:
     if check.timed_out:
         return "ran out of time"
@@ -97,8 +102,7 @@ def check_figures(check: VerifyResult) -> str:
         figures += f" (exit {check.exit_code})"
     tests = check.tests
     if tests:
-        ran = tests.total - tests.skipped
-        figures += f", {tests.passed} of {counted(ran, 'test')} passing"
+        figures += f", {tests.passed} of {counted(tests_run(tests), 'test')} passing"
         if tests.skipped:
             figures += f", {tests.skipped} skipped"
     return figures
