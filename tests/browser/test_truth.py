@@ -45,10 +45,10 @@ def mornings():
 
 
 @pytest.fixture
-def morning(mornings, serve_for_long, tmp_path, monkeypatch):
+def morning(mornings, serve_for_long, tmp_path_factory, monkeypatch):
     """The first test to ask makes it, since only a test has an environment of its own."""
     if not mornings:
-        repo = night_of_troubles(tmp_path)
+        repo = night_of_troubles(tmp_path_factory.mktemp("night"))
         mornings.append(Morning(repo, serve_for_long(repo), os.environ["TILLDONE_STATE_DIR"]))
     monkeypatch.setenv("TILLDONE_STATE_DIR", mornings[0].state_dir)
     return mornings[0]
