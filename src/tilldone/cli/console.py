@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Protocol, cast
 
-from tilldone.cli.faults import explain as explain
 from tilldone.cli.streams import harmless, put, wrapped
 from tilldone.errors import BrokenEnvironment
 from tilldone.views.lines import Line
