@@ -149,6 +149,13 @@ def test_a_flaky_verify_costs_no_iteration_and_then_has_to_pass_three_times(agen
     assert len(runs.read_text().split()) >= 1 + 2 + 3  # baseline, both checkouts, proof
 
 
+def test_one_lucky_pass_of_a_check_that_names_no_tests_is_not_enough(agent):
+    runs = agent.folder / "runs"
+    lucky = f"echo x >> {runs}; test $(wc -l < {runs}) = 2"
+    record = agent.cast(SOLVE).run("--max-iter", "1", verify=lucky)
+    assert not record["completed"]
+
+
 def test_a_near_miss_is_explained_to_the_next_worker(agent):
     record = agent.cast(SOLVE, say("<promise>All Green</promise>")).run("--promise", "ALL GREEN")
     assert outcome(record) == ("completed", 2)

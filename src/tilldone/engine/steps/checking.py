@@ -113,6 +113,9 @@ def verify(
     Work that is said to be done is run on the clean checkout first, where a pass is also the first
     part of its proof. All else is run in the worker's checkout, which is quicker to begin in, and
     whose failures are the ones that the next worker can reproduce.
+
+    One lucky pass must not be enough. The proof runs again the tests that turned green, but it can
+    do so only by name. So a check that names no tests has to pass in both checkouts.
     """
     logs = workspace.run.logs(state.number)
     if state.resumes:
@@ -124,9 +127,10 @@ def verify(
     if not checks and _is_ready_for_proof(state, workspace):
         check = _first_clean_run(state, workspace, clean_log)
         if check and check.passed:
-            _move_log(clean_log, log)
-            on_clean_pass(check, log)
-            return ev.Verified(check)
+            on_clean_pass(check, clean_log)
+            if Report.load(clean_log).passed:
+                _move_log(clean_log, log)
+                return ev.Verified(check)
     if len(checks) == 1 and not checks[0].passed and clean_log.exists():
         # It has failed in both checkouts, so the clean run counts in the vote too.
         failure = _known_clean_failure(state, workspace)
