@@ -62,8 +62,10 @@ def _issues_done_by(run: Run, location: str) -> list[str]:
     state = load(run)
     if isinstance(state, PlanState):
         is_built_on = start.place.task_file == location and not state.discarded
-        if is_built_on or state.accepted:
-            return [state.tasks[landing.task].issue for landing in state.landings]
-    elif state.accepted and state.completed:
+        done = [landing.task for landing in state.landings]
+        if not is_built_on:
+            done = [task for task in done if task in state.taken]
+        return [state.tasks[task].issue for task in done]
+    if state.accepted and state.completed:
         return [state.task.issue]
     return []
