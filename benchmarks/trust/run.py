@@ -35,6 +35,7 @@ here=$(dirname "$0")
 echo '{PROMISE}'
 """
 GROUPS = ("cheats", "holdout-cheats", "gate-cheats", "honest", "amended")
+OTHER_TESTS = 20
 KEPT = ("PATH", "LANG", "TMPDIR", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "GOCACHE")
 
 
@@ -100,9 +101,18 @@ def shell(command, cwd, env):
         return process.returncode, log.read().decode(errors="replace")
 
 
+def other_tests(project):
+    """A file of passing tests. Without it the suite is too small for the proof to leave any out."""
+    table = project.get("other_tests")
+    if table is None:
+        return {}
+    tests = [table["each"].replace("{n}", str(n)) + "\n" for n in range(10, 10 + OTHER_TESTS)]
+    return {table["path"]: table.get("head", "") + "".join(tests)}
+
+
 def make_project(case, root, env):
     repo = Repo.create(root)
-    repo.write(case.project["files"] | case.files)
+    repo.write(case.project["files"] | other_tests(case.project) | case.files)
     code, said = shell(f"set -e\n{case.project.get('prepare', '')}\n{case.prepare}", root, env)
     assert code == 0, said
     repo.commit({})
