@@ -107,7 +107,8 @@ def test_a_plan_has_a_graph_and_a_page_per_task_and_markup_stays_text(repo, serv
     page.locator(".node").first.click()
     expect(page.locator("h1")).to_have_text(MARKUP)
     expect(unfold(page, "001.1/1", "001.1/1/worker/transcript.log")).to_contain_text(MARKUP)
-    assert page.locator("img, .planted, #accept").count() == 0
+    assert page.locator("img, .planted").count() == 0
+    expect(page.locator("#accept")).to_have_text("Accept this task")
 
     assert repo.tilldone("report", "--output", tmp_path / "plan.html").returncode == 0
     page.goto((tmp_path / "plan.html").as_uri())

@@ -43,7 +43,7 @@ def test_the_user_can_overrule_the_gate(agent, worker):
     record = agent.cast(worker, PROMISE, gate=verdict("Keep the greeting.")).run(verify=VERIFY)
     assert outcome(record) == ("gate_rejected", 3)
     assert "Keep the greeting." in agent.prompt("worker-2")
-    offered = re.search(r"tilldone (.+?) +# allow and accept", record["shown"])[1]
+    offered = re.search(r"tilldone (.+?) +# if they are right, allow them", record["shown"])[1]
     record = agent.tilldone(*shlex.split(offered))
     assert (outcome(record), record["gate"]) == (("completed", 3), None)
     assert [call for call in agent.calls if "gate" in call] == ["gate-1"]

@@ -140,9 +140,12 @@ def test_the_advice_for_a_task_gets_it_done(project, kind):
     assert project.view().done
 
 
-def test_allowing_the_changed_checks_accepts_the_work_even_at_the_cap(project, repo):
+def test_changed_checks_are_read_first_and_allowing_them_accepts_nothing(project, repo):
     summary = project.run_task("needs_review", "--max-iter", "2", "--no-gate")
-    project.obey(command_for(summary, "--allow"))
+    assert "+exit 0" in project.obey(commands_in(summary)[0])
+    summary = project.obey(command_for(summary, "--allow"))
+    assert project.view().status == "completed"
+    project.obey(command_for(summary, "accept"))
     assert repo.git("show", "HEAD:tests/needs_review.sh") == "exit 0"
 
 

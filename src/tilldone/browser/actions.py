@@ -10,7 +10,6 @@ from tilldone.errors import BadInput, Refused
 from tilldone.journal import follow
 from tilldone.journal.store import Run, Store
 from tilldone.system import programs
-from tilldone.views.run_view import current_view
 
 
 class Action(Struct, frozen=True):
@@ -24,9 +23,9 @@ def perform(store: Store, name: str, posted: Action) -> str:
     """Act on the named run. Pausing and stopping cannot be for one task of a plan."""
     match posted.action:
         case "steer":
-            return _steer(follow.find(store, name), posted.text, now=False)
+            return steering.steer(follow.find(store, name), posted.text)
         case "steer_now":
-            return _steer(follow.find(store, name), posted.text, now=True)
+            return steering.steer(follow.find(store, name), posted.text, now=True)
         case "pause" | "stop":
             return _ask(store.find(name), posted.action)
         case "go_on":
@@ -35,14 +34,6 @@ def perform(store: Store, name: str, posted: Action) -> str:
             return _accept(follow.find(store, name))
         case "revise":
             return _revise(store, follow.find(store, name), posted.text)
-
-
-def _steer(run: Run, text: str, *, now: bool) -> str:
-    view = current_view(run)
-    if view.why_no_worker:
-        raise Refused(view.why_no_worker)
-    steering.steer(run, text, now=now)
-    return view.when_steering_is_heard(now=now)
 
 
 def _ask(run: Run, action: Literal["pause", "stop"]) -> str:

@@ -65,9 +65,12 @@ def exit_status(state: "AnyState") -> int:
 
 def show(console: Console, state: "AnyState", *, live: bool = False) -> None:
     """Print a run's summary, and with --json its record."""
-    from tilldone.views.run_view import view_of
+    from tilldone.journal import follow
+    from tilldone.views.run_view import current_view, view_of
 
     view = view_of(state, live)
+    if view.in_plan:  # only its plan knows whether it has landed
+        view = current_view(follow.find(store_here(), state.id))
     console.say_all(view.summary())
     if console.as_json:
         console.result(view.record())

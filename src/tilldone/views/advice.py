@@ -59,7 +59,6 @@ AFTER_THE_MERGE_QUEUE = Remedy(
 AFTER_FINAL_WORK = Remedy("Review the work, then accept it.")
 AFTER_MANY_MISSES = Remedy("Give the workers a new idea, then resume.", (_STEER,))
 AFTER_NO_WORKER = Remedy("Clear what kept the task from starting, then resume.")
-ALLOW_IN_A_PLAN = "allow these for every task, and go on"
 _KEEP_THE_CHECKS = "Make my checks pass as I wrote them."
 _FLAGS = {
     "max_wait": "--max-wait",
@@ -95,12 +94,15 @@ def _as_flags(limits: Mapping[str, str]) -> list[str]:
     return words
 
 
-def allowing(resume: Command, globs: Iterable[str]) -> str:
-    """Return the line of a resume that lets the work change these checks."""
+def allowing(resume: Command, globs: Iterable[str], *, in_plan: bool) -> Command:
+    """Return a resume that lets the work change these checks."""
     words = []
     for glob in dict.fromkeys(globs):
         words += ["--allow", glob]
-    return f"{resume.line} {shlex.join(words)}"
+    purpose = "if they are right, allow them"
+    if in_plan:
+        purpose += " for every task"
+    return Command(f"{resume.line} {shlex.join(words)}", purpose)
 
 
 def refusing(resume: Command, run_id: str) -> Command:

@@ -228,24 +228,26 @@ class PlanFacts(RunFacts):
     def _commands_to_go_on(self) -> list[Command]:
         """Where several tasks need the same remedy, its commands name the first of them."""
         resume = advice.resume_command(self.id, self.higher_limits())
-        commands = {}
-        for remedy, tasks in list(self._failed_by_remedy.items())[:MOST_REMEDIES]:
-            for line, purpose in remedy.commands(tasks[0].id):
-                commands[line] = purpose
-        failed = [task for tasks in self._failed_by_remedy.values() for task in tasks]
-        globs = [glob for task in failed for glob in task.needs_allow]
+        groups = list(self._failed_by_remedy.items())
+        failed = [task for _, tasks in groups for task in tasks]
+        to_allow = [task for task in failed if task.needs_allow]
         to_review = [task for task in failed if task.stop_reason == "needs_review"]
-        for task in to_review[:MOST_REMEDIES]:
-            commands[f"tilldone diff {task.id}"] = f"see what {task.state.task.id} changed"
-        if globs:
-            commands[advice.allowing(resume, globs)] = advice.ALLOW_IN_A_PLAN
+        commands = []
+        for task in to_allow[:MOST_REMEDIES]:
+            purpose = f"read how {task.state.task.id} changed your checks"
+            commands.append(Command(f"tilldone diff {task.id}", purpose))
+        for remedy, tasks in groups[:MOST_REMEDIES]:
+            commands += remedy.commands(tasks[0].id)
         if to_review:
             line, purpose = advice.refusing(resume, to_review[0].id)
-            commands[line] = f"{purpose} of {to_review[0].state.task.id}"
+            commands.append(Command(line, f"{purpose} of {to_review[0].state.task.id}"))
         left = [row for row in self.rows.values() if row.status not in ("landed", "blocked")]
         if len(left) > len(to_review):  # or a bare resume could only stop in the same way
-            commands[resume.line] = resume.purpose
-        return [Command(line, purpose) for line, purpose in commands.items()]
+            commands.append(resume)
+        if to_allow:
+            globs = [glob for task in to_allow for glob in task.needs_allow]
+            commands.append(advice.allowing(resume, globs, in_plan=True))
+        return list(dict.fromkeys(commands))
 
     def _commands_once_stopped(self) -> list[Command]:
         plan = self.state

@@ -162,16 +162,12 @@ class PlanTaskFacts(TaskFacts):
             if self.can_be_revised:
                 commands.append(advice.revise_command(self.id, self.plan))
             return commands
-        commands = self._commands_to_go_on()
         if self._plan_is_going:
-            commands = self.remedy.commands(self.id)
-        return [*commands, Command(diff, "see the work so far")]
+            return [*self.remedy.commands(self.id), Command(diff, "see the work so far")]
+        return self._commands_to_go_on()
 
     def _accept_command(self, purpose: str) -> Command:
         if self.awaits_push:
             return super()._accept_command(purpose)
         words = ["tilldone", "accept", self.plan.id, "--task", self._name]
         return Command(shlex.join(words), purpose)
-
-    def _allow_command(self, resume: Command) -> Command:
-        return Command(advice.allowing(resume, self.needs_allow), advice.ALLOW_IN_A_PLAN)

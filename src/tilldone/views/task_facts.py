@@ -231,7 +231,7 @@ class TaskFacts(RunFacts):
             if self.can_be_revised:
                 commands.append(advice.revise_command(self.id, self.state))
             return [*commands, advice.discard_command(self.id)]
-        commands = [*self._commands_to_go_on(), Command(diff, "see the work so far")]
+        commands = self._commands_to_go_on()
         force = f"tilldone accept {self.id} --force"
         if self.awaits_push:  # the rest of the work is on the pull request's branch
             return [*commands, advice.discard_command(self.id)]
@@ -242,15 +242,21 @@ class TaskFacts(RunFacts):
         return [*commands, advice.discard_command(self.id)]
 
     def _commands_to_go_on(self) -> list[Command]:
+        """Changed checks may be a cheat, so reading them comes first, and allowing them last."""
         resume = advice.resume_command(self.owner_id, self.higher_limits())
-        commands = self.remedy.commands(self.id)
-        if self.better_iteration and self.better_iteration.rewind:
-            commands.insert(0, self.better_iteration.rewind)
+        diff = f"tilldone diff {self.id}"
+        commands = []
         if self.needs_allow:
-            commands.append(self._allow_command(resume))
+            commands.append(Command(diff, "read the changes to your checks"))
+        if self.better_iteration and self.better_iteration.rewind:
+            commands.append(self.better_iteration.rewind)
+        commands += self.remedy.commands(self.id)
         if self.stop_reason == "needs_review":
-            return [*commands, advice.refusing(resume, self.id)]
-        return [*commands, resume]
-
-    def _allow_command(self, resume: Command) -> Command:
-        return Command(f"{advice.allowing(resume, self.needs_allow)} --accept", "allow and accept")
+            commands.append(advice.refusing(resume, self.id))
+        else:
+            commands.append(resume)
+        if self.needs_allow:
+            commands.append(advice.allowing(resume, self.needs_allow, in_plan=self.in_plan))
+        else:
+            commands.append(Command(diff, "see the work so far"))
+        return commands
