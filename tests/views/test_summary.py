@@ -89,3 +89,18 @@ def test_the_state_file_follows_a_wait_and_a_folder_of_its_name_is_left_alone(tm
         run.record(ev.StepStarted(step))
         files(run.state, run.events[-1])
         assert f"Status: {status}" in (tmp_path / ".ralph/tilldone/state.md").read_text()
+
+
+def test_the_advice_follows_work_to_a_pull_request_and_a_change_back_to_it():
+    address = "https://example.invalid/pull/1"
+    run = Simulation().play(solved())
+    run.record(ev.Accepted("c1", branch="fix"))
+    run.record(ev.Published(url=address, remote="origin", branch="fix", commit="c1"))
+    summary = "\n".join(view_of(run.state).summary())
+    assert f"Pull request: {address}" in summary and "tilldone revise --from-pr" in summary
+
+    run.record(ev.Revised(text="Rename it.", max_iterations=5, branch="fix"))
+    run.resume().play(solved())
+    summary = "\n".join(view_of(run.state).summary())
+    assert 'You asked for a change: "Rename it."' in summary
+    assert "tilldone accept RALPH-001 --pr" in summary
