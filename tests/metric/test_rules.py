@@ -34,10 +34,31 @@ def read(base, later=None, stderr=""):
         ("  5120 dist/app2.min-3.js\n", 5120),
         ("TOTAL  120  30  75%\n", 75),
         ("10%\r100%\rscore: -.5\r\n", -0.5),
+        ("real\t1m2.500s\n", 62.5),
+        ("elapsed 1:02.50\n", 62.5),
+        ("steps...1_000_000\n", 1e6),
+        ("0\n", 0),
     ],
 )
 def test_the_number_is_a_metric_line_or_the_last_on_the_last_line(output, number):
     assert read(output) == number
+
+
+@pytest.mark.parametrize(
+    ("base", "later", "number"),
+    [
+        ("took 900ms", "took 1.2s", 1200),
+        ("1.2 s", "900 ms", 0.9),
+        ("METRIC t=900µs (3 runs)", "METRIC t=1.5ms (3 runs)", 1500),
+        ("980K\tdist", "1.5M\tdist", 1536),
+        ("METRIC ops=1.5k", "METRIC ops=900", 0.9),
+        ("done in 59.5s", "done in 1m2s", 62),
+        ("3 errors", "1 error", 1),
+        ("9 passed in 2s", "9 passed, 1 warning in 1s", 1),
+    ],
+)
+def test_a_later_number_is_read_in_the_unit_of_the_base(base, later, number):
+    assert read(base, later) == pytest.approx(number)
 
 
 def test_stderr_is_read_only_where_stdout_has_nothing():
@@ -53,6 +74,8 @@ def test_stderr_is_read_only_where_stdout_has_nothing():
         ("METRIC ms=5\n", "METRIC ms=nan\n"),
         ("5\n", "1e999\n"),
         ("took 5s\n", "took 5s\n1\n"),
+        ("took 5s\n", "1\n"),
+        ("5\n", "KeyError: 0\n"),
         ("took 5s\n", "took 5s\nMETRIC ms=1\n"),
     ],
 )
@@ -61,7 +84,7 @@ def test_a_number_that_is_not_where_the_base_had_it_is_refused(base, later):
         read(base, later)
 
 
-@given(st.text("METRIC =\n\r0123456789.,-+eEx٣"))
+@given(st.text("METRIC =\n\r0123456789.,_:-+eExmsk#٣"))
 def test_any_output_gives_a_finite_number_or_none(text):
     try:
         assert abs(read(text)) < float("inf")

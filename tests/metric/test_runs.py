@@ -8,9 +8,12 @@ import pytest
 
 import tilldone
 from tests.support.scripted import Scripted, outcome, verdict
+from tilldone.engine.lifecycle.new_run import new_run
+from tilldone.engine.request import read_request
 
 BENCH = 'sh app.sh; echo "METRIC cost=$(cat cost)"\n'
 VERIFY = "sh check.sh"
+PLAN = json.dumps({"userStories": [{"id": "A", "title": "Do it"}]})
 
 
 def costs(number, more=""):
@@ -163,7 +166,6 @@ def test_a_task_file_states_the_metric_and_a_budget_lifts_the_cap(agent):
         ({"maximize": "echo 1"}, "not both"),
         ({"minimize": None, "target": 5}, "--target is for a run with --minimize"),
         ({"in_place": True}, "without --in-place"),
-        ({"fierce": True}, "--no-fierce"),
     ],
 )
 def test_bad_input_costs_no_token_and_leaves_no_run(agent, settings, said):
@@ -173,7 +175,33 @@ def test_bad_input_costs_no_token_and_leaves_no_run(agent, settings, said):
     assert "tilldone/" not in agent.repo.git("branch")
 
 
+def settings_for(agent, target, **given):
+    return new_run(read_request(agent.repo.root, target, given)).settings
+
+
+def test_the_metric_of_tilldone_toml_is_only_for_runs_that_can_take_one(agent):
+    saved = 'minimize = "sh bench.sh"\ntarget = 5\nfierce = true\nverify = "true"\n'
+    loop = {"PROMPT.md": "Do one thing from TODO.md.\n", "TODO.md": "- [ ] One thing\n"}
+    agent.repo.commit({"tilldone.toml": saved, "prd.json": PLAN, **loop})
+    ordinary = [
+        settings_for(agent, "prd.json"),
+        settings_for(agent, "PROMPT.md"),
+        settings_for(agent, "Tidy up", until="TODO.md"),
+        settings_for(agent, "Tidy up", in_place=True),
+        settings_for(agent, "Tidy up", minimize="none"),
+    ]
+    assert {(each.metric, each.target, each.fierce) for each in ordinary} == {(None, None, True)}
+    assert settings_for(agent, "Lower it").target == 5
+
+
+def test_fierce_beside_a_metric_only_keeps_the_gate_on(agent):
+    agent.repo.commit({"tilldone.toml": "fierce = true\nno_gate = true\n"})
+    agent.cast(costs(80))
+    assert outcome(run(agent, verify=VERIFY, target=80)) == ("completed", 1)
+    assert agent.calls == ["worker-1", "gate-1"]
+
+
 def test_a_plan_is_refused(agent):
-    agent.repo.commit({"prd.json": json.dumps({"userStories": [{"id": "A", "title": "Do it"}]})})
+    agent.repo.commit({"prd.json": PLAN})
     with pytest.raises(tilldone.TilldoneError, match="this is a plan"):
         tilldone.run("prd.json", cwd=agent.repo.root, agent_cmd="true", minimize="echo 1")

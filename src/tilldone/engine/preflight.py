@@ -57,12 +57,11 @@ def _require_room_for_experiments(settings: Settings, flag: str) -> None:
     if settings.in_place:
         raise BadInput(
             f"{flag} undoes each experiment that brings no gain, so it cannot work in your own "
-            "files, as --in-place and a chat do. Use `tilldone run`, without --in-place."
+            "files, as --in-place and a chat do. Use `tilldone run`, without --in-place, and "
+            "with no `in_place` in tilldone.toml."
         )
     if settings.until:
         raise BadInput(f"{flag} and a list cannot both end the run. Add --until none.")
-    if settings.fierce:
-        raise BadInput(f"With {flag} the number takes the verifier's place. Add --no-fierce.")
 
 
 def _require_usable_agents(settings: Settings) -> None:

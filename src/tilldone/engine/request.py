@@ -24,6 +24,7 @@ DEFAULT_FILES = ("RALPH_TASK.md", "Plans.md", "prd.json")
 # The settings that make sense only with the agent that they were given for.
 AGENT_SETTINGS = ("agent", "agent_cmd", "agent_args", "model", "escalate")
 METRIC_SETTINGS = ("minimize", "maximize", "target", "patience")
+NO_METRIC = "none"  # as the command, it turns off the metric of tilldone.toml or of a task file
 # A run with a metric has proven each gain by these, so they cannot change in its course.
 _FIXED_UNDER_A_METRIC = ("verify", "setup", "holdout", "protect")
 # A mistyped file name must not become the goal of a run.
@@ -53,15 +54,33 @@ class RunRequest:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        if not self.default_agent:
-            return self.file_warnings
-        chosen = f"No --agent was given, so {self.default_agent} is used: it is installed."
-        return (*self.file_warnings, chosen)
+        warnings = list(self.file_warnings)
+        if self.default_agent:
+            warnings.append(
+                f"No --agent was given, so {self.default_agent} is used: it is installed."
+            )
+        if _has_metric(self.saved) and not self._can_take_a_metric:
+            warnings.append(
+                "The metric of tilldone.toml is left out. It is for one goal or task file, in a "
+                "worktree of its own."
+            )
+        return tuple(warnings)
 
     def values(self, from_work: Mapping[str, Any]) -> dict[str, Any]:
         """Merge the settings. Flags win over the work's own, which win over tilldone.toml."""
         defaults = {"agent": self.default_agent} if self.default_agent else {}
-        return layered(defaults, self.saved, from_work, _stated_metric(self.work), self.given)
+        saved = self.saved
+        if not self._can_take_a_metric:
+            saved = _without_metric(saved)
+        values = layered(defaults, saved, from_work, _stated_metric(self.work), self.given)
+        return _with_metric_settled(values)
+
+    @property
+    def _can_take_a_metric(self) -> bool:
+        """Whether tilldone.toml's metric applies. Plans, lists and chats share that file."""
+        if isinstance(self.work, Plan):
+            return False
+        return not (self.work.checklist or self.given.get("in_place"))
 
 
 def read_request(
@@ -99,8 +118,7 @@ def read_request(
         raise BadInput(
             "--task and --all choose among a plan's tasks. Give a plan, or leave them out."
         )
-    _require_fitting_metric(work, layered(saved, _stated_metric(work), given), given)
-    return RunRequest(
+    request = RunRequest(
         repo=repo,
         work=work,
         file=file,
@@ -111,6 +129,8 @@ def read_request(
         picked=tuple(picked),
         everything=everything,
     )
+    _require_fitting_metric(work, request.values({}), given)
+    return request
 
 
 def _stated_metric(work: Task | Plan) -> dict[str, Any]:
@@ -121,15 +141,35 @@ def _stated_metric(work: Task | Plan) -> dict[str, Any]:
     return {name: value for name, value in stated.items() if value is not None}
 
 
+def _has_metric(values: Mapping[str, Any]) -> bool:
+    return bool(values.get("minimize") or values.get("maximize"))
+
+
+def _without_metric(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in METRIC_SETTINGS}
+
+
+def _with_metric_settled(values: dict[str, Any]) -> dict[str, Any]:
+    """Take out a metric that is turned off, and work out what `fierce` means beside one.
+
+    The number takes the verifier's place, so all that is left of `fierce` is that the gate is on.
+    """
+    if NO_METRIC in (values.get("minimize"), values.get("maximize")):
+        return _without_metric(values)
+    if _has_metric(values) and values.get("fierce"):
+        return {**values, "fierce": False, "no_gate": False}
+    return values
+
+
 def _require_fitting_metric(
     work: Task | Plan | None, merged: Mapping[str, Any], given: Mapping[str, Any]
 ) -> None:
     """Refuse a metric for a plan, and a flag that needs a metric in a run that has none."""
-    has_metric = merged.get("minimize") or merged.get("maximize")
+    has_metric = _has_metric(merged)
     if has_metric and isinstance(work, Plan):
         raise BadInput(
             "--minimize and --maximize go with one goal or task file, and this is a plan. "
-            "Give a goal, or take the metric out of the flags and tilldone.toml."
+            "Give a goal, or leave them out."
         )
     for name in ("target", "patience"):
         if name in given and not has_metric:
@@ -182,7 +222,7 @@ def with_options(settings: Settings, options: Mapping[str, object]) -> Settings:
         if name in given:
             globs = (*getattr(settings, name), *given[name])
             given[name] = tuple(dict.fromkeys(globs))
-    changed = Settings(**layered(asdict(settings), given))
+    changed = Settings(**_with_metric_settled(layered(asdict(settings), given)))
     _require_fitting_metric(None, asdict(changed), given)
     _require_same_search(settings, changed)
     return changed

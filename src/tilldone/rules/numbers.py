@@ -1,7 +1,7 @@
 """Find the number in a measuring command's output.
 
 The code that is measured can print too. So the base, which holds none of the work, settles where
-the number stands, and output that has a second number in that place is refused.
+the number stands and what its unit is. Output that has a second number in that place is refused.
 """
 
 import math
@@ -11,12 +11,32 @@ from typing import NamedTuple
 from tilldone.rules.evidence import NumberSource
 from tilldone.rules.text import one_line, printable
 
-# It does not begin within a word, such as "app2.js". It may have a unit after it, such as "1.5ms".
 _NUMBER = re.compile(
-    r"(?<![\w.])(?<!\w-)-?(?:\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)"
-    r"(?:[eE][-+]?\d+)?",
-    re.ASCII,
+    r"""
+    (?<!\w)(?<!\w\.)(?<!\w-)  # it does not begin within a word, such as "app2.js"
+    (?:
+        # A clock's reading, as `time` prints it: 1m2.5s or 1:02.50.
+        (?P<clock> (?:\d+h\ ?)? \d+m\ ?\d+(?:\.\d+)?s\b | \d+(?::\d\d){1,2}(?!\d)(?:\.\d+)? )
+      | (?P<plain>
+            -? (?: \d{1,3}(?:[,_]\d{3})+(?!\d)(?:\.\d+)? | \d+(?:\.\d+)? | (?<!\.)\.\d+ )
+            (?:[eE][-+]?\d+)?
+        )
+    )
+    """,
+    re.ASCII | re.VERBOSE,
 )
+_UNIT = re.compile(r" ?([^\W\d_]*)")
+_WORD_START = re.compile(r"\b[^\W\d_]{1,3}")  # so that "error" and "errors" are one word
+# Many tools choose the unit by the size of the number, so 900ms may be followed by 1.2s.
+_SECONDS: dict[str, float] = {
+    "ns": 1e-9, "nsec": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "usec": 1e-6, "ms": 1e-3,
+    "msec": 1e-3, "s": 1, "sec": 1, "secs": 1, "second": 1, "seconds": 1, "min": 60, "h": 3600,
+}  # fmt: skip
+# Whether a bare K is 1000 or 1024 cannot be told. `du` and `ls`, which print it, mean 1024.
+_AMOUNTS: dict[str, float] = {
+    "": 1, "B": 1, "bytes": 1, "k": 1e3, "kB": 1e3, "KB": 1e3, "MB": 1e6, "GB": 1e9,
+    "K": 2**10, "KiB": 2**10, "M": 2**20, "MiB": 2**20, "G": 2**30, "GiB": 2**30,
+}  # fmt: skip
 _METRIC = re.compile(r"\s*METRIC\s+([^\s=]{1,100})\s*=\s*\+?(.*)")
 LONGEST_LINE = 2000  # only the end of a longer one is read
 
@@ -34,10 +54,12 @@ def source_in(output: Output) -> NumberSource:
     """Find where the base's output has its number: the first METRIC name, else the last line."""
     streams = {False: _lines(output.stdout), True: _lines(output.stderr)}
     for on_stderr, lines in streams.items():
-        names = [name for name, _ in _metrics(lines)]
-        if names:
-            repeats = names.count(names[0]) > 1
-            return NumberSource(name=names[0], on_stderr=on_stderr, repeats=repeats)
+        metrics = _metrics(lines)
+        if metrics:
+            name = metrics[0][0]
+            values = _values_of(name, lines)
+            shape = _shape(values[-1])
+            return NumberSource(name=name, line=shape, on_stderr=on_stderr, repeats=len(values) > 1)
     for on_stderr, lines in streams.items():
         if lines:
             shape = _shape(lines[-1])
@@ -47,21 +69,24 @@ def source_in(output: Output) -> NumberSource:
 
 
 def number_in(output: Output, source: NumberSource) -> float:
-    """Read the number from the place where the base had it."""
+    """Read the number from the place where the base had it, in the base's unit."""
     lines = _lines(output.stderr if source.on_stderr else output.stdout)
     if source.name:
-        text = _named_number(lines, source)
+        found = _named_number(lines, source)
+        after_on_base = source.line.partition("#")[2]
     else:
-        text = _last_number(lines, source)
-    value = float(text.replace(",", ""))
+        found = _last_number(lines, source)
+        after_on_base = source.line.rpartition("#")[2]
+    after = _shape(found.string[found.start() :]).removeprefix("#")
+    value = _value(found) * _conversion(_unit(after), _unit(after_on_base))
     if not math.isfinite(value):
-        raise NoNumber(f"printed {one_line(text, 40)}, which is too large")
+        raise NoNumber(f"printed {one_line(found[0], 40)}, which is too large")
     return value
 
 
-def _named_number(lines: list[str], source: NumberSource) -> str:
+def _named_number(lines: list[str], source: NumberSource) -> re.Match[str]:
     label = f"METRIC {source.name}"
-    values = [value for name, value in _metrics(lines) if name == source.name]
+    values = _values_of(source.name, lines)
     if not values:
         raise NoNumber(f"printed no `{label}=` line")
     if len(values) > 1 and not source.repeats:
@@ -69,18 +94,65 @@ def _named_number(lines: list[str], source: NumberSource) -> str:
     found = _NUMBER.match(values[-1])
     if not found:
         raise NoNumber(f"printed `{label}={one_line(values[-1], 40)}`, which is not a number")
-    return found[0]
+    return found
 
 
-def _last_number(lines: list[str], source: NumberSource) -> str:
+def _last_number(lines: list[str], source: NumberSource) -> re.Match[str]:
     if not lines:
         raise NoNumber("printed nothing")
     if not source.repeats and source.line in map(_shape, lines[:-1]):
         raise NoNumber("printed more after the line that ends the base's output")
-    numbers: list[str] = _NUMBER.findall(lines[-1])
+    last = one_line(lines[-1], 100)
+    numbers = list(_NUMBER.finditer(lines[-1]))
     if not numbers:
-        raise NoNumber(f"printed no number on its last line, `{one_line(lines[-1], 100)}`")
+        raise NoNumber(f"printed no number on its last line, `{last}`")
+    # In a pipeline a crash exits 0, and its message may well have a number in it.
+    if not _are_alike(_shape(lines[-1]), source.line):
+        raise NoNumber(f"ended on `{last}`, which is unlike the base's last line")
     return numbers[-1]
+
+
+def _are_alike(shape: str, other: str) -> bool:
+    """Tell whether two lines have a word in common, or have no words but units."""
+    words = _words(shape)
+    other_words = _words(other)
+    return words == other_words or not words.isdisjoint(other_words)
+
+
+def _words(shape: str) -> set[str]:
+    first, *after_numbers = shape.split("#")
+    words = set(_WORD_START.findall(first))
+    for text in after_numbers:
+        unit = _unit(text)
+        if unit in _SECONDS or unit in _AMOUNTS:
+            text = text.replace(unit, "", 1)
+        words.update(_WORD_START.findall(text))
+    return words
+
+
+def _value(found: re.Match[str]) -> float:
+    """Return what `_NUMBER` has found. A clock's reading is in seconds."""
+    if found["plain"]:
+        return float(found["plain"].replace(",", ""))
+    seconds = 0.0
+    for part in re.findall(r"[\d.]+", found["clock"]):
+        seconds = 60 * seconds + float(part)
+    return seconds
+
+
+def _unit(after_number: str) -> str:
+    """Return the word that follows a number, if there is one."""
+    found = _UNIT.match(after_number)
+    assert found
+    return found[1]
+
+
+def _conversion(unit: str, base_unit: str) -> float:
+    """Return the factor from one unit to the base's. It is 1 where they are not of one kind."""
+    for sizes in (_SECONDS, _AMOUNTS):
+        if unit in sizes and base_unit in sizes:
+            return sizes[unit] / sizes[base_unit]
+    return 1
 
 
 def _lines(text: str) -> list[str]:
@@ -92,8 +164,19 @@ def _metrics(lines: list[str]) -> list[tuple[str, str]]:
     return [(found[1], found[2]) for found in map(_METRIC.match, lines) if found]
 
 
+def _values_of(name: str, lines: list[str]) -> list[str]:
+    return [value for each, value in _metrics(lines) if each == name]
+
+
 def _shape(line: str) -> str:
-    return " ".join(_NUMBER.sub("#", line).split())
+    """Put a # for each number. A clock's reading gets its unit, which is seconds."""
+    return " ".join(_NUMBER.sub(_placeholder, line).split())
+
+
+def _placeholder(found: re.Match[str]) -> str:
+    if found["clock"]:
+        return "#s "
+    return "#"
 
 
 def show_number(value: float) -> str:
