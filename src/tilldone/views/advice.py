@@ -32,7 +32,7 @@ _STEER = Command('tilldone steer "TEXT" {run}', "tell the next worker")
 _SIGN = Command('tilldone sign "TEXT"', "tell the workers of every run")
 
 REMEDIES = {
-    "completed": Remedy("Review the work, then accept it or ask for a change."),
+    "completed": Remedy("Review the work, then accept it."),
     "verify_mismatch": Remedy("See why verify fails, then resume.", (_SEE_VERIFY,)),
     "blocked": Remedy("Clear what blocks the worker, or answer it, then resume.", (_STEER,)),
     "needs_review": Remedy("Read the changes to your checks. If they are right, allow them."),
