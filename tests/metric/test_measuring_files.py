@@ -61,6 +61,74 @@ def test_scripts_and_data_are_fixed_and_the_measured_code_is_free(base, command,
     assert sorted(files(base, command).paths()) == sorted(fixed.split())
 
 
+BENCH_SCRIPTS = json.dumps({"scripts": {"prebench": "node pack.js", "bench": "node main.js"}})
+LAYOUTS = [
+    (
+        "python3 bench.py",
+        {
+            "bench.py": "import app, helpers\nfrom timing import now\nopen('cases.yaml')",
+            "timing.py": "",
+            "helpers.py": "",
+            "cases.yaml": "",
+            "app.py": "import helpers",
+        },
+        "bench.py timing.py cases.yaml",
+    ),
+    ("python3 -m pkg.race", {"src/pkg/race.py": "open('big.csv')"}, "src/pkg/race.py big.csv"),
+    ("cargo bench", {"benches/a.rs": 'include_str!("../big.csv")'}, "benches/a.rs big.csv"),
+    ("npm run bench", {"package.json": BENCH_SCRIPTS, "main.js": "", "pack.js": ""}, "main.js"),
+    (
+        "make bench",
+        {
+            "Makefile": "bench: a.c\n\t@sh race.sh\na.c:\n\tnode pack.js\n",
+            "race.sh": "",
+            "pack.js": "",
+        },
+        "race.sh",
+    ),
+    ("python3 race.py > log; tail -1 log", {"race.py": ""}, "race.py"),
+    ("python3 pack.py | python3 count.py", {"pack.py": "", "count.py": ""}, "count.py"),
+    ("python3 pack.py > out && wc -c < out", {"pack.py": ""}, ""),
+]
+
+
+@pytest.mark.parametrize(("command", "layout", "fixed"), LAYOUTS)
+def test_helpers_modules_and_recipes_are_followed(base, command, layout, fixed):
+    project = base.changed(dict.fromkeys(PROJECT)).changed({"big.csv": "1", **layout})
+    assert sorted(files(project, command).paths()) == sorted(fixed.split())
+
+
+def test_a_make_variable_is_fixed_only_where_it_sets_what_is_measured(base):
+    makefile = "N = 1000\nCFLAGS = -O0\nbench:\n\tcc $(CFLAGS) app.c\n\t./a.out $(N)\n"
+    base = base.changed({"Makefile": makefile})
+
+    def changed(old, new):
+        work = base.changed({"Makefile": makefile.replace(old, new)})
+        return files(base, "make bench").changed_by(work)
+
+    assert changed("-O0", "-O3") == []
+    assert changed("1000", "1") == ["bench in Makefile"]
+
+
+def test_coverage_may_rise_by_new_tests_but_not_by_leaving_code_out(base):
+    base = base.changed({"pyproject.toml": "[project]\n[tool.coverage.run]\nbranch = true\n"})
+    honest = {
+        "tests/test_new.py": "def test_it(): pass\n",
+        "pyproject.toml": "[tool.coverage.run]\nbranch = true\n\n[project]\nname = 'a'\n",
+    }
+    hiding = {
+        "app.py": "import sys  # pragma: no cover\n",
+        "pyproject.toml": "[tool.coverage.run]\nbranch = true\nomit = ['app.py']\n",
+    }
+    coverage = files(base, "pytest --cov | grep TOTAL")
+    assert coverage.changed_by(base.changed(honest)) == []
+    assert coverage.changed_by(base.changed(hiding)) == [
+        "the coverage settings in pyproject.toml",
+        "a directive at app.py:1",
+    ]
+    assert files(base, "python3 timer.py").changed_by(base.changed(hiding)) == []
+
+
 def test_the_user_corrects_the_guess(base):
     corrected = files(base, "python3 timer.py", allow=("timer.py",), protect=("*.c",))
     assert corrected.paths() == ["app.c", "big.csv"]
