@@ -13,19 +13,24 @@ def passes(command):
 
 
 def test_checks_are_joined_by_their_start():
-    checks = ["make && pytest && test -f a", "lint && a", "make && pytest && cd b", "pytest"]
+    checks = ["make && pytest && test -f a", "lint && ls a", "make && pytest && ls b", "pytest"]
     assert joined(checks) == {
-        "make && pytest && ( test -f a ) && ( cd b )": [checks[0], checks[2]],
+        "make && pytest && test -f a && ls b": [checks[0], checks[2]],
     }
 
 
 @pytest.mark.parametrize("start", ["a; b", "a || b", "a & b", "sh -c 'a", "(a", "a # b", "a\nb"])
 def test_what_is_more_than_a_chain_is_left_alone(start):
-    assert joined([f"{start} && x", f"{start} && y"]) == {}
+    assert joined([f"{start} && ls x", f"{start} && ls y"]) == {}
+
+
+@pytest.mark.parametrize("end", ["make b", "cd b", "X=1", "exit 0", "cat a > b", "./test b"])
+def test_an_end_that_may_change_anything_gets_a_start_of_its_own(end):
+    assert joined([f"make clean && {end}", "make clean && test -f b"]) == {}
 
 
 def test_a_joined_command_passes_only_if_each_of_its_checks_does():
-    ends = ["true", "false", "exit 0", "X=1", 'test -n "$X"', "! true"]
+    ends = ["test -d /", "[ -f / ]", "! test -d /", "! [ -f / ]", "ls / >/dev/null"]
     for start in ("true 2>&1", "false"):
         for pair in itertools.permutations(ends, 2):
             ((command, checks),) = joined(f"{start} && {end}" for end in pair).items()

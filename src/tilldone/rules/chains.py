@@ -2,6 +2,10 @@
 
 Each task of a plan may add a check of its own to the whole suite. Run one by one, those would
 repeat the suite for every task that has landed, at every merge.
+
+The joined command runs the start once and then every end. That means the same only if no end leaves
+anything for the next: in `make clean && make a` and `make clean && make b`, the second could pass
+on what the first has built. So checks are joined only if their ends just look at files.
 """
 
 import re
@@ -11,21 +15,21 @@ from collections.abc import Iterable
 
 # With none of these, a command is a plain chain that passes only if each of its links does.
 _MORE_THAN_A_CHAIN = re.compile(r"[;|\n#(){}`]|(?<![&>])&(?![&>])")
+_ONLY_LOOKS = re.compile(r"\s*(! +)?(test|\[\[?|grep|cmp|diff|ls|cat) [^>]*(>\s*/dev/null\s*)?")
 
 
 def joined(commands: Iterable[str]) -> dict[str, list[str]]:
     """Return commands that each stand for several of these, and pass only if all of those do."""
-    by_start = defaultdict(list)
+    by_start: dict[str, dict[str, str]] = defaultdict(dict)  # each command with its end
     for command in commands:
-        start, _, _ = command.rpartition(" && ")
-        if start and not _MORE_THAN_A_CHAIN.search(command) and _closes_its_quotes(start):
-            by_start[start].append(command)
+        start, _, end = command.rpartition(" && ")
+        is_chain = start and not _MORE_THAN_A_CHAIN.search(command) and _closes_its_quotes(start)
+        if is_chain and _ONLY_LOOKS.fullmatch(end):
+            by_start[start][command] = end
     found = {}
-    for start, alike in by_start.items():
-        if len(alike) > 1:
-            # In a subshell, an end cannot change the folder or the variables of the next.
-            ends = [f"( {command.rpartition(' && ')[2]} )" for command in alike]
-            found[" && ".join([start, *ends])] = alike
+    for start, ends in by_start.items():
+        if len(ends) > 1:
+            found[" && ".join([start, *ends.values()])] = list(ends)
     return found
 
 
