@@ -48,3 +48,33 @@ def test_a_test_that_the_probes_break_is_found_in_a_large_suite_too(repo):
     repo.commit({"test_a.py": head + probed, "test_b.py": head + many})
     record = agent.run(verify="python -m unittest")
     assert record["completed"] and "gate-1" in agent.calls  # so the baseline counted as green
+
+
+def test_a_check_is_not_carried_by_what_another_with_the_same_start_has_built(repo, tmp_path):
+    """Task c breaks b's build, which then passes only where a's has just run."""
+    rows = [
+        plans.row("a", verify="rm -rf out && sh a.txt"),
+        plans.row("b", verify="rm -rf out && sh b.txt"),
+        plans.row("c", cap=1),
+    ]
+    repo.commit({"Plans.md": plans.table(*rows), ".gitignore": "out\n", "folder": "mkdir -p out"})
+    agent = plans.scripted_agent(
+        tmp_path / "calls",
+        a="echo 'mkdir out' > a.txt",
+        b="echo '. ./folder; touch out/b' > b.txt",
+        c="echo true > folder; touch c.txt",
+    )
+    record = repo.record("run", "Plans.md", "--agent-cmd", agent)
+    assert [task["status"] == "landed" for task in record["tasks"]] == [True, True, False]
+
+
+def test_a_task_that_was_proven_under_another_command_is_checked_before_it_lands(repo, tmp_path):
+    """The queue's setup fails once, so task b is complete and not merged when verify changes."""
+    repo.commit({"Plans.md": plans.table(plans.row("a"), plans.row("b", verify="", cap=1))})
+    setup = f'test "$TILLDONE_JOB" != 0 -o ! -f b.txt -o -f {tmp_path}/mended'
+    agent = plans.scripted_agent(tmp_path / "calls")
+    flags = ["--verify", "test -f b.txt", "--setup", setup, "--no-gate"]
+    assert not repo.record("run", "Plans.md", "--agent-cmd", agent, *flags)["completed"]
+    (tmp_path / "mended").touch()
+    record = repo.record("resume", "--verify", "grep -q more b.txt")
+    assert [task["status"] == "landed" for task in record["tasks"]] == [True, False]

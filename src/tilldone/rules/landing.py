@@ -34,6 +34,7 @@ from tilldone.rules import events as ev
 from tilldone.rules.agreement import not_covered
 from tilldone.rules.evidence import Amendment, Proof
 from tilldone.rules.plan_state import PlanState, in_subshell
+from tilldone.rules.settings import Settings
 from tilldone.rules.text import listed, one_line
 
 SAME_OFFERS = 2
@@ -52,10 +53,12 @@ class Candidate:
     changed_checks: bool = False  # in ways that no gate agreed to
     agreed: tuple[Amendment, ...] = ()
     passed_at_once: bool = False  # its check passed before it did anything
+    proof_is_outdated: bool = False
 
     @property
-    def is_as_offered(self) -> bool:
-        return self.merged_tree == self.offered_tree
+    def is_proven(self) -> bool:
+        """Whether the task's own loop has proven the merged tree, as the plan now asks."""
+        return self.merged_tree == self.offered_tree and not self.proof_is_outdated
 
 
 @dataclass(frozen=True)
@@ -187,6 +190,11 @@ def has_unjudged_amendments(proof: Proof | None, agreed: Sequence[Amendment]) ->
     return bool(proof.changed_checks)  # all that an older journal says
 
 
+def outdates_proof(then: Settings, now: Settings) -> bool:
+    """Tell whether a resume has changed a task's commands since the task completed."""
+    return (then.verify, then.setup, then.holdout) != (now.verify, now.setup, now.holdout)
+
+
 def unseen_paths(
     plan: PlanState, task: str, proof: Proof | None, command: str, amended: Sequence[str]
 ) -> list[str]:
@@ -254,7 +262,7 @@ def checks_to_run(plan: PlanState, candidate: Candidate) -> list[str]:
     if not batch_is_due(plan):
         earlier = [check for check in earlier if check in plan.suspects]
     others = [check for check in earlier if check != own]
-    if candidate.is_as_offered:  # its loop has proven its own check on this very tree
+    if candidate.is_proven:
         return others
     return _distinct([own, *others])
 
@@ -273,7 +281,7 @@ def proofs_to_give(plan: PlanState, candidate: Candidate) -> list[NeededProof]:
     original = before_unjudged_change(plan)
     if original:  # its loop took the checks that an earlier task had changed for the user's
         proofs.append(NeededProof(own, original, holdout, paths_of(plan.agreed) + agreed))
-    elif holdout and not candidate.is_as_offered:
+    elif holdout and not candidate.is_proven:
         proofs.append(NeededProof(own, plan.tip, holdout, agreed))
     return proofs + _proofs_that_it_was_earned(plan, candidate, own)
 

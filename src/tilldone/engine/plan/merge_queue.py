@@ -135,7 +135,7 @@ class MergeQueue:
         version = ev.Version(commit, tree)
         checker = self._checker(task, str(plan.numbers[task]))
         amended = self._amended_elsewhere(checker, work, tree)
-        candidate = _candidate(work, tree, amends_other_checks=bool(amended))
+        candidate = _candidate(plan, work, tree, amends_other_checks=bool(amended))
         try:
             failure = self._first_failure(checker, candidate, version)
             failure = failure or self._unseen_amendment(checker, work, amended)
@@ -329,7 +329,9 @@ def _proof_of(work: State) -> Proof | None:
     return work.last.proof
 
 
-def _candidate(work: State, merged_tree: str, *, amends_other_checks: bool) -> Candidate:
+def _candidate(
+    plan: PlanState, work: State, merged_tree: str, *, amends_other_checks: bool
+) -> Candidate:
     agreed = agreed_amendments(work)
     changed = amends_other_checks or landing.has_unjudged_amendments(_proof_of(work), agreed)
     return Candidate(
@@ -339,4 +341,5 @@ def _candidate(work: State, merged_tree: str, *, amends_other_checks: bool) -> C
         changed_checks=changed,
         agreed=agreed,
         passed_at_once=work.baseline is not None and work.baseline.passed,
+        proof_is_outdated=landing.outdates_proof(work.settings, plan.settings_of(work.task.id)),
     )
