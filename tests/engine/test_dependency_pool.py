@@ -4,6 +4,7 @@ import pytest
 
 from benchmarks.dependencies import copies_under
 from tests.support.plans import meet, row, scripted_agent, table
+from tests.support.scripted import PROMISE, SOLVE, VERIFY, Scripted
 from tilldone.engine.dependency_pool import DependencyPool
 from tilldone.journal.follow import task_run
 from tilldone.journal.homes import checkouts_home
@@ -130,3 +131,28 @@ def test_a_kill_between_moving_a_copy_and_mending_it_hands_no_patch_on(task, mon
     assert (folder / "work" / LIBRARY).read_text() == "fake"
     task(2)[0].resupply_worker()
     assert (folder / "work" / LIBRARY).read_text() == "real"
+
+
+def test_what_the_user_installs_before_a_resume_reaches_the_proof_too(repo):
+    agent = Scripted(repo).cast(PROMISE, SOLVE)
+    verify = f"{VERIFY} && test -f node_modules/new.js"
+    assert not agent.run("--max-iter", "1", verify=verify)["completed"]
+    repo.write({"node_modules/new.js": ""})
+    assert agent.tilldone("resume", "--max-iter", "2")["completed"]
+
+
+def test_a_resume_renews_the_spare_copy_as_well_as_the_workers(repo, task):
+    pool, folder = task(1)
+    pool.supply_worker()
+    (folder / "work/node_modules/own").touch()  # so the spare checkout gets another copy
+    pool.supply_spare(after_setup=False)
+    repo.write({"node_modules/.cache/left": ""})
+    task(1)[0].catch_up_worker()
+    assert (folder / "work/node_modules/own").exists()
+
+    repo.write({"node_modules/new.js": ""})
+    pool, _ = task(1)
+    pool.catch_up_worker()
+    pool.supply_spare(after_setup=False)
+    assert pool.was_released
+    assert all((folder / name / "node_modules/new.js").exists() for name in ("work", "spare"))

@@ -27,7 +27,7 @@ from tilldone.system.files import remove, write_atomic
 
 # Files beside our index of a worker's checkout.
 IDLE = "work-git/dependencies-idle"  # any other task may take its copies
-RELEASED = "work-git/dependencies-released"  # they were given up after the last setup
+RELEASED = "work-git/dependencies-released"  # given up or renewed after the last setup
 UNFINISHED = "work-git/dependencies-unfinished"  # lists the paths that are being brought
 
 
@@ -41,11 +41,12 @@ class DependencyPool:
         self._shelves = run.whole.checkouts / "pool"
         self._source = source
         self._paths = paths
-        self._refreshed: set[str] = set()  # compared with the user's files since the run was opened
+        # Where the copies are that were compared with the user's files since the run was opened.
+        self._refreshed: set[Path] = set()
 
     @property
     def was_released(self) -> bool:
-        """Whether the worker's copies were given up after its checkout was last set up."""
+        """Whether the worker's copies were given up or renewed after its last setup."""
         return (self._checkouts / RELEASED).exists()
 
     def note_set_up(self) -> None:
@@ -66,6 +67,17 @@ class DependencyPool:
                 wanted.add(path)
         self._supply_worker([path for path in self._paths if path in wanted])
 
+    def catch_up_worker(self) -> None:
+        """Renew the worker's copies of what the user has changed while the run was stopped."""
+        work = self._copies("work")
+        unseen = [path for path in self._paths if work.root / path not in self._refreshed]
+        held = [path for path in self._present(unseen) if work.holds(path)]
+        behind = [path for path in held if work.is_behind(path, CACHES)]
+        if behind:
+            (self._checkouts / RELEASED).touch()
+            self._supply_worker(behind)
+        self._refreshed.update(work.root / path for path in held)
+
     def supply_spare(self, *, after_setup: bool) -> None:
         """Give the spare checkout a true copy of every dependency.
 
@@ -80,7 +92,7 @@ class DependencyPool:
             work = self._copies("work")
             for path in paths:
                 if not spare.holds(path) and work.holds(path) and work.is_intact(path, dispensable):
-                    spare.take(work, path)
+                    self._move(path, work, spare)
         self._supply(spare, paths)
 
     @contextlib.contextmanager
@@ -128,7 +140,7 @@ class DependencyPool:
             spare = self._copies("spare")
             for path in paths:
                 if not work.holds(path):
-                    work.take(spare, path)
+                    self._move(path, spare, work)
         self._supply(work, paths)
         unfinished.unlink()
 
@@ -136,9 +148,14 @@ class DependencyPool:
         lacking = [path for path in paths if not copies.holds(path)]
         if lacking and self._shelves.is_dir():
             self._take_unused(copies, lacking)
-        refresh = set(paths).difference(self._refreshed).union(lacking)
-        copies.bring(paths, refresh=refresh)
-        self._refreshed.update(paths)
+        unseen = [path for path in paths if copies.root / path not in self._refreshed]
+        copies.bring(paths, refresh={*unseen, *lacking})
+        self._refreshed.update(copies.root / path for path in paths)
+
+    def _move(self, path: str, giver: Copies, taker: Copies) -> None:
+        """Move a copy between the task's two checkouts."""
+        if taker.take(giver, path) and giver.root / path in self._refreshed:
+            self._refreshed.add(taker.root / path)
 
     def _take_unused(self, copies: Copies, lacking: Sequence[str]) -> None:
         with self._lock():

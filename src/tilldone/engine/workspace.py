@@ -147,11 +147,13 @@ class Workspace:
     def borrow_again(self, head: Version) -> None:
         """Bring back the dependencies that are gone, as after a proof or a `git clean -x`.
 
-        Agents' files are put back even if they were only changed, so that no rule is lifted.
+        Those that the user has changed before a resume are renewed. Agents' files are put back
+        even if they were only changed, so that no rule is lifted.
         """
         if self.work.is_users:
             return
         self.pool.resupply_worker()
+        self.pool.catch_up_worker()
         self._agent_files.put_into(self.work)
         if self.pool.was_released:
             self._set_up_again(head.tree)

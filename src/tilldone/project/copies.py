@@ -26,6 +26,7 @@ from tilldone.system.files import remove, write_atomic
 COARSEST_CLOCK_SECONDS = 2  # of any file system
 TOP = b""  # the key of a copy's own folder or file. That of a file in it is b"/lib/a.js".
 
+Side = Literal["ours", "theirs"]  # the copy, or the user's files
 Status = bytes  # packed, since a record with 100,000 tuples is slow to read
 _STATUS = struct.Struct("=IQqq")  # mode, inode, size and ctime
 _ABSENT: Status = bytes(_STATUS.size)
@@ -77,16 +78,17 @@ class Copies:
         """Whether a copy is as it was made, apart from the folders with these names."""
         if path not in self._copies:
             return False
-        ignored = set(map(os.fsencode, caches))
-        top = os.fsencode(self.root / path)
-        for key in self._changed(path):
-            if ignored.isdisjoint(key.split(b"/")):
-                entry = self._copies[path].entries[key]
-                if not _is_still_a_folder(top + key, entry):
-                    return False
-                if set(os.listdir(top + key)).symmetric_difference(entry.names) - ignored:
-                    return False
-        return True
+        entries = self._copies[path].entries
+        return _are_all_caches(self._changed(path), self.root / path, entries, "ours", caches)
+
+    def is_behind(self, path: str, caches: Collection[str]) -> bool:
+        """Whether the user's files have changed since the copy was made, but for these folders."""
+        if path not in self._copies:
+            return False
+        original = (self._source / path).resolve()
+        entries = self._copies[path].entries
+        changed = _survey(original, entries, "theirs")
+        return not _are_all_caches(changed, original, entries, "theirs", caches)
 
     def take(self, giver: "Copies", path: str) -> bool:
         """Move a copy here as it is, and say whether that worked. `bring` then makes it true."""
@@ -214,7 +216,7 @@ class _Update:
 
     def _may_keep_folder(self, key: bytes, entry: _Entry) -> bool:
         is_folder = stat.S_ISDIR(_mode(_status(self._theirs + key)))
-        return is_folder and _is_still_a_folder(self._ours + key, entry)
+        return is_folder and _is_still_a_folder(self._ours + key, entry.ours)
 
     def _update_folder(self, key: bytes) -> None:
         theirs = _status(self._theirs + key)
@@ -247,7 +249,7 @@ class _Update:
         self._entries[key] = _Entry(_status(new), _status_of(status), tuple(names), names_checkout)
 
 
-def _survey(top: Path, entries: dict[bytes, _Entry], side: Literal["ours", "theirs"]) -> set[bytes]:
+def _survey(top: Path, entries: dict[bytes, _Entry], side: Side) -> set[bytes]:
     """The keys of the entries that are no longer as they were recorded."""
     if not entries:
         return set()
@@ -262,6 +264,26 @@ def _survey(top: Path, entries: dict[bytes, _Entry], side: Literal["ours", "thei
             }
     finally:
         os.close(folder)
+
+
+def _are_all_caches(
+    changed: set[bytes],
+    top: Path,
+    entries: dict[bytes, _Entry],
+    side: Side,
+    caches: Collection[str],
+) -> bool:
+    """Whether each changed entry lies in a cache, or is a folder that only gained or lost one."""
+    ignored = set(map(os.fsencode, caches))
+    for key in changed:
+        if ignored.isdisjoint(key.split(b"/")):
+            path = os.fsencode(top) + key
+            entry = entries[key]
+            if not _is_still_a_folder(path, getattr(entry, side)):
+                return False
+            if set(os.listdir(path)).symmetric_difference(entry.names) - ignored:
+                return False
+    return True
 
 
 def _status(path: Path | bytes, folder: int | None = None) -> Status:
@@ -279,10 +301,10 @@ def _mode(status: Status) -> int:
     return int(_STATUS.unpack(status)[0])
 
 
-def _is_still_a_folder(path: bytes, entry: _Entry) -> bool:
-    """Whether there is a real folder, with the rights that the copy gave it."""
+def _is_still_a_folder(path: bytes, recorded: Status) -> bool:
+    """Whether there is a real folder, with the rights that were recorded."""
     mode = _mode(_status(path))
-    return stat.S_ISDIR(mode) and mode == _mode(entry.ours)
+    return stat.S_ISDIR(mode) and mode == _mode(recorded)
 
 
 def _remove(path: bytes) -> None:
