@@ -45,7 +45,10 @@ def _earlier_tries(store: Store, start: Start) -> Iterator[State]:
         with contextlib.suppress(BrokenEnvironment):  # a damaged run must not hold up new ones
             if _is_same_work(start, run.first_event()) and not run.is_live():
                 earlier = load(run)
-                states = [earlier] if isinstance(earlier, State) else list(earlier.states.values())
+                if isinstance(earlier, State):
+                    states = [earlier]
+                else:
+                    states = list(earlier.states.values())
         yield from (state for state in states if state.iterations)
 
 

@@ -61,11 +61,15 @@ def _issues_done_by(run: Run, location: str) -> list[str]:
         return []
     state = load(run)
     if isinstance(state, PlanState):
-        is_built_on = start.place.task_file == location and not state.discarded
-        done = [landing.task for landing in state.landings]
-        if not is_built_on:
-            done = [task for task in done if task in state.taken]
-        return [state.tasks[task].issue for task in done]
+        return _issues_of_plan(state, location)
     if state.accepted and state.completed:
         return [state.task.issue]
     return []
+
+
+def _issues_of_plan(plan: PlanState, location: str) -> list[str]:
+    is_built_on = plan.start.place.task_file == location and not plan.discarded
+    done = [landing.task for landing in plan.landings]
+    if not is_built_on:
+        done = [task for task in done if task in plan.taken]
+    return [plan.tasks[task].issue for task in done]

@@ -264,6 +264,3 @@ def _names_script(goal: str, name: str) -> bool:
     if SPEAKS_OF_SCRIPTS.search(goal):
         return bool(re.search(word, goal))
     return bool(re.search(rf"(?:\bmake |[`'\"]){word}", goal))
-
-
-# A file that git ignores
