@@ -8,13 +8,13 @@ def places(log):
     return [line.rpartition("/")[2] for line in log.read_text().split()]
 
 
-def test_a_false_claim_is_run_three_times_and_a_true_one_only_clean(repo, tmp_path):
+def test_a_false_claim_is_run_three_times_and_a_true_one_once_in_each_checkout(repo, tmp_path):
     agent = Scripted(repo).cast(f"echo 1 > answer; {PROMISE}", SOLVE)
     log = tmp_path / "folders"
     record = agent.run(verify=f"pwd >> {log}; {VERIFY}")
     assert record["completed"] and not record["proof"]["flaky"]
     false_claim = ["spare", "work", "work"]
-    assert places(log) == ["work", *false_claim, "spare"]
+    assert places(log) == ["work", *false_claim, "spare", "work"]  # the check names no tests
     assert record["proof"]["canary"] == "not_checked"  # the script loads none of the work
 
 
@@ -35,8 +35,8 @@ def test_a_shared_start_is_run_once_for_all_the_tasks_that_have_landed(repo, tmp
     rows = [plans.row(name, verify=f"pwd >> {log} && test -f {name}.txt") for name in names]
     repo.commit({"Plans.md": plans.table(*rows)})
     record = repo.record("run", "Plans.md", "--agent-cmd", plans.scripted_agent(tmp_path / "calls"))
-    # Each task has a baseline and a clean run, and each merge but the first has one more run.
-    assert record["completed"] and len(places(log)) == 4 * 2 + 3
+    # Each task has a baseline and a run in each checkout, and each merge but the first has one.
+    assert record["completed"] and len(places(log)) == 4 * 3 + 3
 
 
 def test_a_test_that_the_probes_break_is_found_in_a_large_suite_too(repo):
