@@ -160,3 +160,43 @@ def test_the_review_of_one_task_reaches_only_its_own_request(repo, github, worke
     assert github.origin.git("show", f"{b}:b.txt") == "second"
     assert github.origin.git("diff", "--name-only", repo.git("rev-parse", "main"), b) == "b.txt"
     assert github.origin.git("log", "-1", "--format=%s", a) == "Make a"
+
+
+def test_one_requests_change_holds_up_no_other_work(repo, github, worker):
+    repo.commit({"Plans.md": table(row("a"), row("b"), row("c"))})
+    worker.does("echo first > $TILLDONE_TASK_ID.txt")
+    ok(repo, "run", "--agent-cmd", worker.command)
+    ok(repo, "accept", "--pr-each", "--task", "a", "--task", "b")
+    a, b = github.pulls
+    a["threads"] = b["threads"] = [thread(remark("Again"))]
+    worker.does("rm a.txt")
+    repo.tilldone("revise", "--from-pr", "--task", "a", "--max-iter", "1")
+
+    worker.does("echo second > b.txt")
+    said = repo.tilldone("revise", "--from-pr", "--task", "b").stdout
+    assert "Pushed the change" in said and "was not pushed" not in said
+
+    worker.does("echo second > a.txt")
+    ok(repo, "resume", "--max-iter", "2")
+    a["state"] = "MERGED"
+    assert "is merged, so nothing is added" in refused(
+        repo, 1, "revise", "--from-pr", "--task", "a"
+    )
+    assert "is merged, so its change is not pushed" in ok(repo, "accept", "--pr")
+    assert github.pulls[2]["title"] == "Make c"
+
+
+def test_a_request_for_each_task_pushes_a_change_that_waits(repo, github, worker):
+    repo.commit({"Plans.md": table(row("a"))})
+    worker.does("echo first > a.txt")
+    ok(repo, "run", "--agent-cmd", worker.command)
+    ok(repo, "accept", "--pr-each")
+    github.pulls[0]["threads"] = [thread(remark("Again"))]
+    worker.does("touch a.txt")
+    assert "with no file changed, so nothing was pushed" in ok(repo, "revise", "--from-pr")
+
+    worker.does("rm a.txt; [ $TILLDONE_ITERATION = 1 ] || echo second > a.txt")
+    repo.tilldone("revise", "--from-pr", "--max-iter", "1")
+    ok(repo, "resume", "--max-iter", "2")
+    assert "Pushed the change" in ok(repo, "accept", "--pr-each")
+    assert github.origin.git("show", f"{github.pulls[0]['headRefName']}:a.txt") == "second"

@@ -45,21 +45,13 @@ def start(
 
         return client.submit(request, fleet, [narrator])
 
-    return _attend(console, Store(request.repo), drive, _accept_if_done if accept else None)
+    return _attend(console, Store(request.repo), drive, hand_over_for(accept))
 
 
 def resume(
-    console: Console,
-    store: Store,
-    run: Run,
-    given: Mapping[str, Any],
-    *,
-    accept: bool,
-    hand_over: HandOver | None = None,
+    console: Console, store: Store, run: Run, given: Mapping[str, Any], hand_over: HandOver | None
 ) -> int:
-    """Resume a run and stay with it. Return the exit status. `accept` is the usual `hand_over`."""
-    if accept and hand_over is None:
-        hand_over = _accept_if_done
+    """Resume a run and stay with it. Return the exit status."""
 
     def drive(narrator: Narrator) -> AnyState:
         if not run.is_on_a_fleet():
@@ -69,6 +61,13 @@ def resume(
         return client.resume(store, run, given, [narrator])
 
     return _attend(console, store, drive, hand_over)
+
+
+def hand_over_for(accept: bool) -> HandOver | None:
+    """Return what `--accept` asks for. With None, the user decides once the run has stopped."""
+    if accept:
+        return _accept_if_done
+    return None
 
 
 def _accept_if_done(console: Console, run: Run, state: AnyState) -> AnyState:
@@ -128,7 +127,7 @@ def _ask_what_next(console: Console, store: Store, run: Run, state: AnyState) ->
     except (click.Abort, Interrupted):
         return exit_status(state)
     if answer == "c":
-        return resume(console, store, run, limits, accept=False)
+        return resume(console, store, run, limits, hand_over=None)
     if answer == "a":
         accept_run(console, run, ToHead(), force=not state.completed)
     if answer == "d":

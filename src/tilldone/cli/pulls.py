@@ -1,16 +1,19 @@
 """What `accept --pr`, `accept --pr-each` and `revise --from-pr` do, and tell the user."""
 
 import contextlib
+import functools
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
+from tilldone.cli import attending
 from tilldone.cli.console import Console
 from tilldone.engine.handover import pull_request, pull_review, pull_stack
 from tilldone.engine.handover.commits import Commits
 from tilldone.errors import BrokenEnvironment
 from tilldone.journal.follow import AnyState, load
-from tilldone.journal.store import Run
-from tilldone.rules import revising
+from tilldone.journal.store import Run, Store
+from tilldone.rules.events import Published
 from tilldone.system.repository import Repository
 from tilldone.views.run_view import view_of
 
@@ -40,48 +43,86 @@ def open_each(
             console.say(f"Task {task} changes nothing, so it gets no pull request.")
             continue
         console.say(f"Task {task} is on the branch {branch}.", *notes)
+        plan = load(run)
+        published = pull_request.published_on(plan, branch)
+        if published and published in pull_review.with_a_change(plan):
+            _push_if_open(console, run, published, commits)
+            addresses.append(published.url)
+            continue
         with _to_try_again(run, branch, *flags):
             addresses.append(_announce(console, pull_request.publish(run, branch, remote, task)))
     return addresses
 
 
-def push_changes(console: Console, run: Run, commits: Commits | None = None) -> list[str]:
+def push_changes(console: Console, run: Run, commits: Commits | None) -> list[str]:
     """Push each finished change that was asked for on a pull request. Return their addresses."""
     addresses = []
-    for published in pull_review.with_a_change(load(run.whole)):
-        console.say_all(pull_review.accept_change(run, published, commits))
-        addresses.append(open_one(console, run.whole, published.branch, published.remote, ()))
+    for published in pull_review.with_a_change(load(run)):
+        if _push_if_open(console, run, published, commits):
+            addresses.append(published.url)
     return addresses
 
 
-def hand_over(console: Console, run: Run, state: AnyState) -> AnyState:
-    """Push what `revise --from-pr` has finished, once the run has stopped."""
-    push_changes(console, run)
-    state = load(run)
-    if revising.unsent_branch(state):
+def revise_from(
+    console: Console, store: Store, found: Run, task: str | None, options: Mapping[str, object]
+) -> int:
+    """Have a pull request's review dealt with, and push the change. Return the exit status.
+
+    If the change for an earlier review is finished and only its push is missing, that is done
+    instead. The run's other pull requests are left alone.
+    """
+    run = found.whole
+    published = pull_review.pull_request_of(found, task)
+    if published in pull_review.with_a_change(load(run)):
+        _push(console, run, published, None)
+        console.result(view_of(load(run)).record())
+        return 0
+    options, notes = pull_review.request_review(found, published, task, options)
+    console.say_all(notes)
+    hand_over = functools.partial(_push_if_finished, published)
+    return attending.resume(console, store, run, options, hand_over)
+
+
+def _push_if_finished(
+    published: Published, console: Console, run: Run, state: AnyState
+) -> AnyState:
+    if published in pull_review.with_a_change(state):
+        _push(console, run, published, None)
+    else:
         console.say(
             "The change is not finished, so it was not pushed. "
             f"Once it is, `tilldone accept {run.id} --pr` pushes it."
         )
-    return state
+    return load(run)
 
 
-def request_review(
-    console: Console, run: Run, task: str | None, options: Mapping[str, object]
-) -> dict[str, object] | None:
-    """Record a pull request's review as a request. Return the options for the resume.
+def _push_if_open(
+    console: Console, run: Run, published: Published, commits: Commits | None
+) -> bool:
+    """Push a change, unless its request has been merged or closed. Return whether it was pushed.
 
-    If the change for an earlier review is finished and only its push is missing, that is done
-    instead, and None is returned.
+    Such a request never takes the change, so it must not hold up the rest of the work.
     """
-    published = pull_review.pull_request_of(run, task)
-    if published in pull_review.with_a_change(load(run.whole)):
-        push_changes(console, run)
-        console.result(view_of(load(run.whole)).record())
-        return None
-    options, notes = pull_review.request_review(run, published, task, options)
-    console.say_all(notes)
-    return options
+    repo = Repository.around(Path(load(run).place.root))
+    standing = pull_request.state_of(repo, published)
+    if standing != "open":
+        console.say(f"{published.url} is {standing}, so its change is not pushed to it.")
+        return False
+    _push(console, run, published, commits)
+    return True
+
+
+def _push(console: Console, run: Run, published: Published, commits: Commits | None) -> None:
+    """Commit a finished change to the user's copy of the branch, and push it."""
+    console.say_all(pull_review.accept_change(run, published, commits))
+    with _to_try_again(run, published.branch, "--pr"):
+        publication = pull_request.publish(run, published.branch, published.remote)
+    if publication.outcome == "unchanged":
+        console.say(
+            f"The gate approved with no file changed, so nothing was pushed to {published.url}"
+        )
+    else:
+        _announce(console, publication)
 
 
 def _announce(console: Console, publication: pull_request.Publication) -> str:

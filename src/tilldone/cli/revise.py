@@ -58,15 +58,10 @@ def revise(
     if detach:
         console.detached = Detached(console, store)
     given = options.given(values)
-    if not from_pr:
-        given = request_change(found, text, given, task=task)
-        return attending.resume(console, store, found.whole, given, accept=accept)
-    to_resume = pulls.request_review(console, found, task, given)
-    if to_resume is None:
-        return 0
-    return attending.resume(
-        console, store, found.whole, to_resume, accept=False, hand_over=pulls.hand_over
-    )
+    if from_pr:
+        return pulls.revise_from(console, store, found, task, given)
+    given = request_change(found, text, given, task=task)
+    return attending.resume(console, store, found.whole, given, attending.hand_over_for(accept))
 
 
 revise.params += _RESUME_FLAGS

@@ -103,7 +103,7 @@ def resume(
         return 0
     if detach:
         console.detached = Detached(console, store)
-    return attending.resume(console, store, found, given, accept=accept)
+    return attending.resume(console, store, found, given, attending.hand_over_for(accept))
 
 
 def _ask_for_target(given: dict[str, Any]) -> str | None:

@@ -28,7 +28,7 @@ def watch(name: str | None) -> int:
     from tilldone.cli.detaching import output_of
     from tilldone.journal import follow
     from tilldone.system.files import read_tail
-    from tilldone.views.run_view import view_of
+    from tilldone.views.run_view import current_view, view_of
 
     console = Console()
     run = follow.find(store_here(), name)
@@ -57,6 +57,8 @@ def watch(name: str | None) -> int:
         _wait_for_release(run)
     console.say("")
     show(console, follower.current())
+    if state.completed and current_view(run).stop_reason not in (None, "completed"):
+        return 1  # a plan's task that passed its own check, and did not land
     return exit_status(state)
 
 

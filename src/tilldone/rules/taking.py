@@ -82,6 +82,11 @@ def changes_for(plan: PlanState, branch: str) -> list[str]:
     return [task for task in asked if task not in plan.taken]
 
 
+def changes_to_push(plan: PlanState) -> list[str]:
+    """List the changes that were asked for on any pull request, and have landed since."""
+    return [task for task in plan.to_take if task in plan.changes and plan.changes[task].branch]
+
+
 def as_if_alone(plan: PlanState, base: ev.Version, merged: Mapping[str, ev.Version]) -> PlanState:
     """Return the plan as it would stand had only these tasks landed, on the user's `base`.
 

@@ -44,7 +44,7 @@ def request_review(
     state = load(run.whole)
     repo = Repository.around(Path(state.place.root))
     pull_request.require_open(repo, published)
-    if revising.unsent_branch(state) == published.branch:
+    if _is_asked(state, published):
         return Requested(dict(options), ["The change for the last review goes on."])
     text, notes = request_from(PullFacts(Gh(repo.root), published.url))
     if not text:
@@ -62,22 +62,29 @@ def with_a_change(state: AnyState) -> list[ev.Published]:
     found = []
     for published in state.published.values():
         is_accepted = pull_branch.accepted_commit(state, published.branch) != published.commit
-        if is_accepted or is_to_accept(state, published):
+        if is_accepted or _is_to_accept(state, published):
             found.append(published)
     return found
 
 
-def is_to_accept(state: AnyState, published: ev.Published) -> bool:
+def _is_asked(state: AnyState, published: ev.Published) -> bool:
+    """Tell whether a change was asked for on this pull request, and is not on its branch yet."""
+    if isinstance(state, PlanState):
+        return bool(taking.changes_for(state, published.branch))
+    return revising.unsent_branch(state) == published.branch
+
+
+def _is_to_accept(state: AnyState, published: ev.Published) -> bool:
     """Tell whether a change for this pull request is finished, and is not on its branch yet."""
     if isinstance(state, PlanState):
         return bool(_landed_changes(state, published))
-    return state.completed and revising.unsent_branch(state) == published.branch
+    return state.completed and _is_asked(state, published)
 
 
 def accept_change(run: Run, published: ev.Published, commits: Commits | None) -> Sequence[str]:
     """Commit a finished change to the user's copy of the branch. Return notes for the user."""
     state = load(run.whole)
-    if not is_to_accept(state, published):
+    if not _is_to_accept(state, published):
         return []
     tasks = _landed_changes(state, published) if isinstance(state, PlanState) else []
     return accept(run.whole, ToBranch(published.branch), commits=commits, tasks=tasks).notes

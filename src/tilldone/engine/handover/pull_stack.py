@@ -60,12 +60,11 @@ def _plan_of(run: Run) -> PlanState:
 
 def _units(plan: PlanState) -> list[str]:
     """List the landed tasks, without the changes that go with the task that they change."""
-    to_take = taking.units(plan)
+    to_take = set(taking.units(plan)).difference(taking.changes_to_push(plan))
     units = []
     for landing in plan.landings:
         task = landing.task
-        is_for_a_request = task in plan.changes and plan.changes[task].branch
-        if _has_own_branch(plan, task) or (task in to_take and not is_for_a_request):
+        if _has_own_branch(plan, task) or task in to_take:
             units.append(task)
     return units
 

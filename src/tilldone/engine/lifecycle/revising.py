@@ -37,6 +37,8 @@ def request_change(
     """
     text = _checked_text(text)
     options = options or {}
+    if checked(options).get("no_gate"):
+        raise BadInput("Only the gate can check that the change was made. Leave out --no-gate.")
     whole = run.whole
     if whole.is_live():
         raise Refused(
@@ -80,8 +82,6 @@ def _sets_cap(name: str, value: object) -> bool:
 
 def _require_able(opened: OpenRun, options: Mapping[str, object]) -> None:
     """Refuse what would stop the change at once, while the finished work is still finished."""
-    if checked(options).get("no_gate"):
-        raise BadInput("Only the gate can check that the change was made. Leave out --no-gate.")
     settings = with_options(opened.state.settings, options)
     _require_budget(opened.state, settings)
     opened.require_resumable(settings)
