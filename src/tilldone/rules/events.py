@@ -277,6 +277,7 @@ class Moved(Event, tag="moved", frozen=True):
     overview: str = ""  # in a plan: as in `RunStarted`, for the new base
     secrets: tuple[SecretPlace, ...] = ()
     delivered: bool = False  # the branch of its pull request holds this version already
+    edited: bool = False  # the files were found like this, and nobody asked for a rewind
 
 
 class SpentElsewhere(Event, tag="spent_elsewhere", frozen=True):
