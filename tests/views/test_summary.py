@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.simulation import CHEATED, CLOSER, Attempt, Simulation, solved
 from tilldone.rules import events as ev
-from tilldone.rules.evidence import VerifyResult
+from tilldone.rules.evidence import Proof, VerifyResult
 from tilldone.rules.settings import Settings
 from tilldone.rules.stream import Fault
 from tilldone.rules.task import Criterion, Task
@@ -32,6 +32,13 @@ def test_a_summary_says_why_what_happened_what_blocks_and_how_to_go_on():
     failed = VerifyResult(exit_code=1, failing=("test_new", "test_old"))
     run.play(solved(proof=CHEATED), Attempt(checks=(failed,), tokens=1500, cost=0.25, seconds=90))
     assert "\n".join(view_of(run.state).summary()) == STOPPED
+
+
+def test_a_failed_proof_is_shown_with_the_test_that_it_is_about():
+    objection = "Verify fails on a clean checkout.\n..F\nFAILED test_a.py::test_cache - KeyError"
+    proof = Proof(clean="failed", objections=(objection,))
+    run = Simulation(max_iterations=1).play(solved(proof=proof))
+    assert "test_a.py::test_cache" in "\n".join(view_of(run.state).summary())
 
 
 def test_a_long_runs_table_is_short_and_fits_80_columns():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tilldone.journal.masking import recall_secrets
 from tilldone.rules.evidence import Proof
+from tilldone.rules.failures import error_line
 from tilldone.rules.text import listed, one_line
 from tilldone.system.git import Git
 from tilldone.system.secrets import mask
@@ -16,6 +17,7 @@ from tilldone.views.task_facts import TaskFacts
 
 DIFF_LINES = 120
 MOST_AMENDMENTS = 20
+MOST_OBJECTIONS = 5
 MOST_REVISIONS = 5
 ALIGNED_WIDTH = 54  # a longer command does not push the others' comments to the right
 _PROOF_LABELS = {
@@ -48,13 +50,27 @@ def task_summary(facts: TaskFacts) -> Iterator[str]:
         yield from ("", verbatim(diff), "")
     # The diff shows what the proof's objections tell a worker in words.
     if facts.blockers and not (diff and facts.stop_reason == "needs_review"):
-        yield "Blockers:"
-        for blocker in facts.blockers[:20]:
-            yield f"  - {wording.first_line(blocker)}"
+        yield from _blocker_lines(facts)
     if facts.better_iteration:
         yield facts.better_iteration.sentence
     yield f"Spent: {facts.spending}"
     yield from _next(facts)
+
+
+def _blocker_lines(facts: TaskFacts) -> Iterator[str]:
+    """List the blockers, and then the proof's objections, which name the tests and the files."""
+    yield "Blockers:"
+    for blocker in facts.blockers[:20]:
+        yield f"  - {wording.first_line(blocker)}"
+    if facts.proof is None:
+        return
+    for objection in facts.proof.objections[:MOST_OBJECTIONS]:
+        if objection in facts.blockers:
+            continue
+        yield f"  The worker was told: {wording.first_line(objection)}"
+        error = error_line(objection.strip().partition("\n")[2])
+        if error:
+            yield f"    {error}"
 
 
 def plan_summary(facts: PlanFacts) -> Iterator[str]:
