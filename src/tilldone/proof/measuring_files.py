@@ -193,14 +193,11 @@ class MeasuringFiles:
         """Find the modules that are named like a benchmark's helpers, and that only it uses."""
         imported = _imports_in(self._base.texts(scripts).values())
         code = [path for path in self._base.files if conventions.is_code(path)]
-        helpers = set()
-        for path in code:
-            if _module_name(path) in imported and _HELPS.search(_module_name(path)):
-                helpers.add(path)
+        names = set(filter(_HELPS.search, imported))
+        helpers = {path for path in code if _module_name(path) in names}
         if not helpers:
             return helpers
-        others = [path for path in code if path not in scripts | helpers]
-        others = [path for path in others if not self._is_benchmark(path)]
+        others = [path for path in set(code) - scripts - helpers if not self._is_benchmark(path)]
         shared = _imports_in(self._base.texts(others).values())
         return {path for path in helpers if _module_name(path) not in shared}
 

@@ -42,6 +42,11 @@ def remarks(seen: Assessment) -> list[str]:
         return [*said, *_about_the_list(seen, seen.state.checklist)]
     if seen.state.verifier_on or seen.state.search or seen.facts.loop_done:
         return said
+    return [*said, *_about_the_promise(seen)]
+
+
+def _about_the_promise(seen: Assessment) -> list[str]:
+    said = []
     claims = seen.now.worked.claims
     if claims.near_miss:
         said.append(f"The promise did not count: {claims.near_miss}.")

@@ -275,7 +275,7 @@ class State(Lifecycle):
                 self.prepared = True
                 self.warnings += event.warnings
             case ev.Noted():
-                self.warnings += [text for text in event.warnings if text not in self.warnings]
+                self._warn_once(event.warnings)
                 self.denials += event.denials
             case ev.Worked():
                 self._begin_iteration(event)
@@ -283,7 +283,10 @@ class State(Lifecycle):
                 self._note_checkpoint(event)
             case ev.Listed() if self.checklist:
                 self.checklist.note(self.head.tree, event)
-                self.warnings += [text for text in event.warnings if text not in self.warnings]
+                self._warn_once(event.warnings)
+
+    def _warn_once(self, warnings: Iterable[str]) -> None:
+        self.warnings += [text for text in warnings if text not in self.warnings]
 
     def _apply_evidence(self, event: ev.Event) -> None:
         """Fold what was found out about the work."""

@@ -13,6 +13,8 @@ from tilldone.rules.task_selection import TaskSelection
 from tilldone.rules.text import counted, listed, one_line
 from tilldone.views import lines, wording
 
+_BOTH_JUDGES = "the verifier after each iteration, and the gate"
+
 
 def task_briefing(task: Task, settings: Settings, rights: str) -> Iterator[str]:
     iterations = _iterations(replace(settings, max_iterations=iteration_cap(task, settings)))
@@ -107,24 +109,30 @@ def _rights(settings: Settings, rights: str) -> str:
 
 
 def _judges(task: Task, settings: Settings) -> str:
-    if settings.metric and not (settings.no_gate and settings.verify):
-        judges = "the gate, for each gain"
-    elif task.checklist and not (settings.fierce or settings.verify):
-        judges = "the gate"
-    elif settings.fierce or not settings.verify:
-        judges = "the verifier after each iteration, and the gate"
-    elif settings.no_gate:
+    judges = _judges_on(task, settings)
+    if not judges:
         return "none"
-    elif task.criteria or task.checklist:
-        judges = "the gate"
-    else:
-        judges = (
-            "the gate, if the work amends your checks, or verify passes already or finds no tests"
-        )
     played_by = [name for name in (settings.judge, settings.judge_model) if name]
     if played_by:
         return f"{judges} ({', '.join(played_by)})"
     return judges
+
+
+def _judges_on(task: Task, settings: Settings) -> str:
+    """Say which judges the run has, and when they are asked. It is empty if there are none."""
+    if settings.fierce:
+        return _BOTH_JUDGES
+    if settings.no_gate and settings.verify:
+        return ""
+    if settings.metric:
+        return "the gate, for each gain"
+    if task.checklist:
+        return "the gate"
+    if not settings.verify:
+        return _BOTH_JUDGES
+    if task.criteria:
+        return "the gate"
+    return "the gate, if the work amends your checks, or verify passes already or finds no tests"
 
 
 def _stops_in_between(settings: Settings) -> bool:

@@ -8,11 +8,11 @@ The copy only guides a worker, so one that cannot be read or written stops nothi
 """
 
 import contextlib
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from tilldone.engine.steps.ticks import name_in_worktree
 from tilldone.engine.workspace import Workspace
 from tilldone.errors import BadInput
 from tilldone.formats import reader, source
@@ -34,14 +34,9 @@ class Edits(NamedTuple):
 
 def name_of(state: State) -> Path | None:
     """Return the plan's path from the root, if this is a plan's task that can have a copy."""
-    place = state.place
-    file = Path(place.task_file or "")
-    if not state.task.id or not file.is_relative_to(place.root):
+    if not state.task.id:
         return None
-    name = file.relative_to(place.root)
-    if os.path.realpath(place.worktree / name) != str(os.path.realpath(place.worktree) / name):
-        return None  # a link, which may lead to a file of the user's
-    return name
+    return name_in_worktree(state.place)
 
 
 def show(state: State, workspace: Workspace, merged: Iterable[Task]) -> None:

@@ -20,23 +20,30 @@ from tilldone.engine.workspace import Workspace
 from tilldone.errors import BadInput
 from tilldone.formats import reader
 from tilldone.rules.criteria import claims_among
+from tilldone.rules.events import Place
 from tilldone.rules.state import State
 from tilldone.rules.task import Criterion, Mark
 
 
 def workers_copy(state: State) -> Path | None:
     """Return the task file in the worker's checkout, if it has criteria and may be ticked."""
-    place = state.place
-    if state.task.id or not (state.task.criteria and place.task_file):  # a plan marks its own file
+    if state.task.id or not state.task.criteria:  # a plan marks its own file
         return None
-    file = Path(place.task_file)
+    name = name_in_worktree(state.place)
+    if name is None:
+        return None
+    return state.place.worktree / name
+
+
+def name_in_worktree(place: Place) -> Path | None:
+    """Return the task file's path from the root, if the worker's copy of it is safe to write."""
+    file = Path(place.task_file or "")
     if not file.is_relative_to(place.root):
         return None
     name = file.relative_to(place.root)
-    copy = Path(place.worktree, name)
-    if Path(os.path.realpath(copy)) != Path(os.path.realpath(place.worktree), name):
+    if os.path.realpath(place.worktree / name) != str(os.path.realpath(place.worktree) / name):
         return None  # a link, which may lead to a file of the user's
-    return copy
+    return name
 
 
 def show(state: State) -> None:
