@@ -29,6 +29,11 @@ def why_not(
             f"{state.id} keeps only changes that make its number better. "
             "Accept it, then give the change to a new run."
         )
+    if state.accepted and not state.completed:
+        return (
+            f"{state.id} was accepted unfinished, so it cannot be revised. "
+            "Start a new run from that work, with `tilldone run`."
+        )
     if state.accepted and (branch is None or state.accepted.branch != branch):
         return _was_accepted(state, state.id, state.accepted)
     if not state.completed:

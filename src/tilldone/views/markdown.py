@@ -4,7 +4,7 @@ What users and agents wrote goes only in code blocks, where it cannot link, ment
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from tilldone.rules.text import head, one_line, printable
 from tilldone.system.secrets import mask
@@ -37,10 +37,16 @@ def document(facts: RunFacts, sections: Iterable[str]) -> str:
 
 def plan_sections(facts: PlanFacts) -> Iterator[str]:
     yield _block(tables.task_lines(facts))
+    yield from sections_of(facts, facts.state.tasks)
+
+
+def sections_of(facts: PlanFacts, tasks: Container[str]) -> Iterator[str]:
+    """Yield the evidence of these tasks of a plan."""
     for state in facts.task_states:
-        task = facts.facts_of(state)
-        yield f"### {task.verdict}"
-        yield from task_sections(task)
+        if state.task.id in tasks:
+            task = facts.facts_of(state)
+            yield f"### {task.verdict}"
+            yield from task_sections(task)
 
 
 def task_sections(facts: TaskFacts) -> Iterator[str]:

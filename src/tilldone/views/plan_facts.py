@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from tilldone.rules import taking
 from tilldone.rules.events import Version
 from tilldone.rules.landing import is_winding_down
 from tilldone.rules.plan_state import PlanState, TaskStatus
@@ -58,6 +59,10 @@ class PlanFacts(RunFacts):
     @property
     def acceptable(self) -> bool:
         return bool(self.state.to_take)
+
+    @property
+    def awaits_push(self) -> bool:
+        return bool(taking.changes_to_push(self.state))
 
     @property
     def headline(self) -> str:

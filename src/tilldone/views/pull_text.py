@@ -6,8 +6,9 @@ from tilldone.rules.plan_state import PlanState
 from tilldone.rules.state import State
 from tilldone.rules.task import Task
 from tilldone.rules.text import counted, listed, one_line
+from tilldone.views import markdown
 from tilldone.views.commit_message import closing_line, subject
-from tilldone.views.run_view import view_of
+from tilldone.views.run_view import PlanView, view_of
 
 
 class PullText(NamedTuple):
@@ -32,7 +33,8 @@ def stacked_on(url: str, *, is_from_a_fork: bool) -> str:
 
 def _for_task(state: State) -> PullText:
     done = [state.task] if state.completed else []
-    return PullText(subject(state.task), _body(done, state), is_draft=not state.completed)
+    body = _body(done, view_of(state).markdown())
+    return PullText(subject(state.task), body, is_draft=not state.completed)
 
 
 def _for_plan(plan: PlanState, branch: str, task: str | None) -> PullText:
@@ -41,17 +43,20 @@ def _for_plan(plan: PlanState, branch: str, task: str | None) -> PullText:
     is_a_part = task is not None or len(taken) < plan.landed
     if len(owners) == 1 and is_a_part:  # a landed task is finished, whatever became of the others
         return _for_task(plan.states[owners[0]])
-    body = _body([plan.tasks[each] for each in owners], plan)
+    view = PlanView(plan, live=False)
+    evidence = view.markdown()
     if len(taken) < plan.landed:
         names = listed([f"`{one_line(each).replace('`', '')}`" for each in taken], 50)
-        body = f"Of the plan below, this holds only the tasks {names}.\n\n{body}"
+        evidence = markdown.document(view, markdown.sections_of(view, taken))
+        evidence = f"Of the plan below, this holds only the tasks {names}.\n\n{evidence}"
+    body = _body([plan.tasks[each] for each in owners], evidence)
     title = subject(plan.tasks[owners[0]])
     if len(owners) > 1:
         title += f", and {counted(len(owners) - 1, 'more task')}"
     return PullText(title, body, is_draft=not plan.completed)
 
 
-def _body(done: list[Task], state: State | PlanState) -> str:
+def _body(done: list[Task], evidence: str) -> str:
     """Close the issues that are done, and then give the evidence."""
     closing = "".join(f"{closing_line(task)}\n" for task in done if task.issue)
-    return f"{closing}\n{view_of(state).markdown()}".lstrip()
+    return f"{closing}\n{evidence}".lstrip()

@@ -224,6 +224,11 @@ class TaskFacts(RunFacts):
     def _advice_once_stopped(self) -> str:
         return self.remedy.text
 
+    def _commands_once_closed(self) -> list[Command]:
+        if not self.done:  # work that was taken unfinished cannot be revised
+            return []
+        return super()._commands_once_closed()
+
     def _commands_once_stopped(self) -> list[Command]:
         diff = f"tilldone diff {self.id}"
         if self.done:
