@@ -3,6 +3,7 @@
 import json
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -144,6 +145,14 @@ def test_a_rewind_forgets_the_later_gains(agent):
     assert agent.repo.tilldone("rewind", "1").returncode == 0
     record = tilldone.resume(cwd=agent.repo.root, max_iterations=3)
     assert history(record)[-1] == (70, True)
+
+
+def test_files_that_are_left_as_the_base_had_them_cost_no_gain(agent):
+    agent.cast(costs(80), costs(90))
+    stopped = run(agent, target=10, max_iterations=1)
+    Path(stopped["worktree"], "cost").write_text("100\n")
+    record = tilldone.resume(cwd=agent.repo.root, max_iterations=2)
+    assert history(record) == [(80, True), (90, False)]
 
 
 def test_a_task_file_states_the_metric_and_a_budget_lifts_the_cap(agent):

@@ -330,7 +330,7 @@ class State(Lifecycle):
                 self.moved = None
                 self.prepared = False
                 self._rewind_files_changed()
-            case ev.Moved():
+            case ev.Moved(edited=False):  # edits may happen to match an earlier tree
                 search.rewind(event.version.tree)
             case ev.Resumed():
                 search.forget_failed_finals()

@@ -28,7 +28,8 @@ def keep_loose_edits(loop: Loop) -> None:
     base = None
     if workspace.work.is_users and state.stop:  # after a kill, the edits may be the worker's
         base = _base_with_users_edits(workspace.repo, state, as_left, version.tree)
-    loop.record(ev.Moved(version, "The files were edited after the last iteration.", base))
+    remark = "The files were edited after the last iteration."
+    loop.record(ev.Moved(version, remark, base, edited=True))
 
 
 def _base_with_users_edits(
