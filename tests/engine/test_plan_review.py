@@ -8,7 +8,7 @@ import shutil
 import psutil
 import pytest
 
-from tests.support.plans import row, scripted_agent, table
+from tests.support.plans import meet, row, scripted_agent, table
 from tests.support.scripted import verdict
 from tests.support.steering import Turnstile, ok, refused, running, until
 from tests.support.watching import belongings
@@ -98,6 +98,13 @@ def test_a_part_that_fails_without_the_rest_is_refused(repo, calls, by):
     before = belongings(repo)
     assert "Without a1, the work fails" in refused(repo, 1, "accept", "--task", "b1")
     assert belongings(repo) == before
+
+
+def test_watching_a_task_that_the_queue_refused_exits_1(repo, calls, tmp_path):
+    clash = f"[ $I != 1 ] || {{ {meet(tmp_path / 'met', 2)}; echo $T | tee shared > $T.txt; }}"
+    run(repo, calls, [row("a1"), row("b1")], "--jobs", "2", a1=clash, b1=clash)
+    statuses = [repo.tilldone("watch", f"RALPH-001.{number}").returncode for number in (1, 2)]
+    assert sorted(statuses) == [0, 1]
 
 
 def killing_git(folder, when):

@@ -116,3 +116,12 @@ def test_a_request_for_part_of_a_plan_is_named_after_its_tasks(repo, github):
     assert stacks(github) == {"Make a, and 1 more task": "main", "Make c": "main"}
     assert files(github.origin, github.pulls[1]) == ["c.txt"]
     assert "Make a" not in github.pulls[1]["body"]
+
+
+def test_a_resume_that_lands_nothing_leaves_nothing_for_a_request(repo, github, tmp_path):
+    repo.commit({"Plans.md": table(row("a"), row("b", cap=1))})
+    repo.tilldone("run", "--agent-cmd", scripted_agent(tmp_path / "calls", b="touch draft"))
+    ok(repo, "accept")
+    repo.tilldone("resume")
+    assert "was accepted before: the work is committed" in refused(repo, 1, "accept", "--pr")
+    assert not github.pulls

@@ -211,11 +211,12 @@ def _earlier_accept(state: "AnyState", tasks: Sequence[str]) -> "Accepted | None
     from tilldone.rules import taking
     from tilldone.rules.plan_state import PlanState
 
-    if not (tasks and isinstance(state, PlanState)):
+    if not isinstance(state, PlanState):
         return state.accepted
     if taking.chosen(state, tasks):
         return None
-    return next(each for each in reversed(state.acceptances) if each in map(state.taken.get, tasks))
+    of_these = [state.taken[task] for task in tasks or state.taken]
+    return max(of_these, key=state.acceptances.index, default=None)
 
 
 def _whereabouts(state: "AnyState", accepted: "Accepted") -> str:

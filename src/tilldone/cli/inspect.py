@@ -70,5 +70,12 @@ def diff(words: tuple[str, ...], stat: bool) -> None:
     elif os.environ.get("NO_COLOR"):
         console.say(text)
     else:
-        lines = printable(text).split("\n")
-        put(sys.stdout, "".join(click.style(x, _COLOURS.get(x[:1])) + "\n" for x in lines))
+        put(sys.stdout, _coloured(printable(text)))
+
+
+def _coloured(patch: str) -> str:
+    lines = []
+    for line in patch.split("\n"):
+        colour = _COLOURS.get(line[:1])
+        lines.append(click.style(line, colour) + "\n")
+    return "".join(lines)

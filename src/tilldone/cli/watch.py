@@ -14,7 +14,6 @@ from tilldone.errors import Interrupted, TilldoneError
 
 if TYPE_CHECKING:
     from tilldone.journal.follow import Follower
-    from tilldone.journal.store import Run
 
 POLL_SECONDS = 0.2
 RELEASE_SECONDS = 5
@@ -26,6 +25,7 @@ EARLIER_LINES = 40  # shown of what happened before the watch began
 def watch(name: str | None) -> int:
     """Follow a run until it stops, and exit as it does. Ctrl-C leaves it running."""
     from tilldone.cli.detaching import output_of
+    from tilldone.engine.lifecycle.steering import wait_for_release
     from tilldone.journal import follow
     from tilldone.system.files import read_tail
     from tilldone.views.run_view import current_view, view_of
@@ -53,20 +53,13 @@ def watch(name: str | None) -> int:
         raise TilldoneError(f"{run.id} could not start.\n{said}".strip()) from None
     finally:
         console.end_live()
-    if live:
-        _wait_for_release(run)
+    if live:  # so that the user's next command finds the run free
+        wait_for_release(run, RELEASE_SECONDS)
     console.say("")
     show(console, follower.current())
     if state.completed and current_view(run).stop_reason not in (None, "completed"):
         return 1  # a plan's task that passed its own check, and did not land
     return exit_status(state)
-
-
-def _wait_for_release(run: "Run") -> None:
-    """Wait until a stopped run has let go of its lock, so that the next command finds it free."""
-    deadline = time.monotonic() + RELEASE_SECONDS
-    while run.is_live() and time.monotonic() < deadline:
-        time.sleep(0.1)
 
 
 def _news(follower: "Follower") -> Iterator[str]:

@@ -111,7 +111,7 @@ class Chat:
                 raise BadInput('None is unfinished. Say "Start a Ralph loop on this task".')
             return self._continue(self._store.find(earlier.id), bound)
         new = new_chat_run(self.editor, Path(self.folder), command)
-        is_ours = bool(active and bound and bound.conversation == self.conversation)
+        is_ours = active is not None and self._is_this_chats(bound)
         if earlier and earlier.task.goal == new.work.goal:
             run = self._store.find(earlier.id)
             if is_ours or _awaits_a_fresh_chat(run, earlier):
@@ -122,6 +122,9 @@ class Chat:
                 'To end it, say "Stop the Ralph loop".'
             )
         return self._start(new, bound)
+
+    def _is_this_chats(self, bound: Binding | None) -> bool:
+        return bound is not None and bound.conversation == self.conversation
 
     def _start(self, new: NewTask, bound: Binding | None) -> HookReply:
         if bound:

@@ -227,9 +227,7 @@ def _ensure_relay(store: Store, run: Run) -> None:
 
 def _wait_for_relay(run: Run) -> None:
     """Give the relay a moment to let go of a run that has stopped."""
-    deadline = time.monotonic() + FIRST_NEWS_SECONDS
-    while run.is_live() and time.monotonic() < deadline:
-        time.sleep(0.05)
+    steering.wait_for_release(run, FIRST_NEWS_SECONDS)
 
 
 def _last_heard(run: Run) -> float:

@@ -61,18 +61,19 @@ def needs_of(plan: PlanState, tasks: Iterable[str]) -> list[str]:
     return [task for task in plan.merged if task in needed]
 
 
-def units(plan: PlanState) -> dict[str, list[str]]:
-    """Map each task that could have a pull request of its own to the tasks that it needs.
+def units(plan: PlanState) -> list[str]:
+    """List the tasks that are still to be taken, and could each have a pull request of their own.
 
-    A change goes with its task, so it is listed only if that task was taken before it.
+    A change goes with its task, so it is listed only if that task was taken before it. One that
+    was asked for on a pull request goes to that request.
     """
-    to_take = plan.to_take
-    found = {}
-    for task in to_take:
+    to_push = changes_to_push(plan)
+    found = []
+    for task in plan.to_take:
         owner = plan.owner_of(task)
-        if owner == task or owner in plan.taken:
-            needs = needs_of(plan, [task])
-            found[task] = [each for each in needs if plan.owner_of(each) == each]
+        stands_alone = owner == task or owner in plan.taken
+        if stands_alone and task not in to_push:
+            found.append(task)
     return found
 
 

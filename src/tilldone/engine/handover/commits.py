@@ -94,17 +94,23 @@ def _with_changes_folded(
     for change in changes:
         if not any(group[0].task == change.owner for group in groups):
             continue  # its task was accepted before
-        folded = []
-        for group in groups:
-            if group[0].task == change.owner:
-                folded.append([*group, change])
-            elif group[0].task != change.task:
-                folded.append(group)
+        folded = _with_change_moved(groups, change)
         new_trees = _trees_after(repo, start, folded)
         if new_trees and new_trees[-1] == trees[-1]:
             groups = folded
             trees = new_trees
     return groups, trees
+
+
+def _with_change_moved(groups: list[list[Piece]], change: Piece) -> list[list[Piece]]:
+    """Return the groups with a change out of its own, and at the end of its task's."""
+    moved = []
+    for group in groups:
+        if group[0].task == change.owner:
+            moved.append([*group, change])
+        elif group[0].task != change.task:
+            moved.append(group)
+    return moved
 
 
 def _trees_after(repo: Repository, tree: str, groups: list[list[Piece]]) -> list[str] | None:

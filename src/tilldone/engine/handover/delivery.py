@@ -81,7 +81,7 @@ class Delivery:
         earlier = [each for each in self.opened.state.acceptances if each.branch == name]
         existing = repo.resolve(ref)
         if earlier and existing:
-            if repo.git.maybe("symbolic-ref", "--quiet", "HEAD") == ref:
+            if _current_ref(repo) == ref:
                 return self.to_head(name)
             _require_not_checked_out(repo, name)
             parent: str | None = existing
@@ -295,6 +295,11 @@ def _spans(pieces: Sequence[Piece]) -> list[tuple[str, str]]:
     return spans
 
 
+def _current_ref(repo: Repository) -> str | None:
+    """Return the ref of the branch that the user is on, or None if HEAD is detached."""
+    return repo.git.maybe("symbolic-ref", "--quiet", "HEAD")
+
+
 def _require_not_checked_out(repo: Repository, branch: str) -> None:
     folder = repo.git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
     if folder:
@@ -316,13 +321,13 @@ def _require_free_branch_name(repo: Repository, name: str) -> None:
         if f"{other}/".startswith(f"{ref}/") or ref.startswith(f"{other}/"):
             taken = other.removeprefix("refs/heads/")
             raise Refused(f"The branch {taken} exists already. Choose another name.")
-    if repo.git.maybe("symbolic-ref", "--quiet", "HEAD") == ref:  # and it has no commit yet
+    if _current_ref(repo) == ref:  # and it has no commit yet
         raise Refused(f"You are on {name}. Leave out --branch, or choose another name.")
 
 
 def _wait_for_git(repo: Repository) -> None:
     """Wait until no other git holds the index or the current branch."""
-    branch = repo.git.maybe("symbolic-ref", "--quiet", "HEAD") or "HEAD"
+    branch = _current_ref(repo) or "HEAD"
     locks = (
         repo.git_dir / "index.lock",
         repo.git_dir / "HEAD.lock",

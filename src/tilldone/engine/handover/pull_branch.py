@@ -14,8 +14,10 @@ from tilldone.system.repository import Repository
 
 def accepted_commit(state: AnyState, branch: str) -> str:
     """Return the newest commit that an accept gave to this branch."""
-    commits = [each.commit for each in state.acceptances if each.branch == branch and each.commit]
-    return commits[-1]
+    for accepted in reversed(state.acceptances):
+        if accepted.branch == branch and accepted.commit:
+            return accepted.commit
+    raise Refused(f"{state.id} has no work left for the branch {branch}, so nothing was pushed.")
 
 
 def push(repo: Repository, *arguments: str) -> None:

@@ -60,7 +60,7 @@ def _plan_of(run: Run) -> PlanState:
 
 def _units(plan: PlanState) -> list[str]:
     """List the landed tasks, without the changes that go with the task that they change."""
-    to_take = set(taking.units(plan)).difference(taking.changes_to_push(plan))
+    to_take = set(taking.units(plan))
     units = []
     for landing in plan.landings:
         task = landing.task

@@ -62,6 +62,13 @@ def forget_requests(run: Run) -> None:
         run.withdraw(ev.Asked)
 
 
+def wait_for_release(run: Run, seconds: float) -> None:
+    """Give whoever holds a stopped run this long to let go of its lock."""
+    deadline = time.monotonic() + seconds
+    while run.is_live() and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
 def deliver(run: Run, *events: ev.Event) -> bool:
     """Leave events in a run's inbox, and return whether the run is live.
 
