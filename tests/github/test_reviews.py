@@ -147,6 +147,16 @@ def test_an_unfinished_change_is_pushed_only_once_it_is_finished(repo, github, w
     assert github.origin.git("show", "work:it") == "second"
 
 
+def test_a_draft_is_refused_with_advice_that_leads_somewhere(repo, github, worker):
+    worker.does("touch draft")
+    flags = ("--verify", "test -f it", "--max-iter", "1", "--agent-cmd", worker.command)
+    repo.tilldone("run", "Make it", *flags)
+    ok(repo, "accept", "--force", "--pr")
+    github.pulls[0]["threads"] = [thread(remark("Again"))]
+    assert "was accepted unfinished" in refused(repo, 1, "revise", "--from-pr")
+    assert "--from-pr" not in ok(repo, "status")
+
+
 def test_the_review_of_one_task_reaches_only_its_own_request(repo, github, worker):
     repo.commit({"Plans.md": table(row("a"), row("b"))})
     worker.does("echo first > $TILLDONE_TASK_ID.txt")
@@ -170,7 +180,8 @@ def test_one_requests_change_holds_up_no_other_work(repo, github, worker):
     a, b = github.pulls
     a["threads"] = b["threads"] = [thread(remark("Again"))]
     worker.does("rm a.txt")
-    repo.tilldone("revise", "--from-pr", "--task", "a", "--max-iter", "1")
+    said = repo.tilldone("revise", "--from-pr", "--task", "a", "--max-iter", "1").stdout
+    assert "push it to the pull request" not in said
 
     worker.does("echo second > b.txt")
     said = repo.tilldone("revise", "--from-pr", "--task", "b").stdout
@@ -178,6 +189,7 @@ def test_one_requests_change_holds_up_no_other_work(repo, github, worker):
 
     worker.does("echo second > a.txt")
     ok(repo, "resume", "--max-iter", "2")
+    assert "accept RALPH-001 --pr`: a-change-1." in ok(repo, "accept", "--task", "b")
     a["state"] = "MERGED"
     assert "is merged, so nothing is added" in refused(
         repo, 1, "revise", "--from-pr", "--task", "a"

@@ -125,3 +125,11 @@ def test_a_resume_that_lands_nothing_leaves_nothing_for_a_request(repo, github, 
     repo.tilldone("resume")
     assert "was accepted before: the work is committed" in refused(repo, 1, "accept", "--pr")
     assert not github.pulls
+
+
+def test_a_request_for_a_part_has_only_that_parts_evidence(repo, github):
+    run_plan(repo, row("a"), row("b", depends="a"), row("c"))
+    ok(repo, "accept", "--pr", "--task", "b")
+    body = github.pulls[0]["body"]
+    assert "test -f a.txt" in body and "test -f b.txt" in body
+    assert "test -f c.txt" not in body and "Make c" not in body
