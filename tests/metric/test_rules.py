@@ -38,6 +38,12 @@ def read(base, later=None, stderr=""):
         ("elapsed 1:02.50\n", 62.5),
         ("steps...1_000_000\n", 1e6),
         ("0\n", 0),
+        ("METRIC n=1\u202f234\u202f567.5\n", 1234567.5),
+        ("size 1\u00a0234 kB\n", 1234),
+        ("1'234\n", 1234),
+        ("1,234,567\n", 1234567),
+        ("parse,3,25\n", 25),
+        ("load 0,5 and 7 errors\n", 7),
     ],
 )
 def test_the_number_is_a_metric_line_or_the_last_on_the_last_line(output, number):
@@ -59,6 +65,20 @@ def test_the_number_is_a_metric_line_or_the_last_on_the_last_line(output, number
 )
 def test_a_later_number_is_read_in_the_unit_of_the_base(base, later, number):
     assert read(base, later) == pytest.approx(number)
+
+
+@pytest.mark.parametrize("line", ["METRIC ms={}", "took {} ms", "{}"])
+@pytest.mark.parametrize(
+    "number", ["0,5", "-12,75", "0,125", "1234,567", "1.234,5", "1 234", "1 234 567.5", "1 234,5"]
+)
+def test_what_may_be_one_number_or_two_is_refused_with_the_cause(line, number):
+    for base in (number, "999"):
+        with pytest.raises(NoNumber, match=f"`{number}`, which may be one number or two"):
+            read(line.format(base), line.format(number))
+
+
+def test_columns_that_the_base_had_stay_columns():
+    assert read("5 99", "5 100") == 100
 
 
 def test_stderr_is_read_only_where_stdout_has_nothing():

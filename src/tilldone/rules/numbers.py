@@ -18,12 +18,21 @@ _NUMBER = re.compile(
         # A clock's reading, as `time` prints it: 1m2.5s or 1:02.50.
         (?P<clock> (?:\d+h\ ?)? \d+m\ ?\d+(?:\.\d+)?s\b | \d+(?::\d\d){1,2}(?!\d)(?:\.\d+)? )
       | (?P<plain>
-            -? (?: \d{1,3}(?:[,_]\d{3})+(?!\d)(?:\.\d+)? | \d+(?:\.\d+)? | (?<!\.)\.\d+ )
+            -? (?:
+                # Thousands are set off by a comma, _, an apostrophe, or a thin or no-break space.
+                [1-9]\d{0,2} (?:[,_'\u2019\u00a0\u2009\u202f]\d{3})+ (?!\d) (?:\.\d+)?
+              | \d+(?:\.\d+)?
+              | (?<!\.)\.\d+
+            )
             (?:[eE][-+]?\d+)?
         )
     )
     """,
     re.ASCII | re.VERBOSE,
+)
+# What is read as two numbers but may be one: 0,5 or 1.234,5 or 1 234. A list, as in 3,5,7, is not.
+_TWO_OR_ONE = re.compile(
+    r"(?<![\w.,])-?(?:\d[\d.]*(?:\s\d{3})*,\d+|\d{1,3}(?: \d{3})+(?:\.\d+)?)(?!,?\d)"
 )
 _UNIT = re.compile(r" ?([^\W\d_]*)")
 _WORD_START = re.compile(r"\b[^\W\d_]{1,3}")  # so that "error" and "errors" are one word
@@ -58,10 +67,12 @@ def source_in(output: Output) -> NumberSource:
         if metrics:
             name = metrics[0][0]
             values = _values_of(name, lines)
+            _require_one_reading(_NUMBER.match(values[-1]))
             shape = _shape(values[-1])
             return NumberSource(name=name, line=shape, on_stderr=on_stderr, repeats=len(values) > 1)
     for on_stderr, lines in streams.items():
         if lines:
+            _require_one_reading(_last_in(lines[-1]))
             shape = _shape(lines[-1])
             repeats = shape in map(_shape, lines[:-1])
             return NumberSource(line=shape, on_stderr=on_stderr, repeats=repeats)
@@ -77,6 +88,9 @@ def number_in(output: Output, source: NumberSource) -> float:
     else:
         found = _last_number(lines, source)
         after_on_base = source.line.rpartition("#")[2]
+    # With no more numbers than the base's line had, "5 100" is two columns, as "5 99" was there.
+    if _shape(found.string).count("#") > source.line.count("#"):
+        _require_one_reading(found)
     after = _shape(found.string[found.start() :]).removeprefix("#")
     value = _value(found) * _conversion(_unit(after), _unit(after_on_base))
     if not math.isfinite(value):
@@ -103,13 +117,34 @@ def _last_number(lines: list[str], source: NumberSource) -> re.Match[str]:
     if not source.repeats and source.line in map(_shape, lines[:-1]):
         raise NoNumber("printed more after the line that ends the base's output")
     last = one_line(lines[-1], 100)
-    numbers = list(_NUMBER.finditer(lines[-1]))
-    if not numbers:
+    found = _last_in(lines[-1])
+    if not found:
         raise NoNumber(f"printed no number on its last line, `{last}`")
     # In a pipeline a crash exits 0, and its message may well have a number in it.
     if not _are_alike(_shape(lines[-1]), source.line):
         raise NoNumber(f"ended on `{last}`, which is unlike the base's last line")
-    return numbers[-1]
+    return found
+
+
+def _last_in(line: str) -> re.Match[str] | None:
+    numbers = list(_NUMBER.finditer(line))
+    return numbers[-1] if numbers else None
+
+
+def _require_one_reading(found: re.Match[str] | None) -> None:
+    """Refuse a number that may be only a part of what was meant.
+
+    A decimal comma is not read, since the same command may print 1,234 next and mean 1.234.
+    """
+    if found is None:
+        return
+    for whole in _TWO_OR_ONE.finditer(found.string):
+        is_part = whole.start() <= found.start() < whole.end() and whole[0] not in found[0]
+        if is_part:
+            raise NoNumber(
+                f"printed `{one_line(whole[0], 40)}`, which may be one number or two. "
+                "Write it with a decimal point and no spaces, as in 1234.5"
+            )
 
 
 def _are_alike(shape: str, other: str) -> bool:
@@ -133,7 +168,7 @@ def _words(shape: str) -> set[str]:
 def _value(found: re.Match[str]) -> float:
     """Return what `_NUMBER` has found. A clock's reading is in seconds."""
     if found["plain"]:
-        return float(found["plain"].replace(",", ""))
+        return float(re.sub(r"[^-+.\deE]", "", found["plain"]))
     seconds = 0.0
     for part in re.findall(r"[\d.]+", found["clock"]):
         seconds = 60 * seconds + float(part)
