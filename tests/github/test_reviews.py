@@ -212,3 +212,15 @@ def test_a_request_for_each_task_pushes_a_change_that_waits(repo, github, worker
     ok(repo, "resume", "--max-iter", "2")
     assert "Pushed the change" in ok(repo, "accept", "--pr-each")
     assert github.origin.git("show", f"{github.pulls[0]['headRefName']}:a.txt") == "second"
+
+
+def test_no_push_is_claimed_when_only_others_have_changed_the_request(
+    repo, github, worker, pull, colleague
+):
+    theirs = colleague.commit({"theirs": ""})
+    colleague.git("push", "-q")
+    pull["threads"] = [thread(remark("Again"))]
+    worker.does("true")
+    said = ok(repo, "revise", "--from-pr")
+    assert github.origin.git("rev-parse", "work") == theirs
+    assert "nothing was pushed" in said and "Pushed the change" not in said

@@ -41,16 +41,22 @@ def fetch_tip(repo: Repository, published: ev.Published) -> str:
     return tip
 
 
-def add_to(opened: OpenRun, published: ev.Published, commit: str) -> None:
-    """Push what `commit` has beyond the published one, on top of whatever others have pushed."""
+def add_to(opened: OpenRun, published: ev.Published, commit: str) -> bool:
+    """Push what `commit` has beyond the published one, on top of whatever others have pushed.
+
+    Return False if the pull request has all of that already.
+    """
     repo = opened.workspace.repo
     theirs = fetch_tip(repo, published)
     if repo.is_ancestor(commit, theirs):
-        return
+        return False
     start = _start_of_change(repo, published, theirs, commit)
     if start != theirs:
         commit = _made_again(opened, published, start, commit, theirs)
+    if commit == theirs:
+        return False
     push(repo, published.remote, f"{commit}:refs/heads/{published.branch}")
+    return True
 
 
 def _start_of_change(repo: Repository, published: ev.Published, theirs: str, ours: str) -> str:

@@ -15,6 +15,8 @@ from tilldone.errors import BrokenEnvironment, Refused
 from tilldone.journal.follow import AnyState
 from tilldone.journal.store import Run
 from tilldone.rules import events as ev
+from tilldone.rules import taking
+from tilldone.rules.plan_state import PlanState
 from tilldone.system import github
 from tilldone.system.github import Gh, GhFailed
 from tilldone.system.pull_facts import PullFacts
@@ -45,12 +47,30 @@ class _PullRequest(Struct, frozen=True):
     state: str
 
 
-def branch_for(state: AnyState) -> str:
-    """Name a branch after the run and the first words of its title. Each accept gets its own."""
-    name = f"{state.place.branch}-{slug(view_of(state).title)}"
-    if state.acceptances:
-        return f"{name}-{len(state.acceptances) + 1}"
+def branch_for(state: AnyState, tasks: Sequence[str] = ()) -> str:
+    """Name a branch after the run and the first words of its title. Each accept gets its own.
+
+    An accept that was killed keeps its branch, for the next accept of any of the same work.
+    """
+    used = {accepted.branch for accepted in state.acceptances}
+    killed = state.accepting
+    if killed and killed.branch:
+        if _takes_any_of(state, tasks, killed):
+            return killed.branch
+        used.add(killed.branch)
+    stem = f"{state.place.branch}-{slug(view_of(state).title)}"
+    number = len(state.acceptances) + 1
+    name = stem if number == 1 else f"{stem}-{number}"
+    while name in used:
+        number += 1
+        name = f"{stem}-{number}"
     return name
+
+
+def _takes_any_of(state: AnyState, tasks: Sequence[str], killed: ev.Accepting) -> bool:
+    if not (isinstance(state, PlanState) and tasks and killed.tasks):
+        return True
+    return any(task in killed.tasks for task in taking.chosen(state, tasks))
 
 
 def slug(title: str) -> str:
@@ -99,9 +119,17 @@ def publish(run: Run, branch: str, remote: str, task: str | None = None) -> Publ
         if published.commit == commit:
             return Publication(published.url, "unchanged")
         require_open(opened.workspace.repo, published)
-        pull_branch.add_to(opened, published, commit)
+        pushed = pull_branch.add_to(opened, published, commit)
         opened.record(replace(published, commit=commit))
-        return Publication(published.url, "updated")
+        # A commit of ours that is there already was pushed by a try that was then killed.
+        if pushed or _is_made_by_accept(opened.state, commit):
+            return Publication(published.url, "updated")
+        return Publication(published.url, "unchanged")
+
+
+def _is_made_by_accept(state: AnyState, commit: str) -> bool:
+    """Tell our own commit from that of others, which an accept names if it has nothing to add."""
+    return any(each.commit == commit and not each.empty for each in state.acceptances)
 
 
 def state_of(repo: Repository, published: ev.Published) -> str:
