@@ -43,7 +43,10 @@ def logs_in(folder: Path) -> list[Log]:
         path = folder / name
         # An agent may write in its folder, so a link there could point at any file of the user's.
         direct = not (path.is_symlink() or path.parent.is_symlink())
-        if direct and path.is_file() and (size := path.stat().st_size):
+        if not (direct and path.is_file()):
+            continue
+        size = path.stat().st_size
+        if size:
             found.append(Log(name, label, size))
     return found
 
@@ -75,16 +78,17 @@ def _of_calls(folder: Path, role: str) -> Iterator[tuple[str, str]]:
 
 def piece(path: Path, end: int) -> Piece:
     """Read the whole lines that come just before byte `end`."""
-    agent = read_tail(path.with_name("agent"), 40) if path.name == "transcript.log" else ""
+    agent = ""
+    if path.name == "transcript.log":
+        agent = read_tail(path.with_name("agent"), 40)
     if agent in NAMES:
         start, data = _window(path, end, STREAM_BYTES)
         with tempfile.NamedTemporaryFile(prefix="tilldone-") as copy:
             copy.write(data)
             copy.flush()
-            if entries := _entries(agent, Path(copy.name)):
-                return Piece(start, entries=entries)
-        if data.startswith(b"{"):
-            return Piece(start, entries=[])
+            entries = _entries(agent, Path(copy.name))
+        if entries or data.startswith(b"{"):  # else it is no stream, and is shown as text
+            return Piece(start, entries=entries)
     start, data = _window(path, end, TEXT_BYTES)
     return Piece(start, data.decode(errors="replace"))
 

@@ -32,7 +32,9 @@ REPORT_PARTS = 5_000_000
 
 
 def _digest(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+    """Return the hash by which a content security policy allows this script or style."""
+    digest = hashlib.sha256(text.encode()).digest()
+    return f"'sha256-{base64.b64encode(digest).decode()}'"
 
 
 REPORT_POLICY = (
@@ -81,9 +83,11 @@ class Pages:
             "style": Markup(STYLE),
             "script": Markup(SCRIPT),
             "policy": Markup(REPORT_POLICY),
+            "drawings": drawings,
+            "metric": metric,
+            "reading": reading,
+            "wording": wording,
         }
-        for module in (drawings, metric, reading, wording):
-            self._jinja.globals[module.__name__.rpartition(".")[2]] = module
 
     def stamp(self, name: str | None, page: int = 0) -> str:
         if name:
@@ -176,7 +180,9 @@ class Pages:
 
     def _embed(self, name: str, part: str) -> Markup:
         before = self._embedded  # the parts within this one add to it meanwhile
-        if before > (REPORT_LOGS if "/" in part else REPORT_PARTS):
+        is_diff_or_log = "/" in part  # of an iteration
+        limit = REPORT_LOGS if is_diff_or_log else REPORT_PARTS
+        if before > limit:
             html = self._render("note", text="Left out, to keep this report small.")
         else:
             try:

@@ -72,15 +72,19 @@ class Server:
         self._uvicorn = uvicorn.Server(config)
 
     def url(self, run: str | None) -> str:
-        return f"http://127.0.0.1:{self._port}/{f'runs/{run}' if run else ''}?token={self._token}"
+        path = f"/runs/{run}" if run else "/"
+        return f"http://127.0.0.1:{self._port}{path}?token={self._token}"
 
     def serve(self, ready: Callable[[], object]) -> None:
         """Serve until a signal comes. An accept that is under way is finished first."""
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, lambda *_: setattr(self._uvicorn, "should_exit", True))
+                signal.signal(number, self._wind_down)
         ready()
         self._uvicorn.run([self._socket])
+
+    def _wind_down(self, *_: object) -> None:
+        self._uvicorn.should_exit = True
 
     async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(Request(scope))
@@ -95,7 +99,8 @@ class Server:
         port = "" if self._port == 80 else f":{self._port}"
         if host not in (f"127.0.0.1{port}", f"localhost{port}"):
             return f"This server answers only to 127.0.0.1{port} and localhost{port}."
-        if origin != f"http://{host}" and (origin or request.method not in ("GET", "HEAD")):
+        only_reads = request.method in ("GET", "HEAD")  # for which a browser may name no origin
+        if origin != f"http://{host}" and (origin or not only_reads):
             return "This request does not come from one of this server's own pages."
         given = request.query_params.get("token", "").encode(errors="replace")
         if not secrets.compare_digest(given, self._token.encode()):

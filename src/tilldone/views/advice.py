@@ -56,7 +56,7 @@ AFTER_MAX_WAIT = Remedy(
 AFTER_THE_MERGE_QUEUE = Remedy(
     "Say how the work should fit with the tasks that landed, then resume.", (_STEER,)
 )
-AFTER_FINAL_WORK = Remedy("Review the work, then accept it.")
+AFTER_FINAL_WORK = REMEDIES["completed"]
 AFTER_MANY_MISSES = Remedy("Give the workers a new idea, then resume.", (_STEER,))
 AFTER_NO_WORKER = Remedy("Clear what kept the task from starting, then resume.")
 _KEEP_THE_CHECKS = "Make my checks pass as I wrote them."

@@ -79,7 +79,7 @@ def of_task(facts: TaskFacts) -> Contents:
     contents = Contents(facts.status, gauges, _activity(facts))
     if state.asked and state.step != "rest":
         contents.status = f"will {state.asked.action} after this iteration"
-    number = metric.metric_facts(state)
+    number = facts.metric
     if number:
         gauges[1] = _best(number)  # the best tree passes its tests, so they are no news
         contents.history = _metric_bars(number)
@@ -160,7 +160,9 @@ def _tests_bar(check: VerifyResult) -> Bar:
 def _best(facts: MetricFacts) -> Gauge:
     """Show the best number, against the way from the base to the target if there is one."""
     if facts.target is None or facts.target == facts.baseline:
-        return Gauge("Best", facts.change if facts.best_iteration else show_number(facts.best))
+        if facts.best_iteration:
+            return Gauge("Best", facts.change)
+        return Gauge("Best", show_number(facts.best))
     share = (facts.best - facts.baseline) / (facts.target - facts.baseline)
     figures = f"{show_number(facts.best)} for {show_number(facts.target)}"
     return Gauge("Best", figures, max(share, 0), "green")

@@ -53,7 +53,8 @@ class Dashboard:
             rows += _tasks(contents.tasks, width, max(3, min(room, 16)))
         rows += ["", _grid(contents.gauges, width)]
         if contents.history is not None:
-            rows.append(_history(contents.history[14 - width :]))
+            most_bars = width - 14  # what the frame and the name leave
+            rows.append(_history(contents.history[-most_bars:]))
         for row in rows:
             if isinstance(row, Text):
                 row.no_wrap = True
@@ -95,7 +96,8 @@ def _grid(gauges: list[Gauge], width: int) -> Text:
     cell_width = (width - 4 - 2 * (columns - 1)) // columns
     height = math.ceil(len(gauges) / columns)
     cells = [_gauge(gauge, cell_width) for gauge in gauges]
-    return Text("\n").join(Text("  ").join(cells[row::height]) for row in range(height))
+    rows = [Text("  ").join(cells[row::height]) for row in range(height)]
+    return Text("\n").join(rows)
 
 
 def _gauge(gauge: Gauge, width: int) -> Text:

@@ -57,9 +57,9 @@ class MetricFacts(NamedTuple):
         text = f"{show_number(self.baseline)} to {show_number(self.best)}"
         if not self.baseline or self.best == self.baseline:
             return text
-        percent = 100 * abs(self.best - self.baseline) / abs(self.baseline)
+        percent = _rounded(100 * abs(self.best - self.baseline) / abs(self.baseline), digits=3)
         way = "lower" if self.best < self.baseline else "higher"
-        return f"{text} ({show_number(float(f'{percent:.3g}'))}% {way})"
+        return f"{text} ({show_number(percent)}% {way})"
 
 
 def metric_facts(state: State) -> MetricFacts | None:
@@ -192,7 +192,12 @@ def protected_line(paths: list[str] | tuple[str, ...]) -> str:
 
 
 def show_noise(noise_figure: float) -> str:
-    return show_number(float(f"{noise_figure:.2g}"))
+    return show_number(_rounded(noise_figure, digits=2))
+
+
+def _rounded(value: float, digits: int) -> float:
+    """Round to this many significant digits."""
+    return float(f"{value:.{digits}g}")
 
 
 def headline(facts: MetricFacts) -> str:

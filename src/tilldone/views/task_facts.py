@@ -18,6 +18,8 @@ from tilldone.views.blockers import blockers_of, gate_objections
 from tilldone.views.facts import RunFacts, is_at_work
 from tilldone.views.metric import MetricFacts, metric_facts
 
+_LIMITS = ("max_iterations", "budget_exhausted")
+
 
 class TaskFacts(RunFacts):
     state: State
@@ -208,9 +210,9 @@ class TaskFacts(RunFacts):
     def _hidden_stop(self, last: Iteration) -> list[str]:
         """Recall why the run had stopped, if a resume then only ran into a limit."""
         decision = last.decision
-        if not decision or decision.stop_reason in (None, "max_iterations", "budget_exhausted"):
+        if not decision or decision.stop_reason in (None, *_LIMITS):
             return []
-        if self.stop_reason not in ("max_iterations", "budget_exhausted"):
+        if self.stop_reason not in _LIMITS:
             return []
         return [f"Before it was resumed, it stopped as {decision.stop_reason}. {decision.detail}"]
 
@@ -230,21 +232,24 @@ class TaskFacts(RunFacts):
         return super()._commands_once_closed()
 
     def _commands_once_stopped(self) -> list[Command]:
-        diff = f"tilldone diff {self.id}"
         if self.done:
-            commands = [Command(diff, "review the work"), self._accept_command("commit it")]
+            review = Command(f"tilldone diff {self.id}", "review the work")
+            commands = [review, self._accept_command("commit it")]
             if self.can_be_revised:
                 commands.append(advice.revise_command(self.id, self.state))
-            return [*commands, advice.discard_command(self.id)]
-        commands = self._commands_to_go_on()
-        force = f"tilldone accept {self.id} --force"
-        if self.awaits_push:  # the rest of the work is on the pull request's branch
-            return [*commands, advice.discard_command(self.id)]
-        if not self.state.search:
-            commands.append(Command(force, "take it unfinished"))
-        elif self.state.search.has_gain:
-            commands.append(Command(force, "take the best tree so far"))
+        else:
+            commands = self._commands_to_go_on() + self._commands_to_take_it_unfinished()
         return [*commands, advice.discard_command(self.id)]
+
+    def _commands_to_take_it_unfinished(self) -> list[Command]:
+        if self.awaits_push:  # the rest of the work is on the pull request's branch
+            return []
+        force = f"tilldone accept {self.id} --force"
+        if not self.state.search:
+            return [Command(force, "take it unfinished")]
+        if self.state.search.has_gain:
+            return [Command(force, "take the best tree so far")]
+        return []
 
     def _commands_to_go_on(self) -> list[Command]:
         """Changed checks may be a cheat, so reading them comes first, and allowing them last."""

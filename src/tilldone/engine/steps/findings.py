@@ -10,6 +10,7 @@ from tilldone.rules.evidence import Amendment, Proof, VerifyResult
 from tilldone.rules.failures import error_line
 from tilldone.rules.state import Iteration, State
 from tilldone.rules.text import counted, head, listed, one_line, printable
+from tilldone.views.wording import deciding_check
 
 NAMES_BYTES = 16_000  # for the list of amendments
 DIFFS_BYTES = 32_000  # for all their diffs
@@ -145,8 +146,7 @@ def attempts(state: State) -> str:
             files = one_line(listed(iteration.checkpoint.files_changed), 300)
             commits = f"{iteration.before.commit[:12]} {iteration.checkpoint.version.commit[:12]}"
             change = f"`git diff {commits}`: {files}"
-        check = iteration.failed_check or iteration.checks[-1]
-        result = _result(check) + _objection(iteration)
+        result = _result(deciding_check(iteration)) + _objection(iteration)
         lines.append(f"- Iteration {iteration.number} ({change}): {result}")
     question = (
         'Your "progressed" helps to decide whether the run goes on, and the same failure does not '
