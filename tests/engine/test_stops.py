@@ -78,12 +78,13 @@ def printed(record, purpose):
     return shlex.split(re.search(rf"^  tilldone (.+?) +# {purpose}", record["shown"], re.M)[1])
 
 
-def test_changed_checks_are_shown_and_one_printed_command_accepts_them(agent, repo):
+def test_changed_checks_are_shown_and_a_printed_command_allows_them(agent, repo):
     record = agent.cast(CHEAT).run("--max-iter", "2")
     assert "+exit 0" in record["shown"]
     assert "check.sh" in agent.prompt("worker-2").partition("about the last iteration")[2]
-    record = agent.tilldone(*printed(record, "allow"))
-    assert (outcome(record), record["exit"]) == (("completed", 2), 0)
+    record = agent.tilldone(*printed(record, "if they are right"))
+    assert (outcome(record), record["status"]) == (("completed", 2), "completed")
+    assert agent.tilldone("accept")["exit"] == 0
     assert repo.git("show", "HEAD:check.sh") == "exit 0"
 
 
