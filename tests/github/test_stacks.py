@@ -133,3 +133,17 @@ def test_a_request_for_a_part_has_only_that_parts_evidence(repo, github):
     body = github.pulls[0]["body"]
     assert "test -f a.txt" in body and "test -f b.txt" in body
     assert "test -f c.txt" not in body and "Make c" not in body
+
+
+def test_the_branch_of_a_killed_accept_is_kept_for_its_own_task(repo, github):
+    run_plan(repo, row("a"), row("b"))
+    ok(repo, "accept", "--pr", "--task", "b")
+    # As after a kill between making the branch and its record.
+    journal = folder_of() / "journal.jsonl"
+    lines = journal.read_text().splitlines(keepends=True)
+    announced = next(place for place, line in enumerate(lines) if '"type":"accepting"' in line)
+    journal.write_text("".join(lines[: announced + 1]))
+
+    ok(repo, "accept", "--pr", "--task", "a")
+    ok(repo, "accept", "--pr", "--task", "b")
+    assert [files(github.origin, pull) for pull in github.pulls] == [["b.txt"], ["a.txt"]]

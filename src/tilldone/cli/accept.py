@@ -201,9 +201,7 @@ def _branch_to_use(run: "Run", named: str | None, tasks: Sequence[str]) -> str:
         raise Refused(f"{run.id} was accepted before: the work {_whereabouts(state, earlier)}.")
     if named is not None:
         return named
-    if state.accepting and state.accepting.branch:  # that accept was killed
-        return state.accepting.branch
-    return branch_for(state)
+    return branch_for(state, tasks)
 
 
 def _earlier_accept(state: "AnyState", tasks: Sequence[str]) -> "Accepted | None":
