@@ -214,3 +214,12 @@ def test_a_plan_is_refused(agent):
     agent.repo.commit({"prd.json": PLAN})
     with pytest.raises(tilldone.TilldoneError, match="this is a plan"):
         tilldone.run("prd.json", cwd=agent.repo.root, agent_cmd="true", minimize="echo 1")
+
+
+def test_a_resume_that_finds_loose_edits_tells_the_new_limit(agent):
+    agent.cast(costs(120), costs(130))
+    agent.run("--minimize", "sh bench.sh", "--max-iter", "2", "--target", "1", verify=VERIFY)
+    work = Path(agent.repo.record("status", "RALPH-001")["worktree"])
+    (work / "cost").write_text("140\n")
+    said = agent.repo.tilldone("resume", "--max-iter", "1").stdout
+    assert said.index("Limits   1 iteration,") < said.index("The files were edited")

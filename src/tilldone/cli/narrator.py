@@ -29,8 +29,13 @@ class Narrator:
         self.run_id: str | None = None
         self._store = store
         self._follower: Follower | None = None
+        self._held_back: list[str] = []
 
     def __call__(self, state: AnyState, event: ev.Event) -> None:
+        if self.run_id is None and isinstance(event, ev.Moved):
+            # A resume keeps loose edits before it records the settings that the briefing tells.
+            self._held_back += narration(state, event)
+            return
         if self.run_id is None:
             self._introduce(state, event)
         self.console.say_all(narration(state, event))
@@ -45,6 +50,7 @@ class Narrator:
         else:
             self.console.say(f"{state.id}, resumed")
         self.console.say_all(view_of(state).briefing(_rights(state.settings)))
+        self.console.say_all(self._held_back)
         self.console.go_live(state)
         if self.console.events:
             self._follower = Follower(self._store.find(state.id))
