@@ -121,6 +121,8 @@ class Acp(JsonAdapter):
         else:
             self.done = reason != "cancelled"
             yield from self.said.final()
+        if not event.get("usage"):
+            return
         usage = _usage(event["usage"])
         # Some agents report their last request alone.
         only_last_request = self._used_tools and usage.prompt_tokens <= self._least.input

@@ -14,6 +14,7 @@ from typing import Any, cast
 
 import acp
 from acp import schema
+from acp.connection import StreamEvent
 from pydantic import BaseModel
 
 LINE_LIMIT = 16 * 2**20
@@ -36,6 +37,15 @@ def say(kind: str, model: BaseModel | None = None, **fields: object) -> None:
 
 class Client:
     """It offers no files and no terminal, so the agent uses its own tools."""
+
+    def __init__(self) -> None:
+        self.usage: object = None
+
+    def observe(self, event: StreamEvent) -> None:
+        """Keep the usage in the agent's answer, which the library's model of it leaves out."""
+        match event.message:
+            case {"result": {"stopReason": _, "usage": usage}}:
+                self.usage = usage
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
         say(update.session_update, update)
@@ -107,8 +117,8 @@ async def open_after_login(
     raise Unfit(f"The agent needs a login ({refusal}). It offers {offered}. {remedy}.")
 
 
-async def converse(agent: acp.Agent, root: str, model: str, prompt: str) -> None:
-    """Open a session, choose the model, and send the prompt."""
+async def converse(agent: acp.Agent, root: str, model: str, prompt: str) -> schema.PromptResponse:
+    """Open a session, choose the model, send the prompt, and return the answer."""
     session = await open_session(agent, root)
     if model:
         options = [option for option in session.config_options or () if option.category == "model"]
@@ -117,23 +127,25 @@ async def converse(agent: acp.Agent, root: str, model: str, prompt: str) -> None
         await agent.set_config_option(
             config_id=options[0].id, session_id=session.session_id, value=model
         )
-    say(
-        "result",
-        await agent.prompt(
-            session_id=session.session_id,
-            prompt=[schema.TextContentBlock(type="text", text=prompt)],
-        ),
+    return await agent.prompt(
+        session_id=session.session_id, prompt=[schema.TextContentBlock(type="text", text=prompt)]
     )
 
 
 async def main(root: str, model: str, *command: str) -> int:
     prompt = sys.stdin.buffer.read().decode(errors="replace")
     transport = {"stderr": None, "limit": LINE_LIMIT}
+    client = Client()
     try:
         async with acp.spawn_agent_process(
-            cast(acp.Client, Client()), *command, env=os.environ, transport_kwargs=transport
+            cast(acp.Client, client),
+            *command,
+            env=os.environ,
+            transport_kwargs=transport,
+            observers=[client.observe],
         ) as (agent, _):
-            await converse(agent, root, model, prompt)
+            answer = await converse(agent, root, model, prompt)
+            say("result", answer, usage=client.usage)
     except Unfit as error:
         say("unfit", message=str(error))
     except acp.RequestError as error:
