@@ -1,21 +1,18 @@
 """What `accept --pr`, `accept --pr-each` and `revise --from-pr` do, and tell the user."""
 
 import contextlib
-import functools
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tilldone.cli import attending
 from tilldone.cli.console import Console
 from tilldone.engine.handover import pull_request, pull_review, pull_stack
 from tilldone.engine.handover.commits import Commits
 from tilldone.errors import BrokenEnvironment
 from tilldone.journal.follow import AnyState, load
-from tilldone.journal.store import Run, Store
+from tilldone.journal.store import Run
 from tilldone.rules.events import Published
 from tilldone.system.repository import Repository
-from tilldone.views.run_view import view_of
 
 _SAID = {
     "opened": "Opened a pull request",
@@ -63,29 +60,8 @@ def push_changes(console: Console, run: Run, commits: Commits | None) -> list[st
     return addresses
 
 
-def revise_from(
-    console: Console, store: Store, found: Run, task: str | None, options: Mapping[str, object]
-) -> int:
-    """Have a pull request's review dealt with, and push the change. Return the exit status.
-
-    If the change for an earlier review is finished and only its push is missing, that is done
-    instead. The run's other pull requests are left alone.
-    """
-    run = found.whole
-    published = pull_review.pull_request_of(found, task)
-    if published in pull_review.with_a_change(load(run)):
-        _push(console, run, published, None)
-        console.result(view_of(load(run)).record())
-        return 0
-    options, notes = pull_review.request_review(found, published, task, options)
-    console.say_all(notes)
-    hand_over = functools.partial(_push_if_finished, published)
-    return attending.resume(console, store, run, options, hand_over)
-
-
-def _push_if_finished(
-    published: Published, console: Console, run: Run, state: AnyState
-) -> AnyState:
+def push_if_finished(published: Published, console: Console, run: Run, state: AnyState) -> AnyState:
+    """Push the change that a review asked for, or say that it is not finished."""
     if published in pull_review.with_a_change(state):
         _push(console, run, published, None)
     else:
