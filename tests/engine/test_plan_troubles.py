@@ -109,7 +109,7 @@ def test_two_runs_that_start_in_one_instant_do_not_take_the_same_task(repo, call
     repo.git("config", "filter.slow.clean", "sleep 2; cat")
     agent = scripted_agent(calls, a1=f"{meet(tmp_path / 'met', 2)}; touch a1.txt")
     runs = [repo.start("run", "--agent-cmd", agent) for _ in range(2)]
-    wait_for(calls.read_text)
+    wait_for((tmp_path / "met/a1").exists)
     wait_for(lambda: any(each.poll() is not None for each in runs))
     (tmp_path / "met/go").touch()
     said = "".join(each.communicate()[0] for each in runs)
