@@ -15,7 +15,7 @@ CALLS = "Worker calls a task"
 
 
 def missed(night):
-    """Only `.ci/conda-python` runs this as another user than root."""
+    """Name the targets that were missed, but for the one that depends on who runs the tests."""
     names = {finding.what for finding in findings(night) if not finding.met}
     assert ("Not root" in names) == (os.geteuid() == 0)
     return names - {"Not root"}
