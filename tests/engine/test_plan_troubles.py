@@ -92,7 +92,7 @@ def test_a_second_run_leaves_the_tasks_that_a_live_one_holds(repo, calls, tmp_pa
     repo.commit({"Plans.md": table(row("a1"), row("b1"))})
     waits = f"{meet(tmp_path / 'met', 2)}; touch a1.txt"
     first = repo.start("run", "--task", "a1", "--agent-cmd", scripted_agent(calls, a1=waits))
-    wait_for(calls.read_text)
+    wait_for((tmp_path / "met/a1").exists)
     refused = run_again(repo, calls, "--task", "a1")
     second = run_again(repo, calls)
     (tmp_path / "met/go").touch()
