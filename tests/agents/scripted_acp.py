@@ -6,6 +6,7 @@ Its one argument is a JSON object:
     methods   the ids of its ways to log in; if there are any, it demands a login
     chunks    [message id, text] for each piece that it says
     stop      the reason that it gives for its stop
+    usage     the tokens that it reports with that
 """
 
 import json
@@ -16,7 +17,7 @@ def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
-def serve(version=1, methods=(), chunks=(), stop="end_turn"):
+def serve(version=1, methods=(), chunks=(), stop="end_turn", usage=None):
     login = None
     for request in map(json.loads, sys.stdin):
         result = {}
@@ -37,7 +38,7 @@ def serve(version=1, methods=(), chunks=(), stop="end_turn"):
                     update = {"sessionUpdate": "agent_message_chunk", "messageId": message}
                     update["content"] = content
                     send(method="session/update", params={"sessionId": "s", "update": update})
-                result = {"stopReason": stop}
+                result = {"stopReason": stop, "usage": usage}
         send(id=request["id"], result=result)
 
 

@@ -8,6 +8,7 @@ import pytest
 from tests.agents import scripted_acp
 from tests.agents.attending import here
 from tilldone.rules.stream import Text
+from tilldone.rules.usage import Usage
 
 PROMISE = "<promise>COMPLETE</promise>"
 
@@ -56,3 +57,16 @@ def test_the_final_message_is_the_last_one_and_a_budget_comes_with_a_warning(pla
 def test_a_stop_that_is_no_normal_end_claims_nothing(play, stop, kind):
     turn = play({"chunks": [("a", PROMISE)], "stop": stop}).turn
     assert (turn.fault.kind, turn.finished, turn.message) == (kind, False, "")
+
+
+@pytest.mark.parametrize("given", [100, 5600], ids=["cache apart", "cache within"])
+@pytest.mark.parametrize("output", [200, 1000], ids=["thoughts apart", "thoughts within"])
+def test_each_token_is_counted_once_however_the_agent_sums_them(play, given, output):
+    figures = {"inputTokens": given, "cachedReadTokens": 5000, "cachedWriteTokens": 500}
+    figures |= {"outputTokens": output, "thoughtTokens": 800, "totalTokens": 6600}
+    spent = Usage(input=100, cache_read=5000, cache_write=500, output=1000)
+    assert play({"usage": figures}).turn.usage == spent
+
+
+def test_a_bare_total_counts_against_the_budget(play):
+    assert play({"usage": {"totalTokens": 6600}}).turn.usage.tokens == 6600

@@ -171,11 +171,16 @@ def _http_status(error: Event, text: str) -> int | None:
 
 
 def _usage(figures: Event) -> Usage:
-    usage = Usage(
-        cache_write=count(figures, "cachedWriteTokens"),
-        output=count(figures, "outputTokens") + count(figures, "thoughtTokens"),
-        cache_read=count(figures, "cachedReadTokens"),
-    )
-    # Agents differ on whether `inputTokens` includes the cache. Their total has it once.
-    uncached = count(figures, "totalTokens") - usage.tokens - usage.cache_read
-    return replace(usage, input=max(min(uncached, count(figures, "inputTokens")), 0))
+    """Split an agent's total, which is the only figure that it must give."""
+    total = count(figures, "totalTokens")
+    output = count(figures, "outputTokens")
+    cache_write = count(figures, "cachedWriteTokens")
+    cache_read = count(figures, "cachedReadTokens")
+    cached = cache_write + cache_read
+    # The protocol has the cache within the input, and thoughts within the output. Some agents
+    # count either of them apart, which shows in a total that is more than input and output.
+    counted_apart = total - count(figures, "inputTokens") - output
+    if counted_apart not in (0, cached):
+        output += count(figures, "thoughtTokens")
+    uncached = max(total - output - cached, 0)
+    return Usage(input=uncached, cache_write=cache_write, output=output, cache_read=cache_read)
