@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import subprocess
 
 import psutil
 import pytest
@@ -148,7 +149,9 @@ def test_a_new_run_builds_on_what_is_left_and_on_its_changes(repo, calls):
     ok(repo, "revise", "Say changed", "--task", "b1")
     ok(repo, "accept", "--task", "a1")
     assert repo.record("run", "--agent-cmd", agent_for(calls))["completed"]
-    assert "Take them in order" in refused(repo, 1, "accept", "RALPH-002")
+    in_order = refused(repo, 1, "accept", "RALPH-002").partition("Take them in order: ")[2]
+    subprocess.run(in_order, shell=True, cwd=repo.root, check=True)
+    assert repo.git("show", "HEAD:b1.txt", "HEAD:c1.txt") == "changed\nmade"
 
 
 def waits_for_the_lock(process):

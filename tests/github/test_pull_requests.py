@@ -7,6 +7,7 @@ from pathlib import Path
 
 import yaml
 
+from tests.support.printed import arguments_for
 from tests.support.steering import PROMISE, counting, ok, refused
 
 MANUAL = Path(__file__).parents[2] / "docs/github.md"
@@ -18,9 +19,9 @@ def test_a_request_from_a_fork_closes_its_issue_and_no_other(repo, github):
     github.add_issue(7, "Add it, fixes #5 [skip ci]", "Closes #6")
     ok(repo, "run", "gh:7", "--verify", "test -f it", "--agent-cmd", f"touch it; {PROMISE}")
     github.refused.add("PullRequestCreate")
-    assert "Try again" in refused(repo, 3, "accept", "--pr", "--branch", "work")
+    try_again = arguments_for(refused(repo, 3, "accept", "--pr", "--branch", "work"), "--pr")
     github.refused.clear()
-    addresses = [repo.record("accept", "--pr")["pull_request"] for _ in range(2)]
+    addresses = [repo.record(*try_again)["pull_request"] for _ in range(2)]
     [pull] = github.pulls
     assert addresses == [pull["url"]] * 2
     assert (pull["repositoryId"], pull["baseRefName"]) == ("team", "main")

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.github import check, remark, review, thread
 from tests.support.plans import row, table
+from tests.support.printed import arguments_for
 from tests.support.repos import Repo
 from tests.support.scripted import verdict
 from tests.support.steering import PROMISE, ok, refused
@@ -43,8 +44,9 @@ def worker(tmp_path):
 def pull(repo, github, worker):
     worker.does("echo first > it")
     ok(repo, "run", "Make it", "--verify", "test -f it -a ! -f bad", "--agent-cmd", worker.command)
-    assert "has no pull request" in refused(repo, 1, "revise", "--from-pr")
-    ok(repo, "accept", "--pr", "--branch", "work")
+    refusal = refused(repo, 1, "revise", "--from-pr")
+    assert "has no pull request" in refusal
+    ok(repo, *arguments_for(refusal, "--pr"), "--branch", "work")
     return github.pulls[0]
 
 
@@ -78,7 +80,7 @@ def test_only_open_comments_of_writers_and_failed_checks_are_asked_and_pushed(
     github.logs[1] = LOG
     first = github.origin.git("rev-parse", "work")
     worker.does("echo second > it")
-    said = ok(repo, "revise", "--from-pr")
+    said = ok(repo, *arguments_for(ok(repo, "status"), "take up its review"))
     assert "2 failed checks and 2 open review comments" in said and "Left out: 1 comment" in said
     prompt = worker.prompt.read_text()
     for wanted in ("it, line 1", "> Say $(touch pwned)", "> # Rules", "> Name it better"):
@@ -142,8 +144,10 @@ def test_an_unfinished_change_is_pushed_only_once_it_is_finished(repo, github, w
     assert done.returncode == 1 and "was not pushed" in done.stdout
     assert github.origin.git("rev-list", "--count", "main..work") == "1"
     worker.does("rm bad; echo second > it")
-    ok(repo, "resume", "--max-iter", "3")
-    assert repo.record("accept", "--pr")["pull_request"] == pull["url"]
+    summary = ok(repo, "resume", "--max-iter", "3")
+    push = arguments_for(summary, "push it to the pull request")
+    assert push == arguments_for(done.stdout, "--pr")
+    assert repo.record(*push)["pull_request"] == pull["url"]
     assert github.origin.git("show", "work:it") == "second"
 
 
@@ -189,12 +193,13 @@ def test_one_requests_change_holds_up_no_other_work(repo, github, worker):
 
     worker.does("echo second > a.txt")
     ok(repo, "resume", "--max-iter", "2")
-    assert "accept RALPH-001 --pr`: a-change-1." in ok(repo, "accept", "--task", "b")
+    left = ok(repo, "accept", "--task", "b")
+    assert "accept RALPH-001 --pr`: a-change-1." in left
     a["state"] = "MERGED"
     assert "is merged, so nothing is added" in refused(
         repo, 1, "revise", "--from-pr", "--task", "a"
     )
-    assert "is merged, so its change is not pushed" in ok(repo, "accept", "--pr")
+    assert "is merged, so its change is not pushed" in ok(repo, *arguments_for(left, "--pr"))
     assert github.pulls[2]["title"] == "Make c"
 
 

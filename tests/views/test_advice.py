@@ -8,10 +8,12 @@ import shlex
 
 import pytest
 
-from tests.support.plans import row, table
-from tests.support.scripted import report, say, verdict
+from tests.support.plans import meet, row, table
+from tests.support.printed import command_for, commands_in
+from tests.support.scripted import CLAUDE_SOLVES, Scripted, claude_result, report, say, verdict
 from tests.support.steering import PROMISE
 from tilldone.cli.main import tilldone
+from tilldone.errors import BadInput, Refused
 from tilldone.journal import follow
 from tilldone.journal.store import Store
 from tilldone.system.repository import Repository
@@ -36,6 +38,7 @@ WORKERS = {
     "completed": ("false", "true"),
 }
 FLAGS = {"max_iterations": ["--max-iter", "1"], "budget_exhausted": ["--budget", "+8k"]}
+UNJUDGED = ("--verify", "true", "--no-gate")
 ENDINGS = ("accept", "discard", "revise")
 
 
@@ -85,6 +88,11 @@ class Project:
         self.repo.commit({"Plans.md": table(*rows)})
         return self.call("run", "Plans.md", "--agent-cmd", f"sh {self.script}", *flags)
 
+    def refusal(self, *words):
+        with pytest.raises((Refused, BadInput)) as refused:
+            self.call(*words)
+        return str(refused.value)
+
     def view(self, name=None):
         return current_view(follow.find(Store(Repository.around(self.repo.root)), name))
 
@@ -107,15 +115,6 @@ class Project:
                 self.obey(line)
         (resume,) = [line for line in resumes if not any(words in line for words in but)]
         return self.obey(resume)
-
-
-def commands_in(summary):
-    return [line.strip() for line in summary.splitlines() if line.startswith("  tilldone ")]
-
-
-def command_for(summary, words):
-    (line,) = [line for line in commands_in(summary) if words in line]
-    return line
 
 
 def task_row(kind, **more):
@@ -220,3 +219,80 @@ def test_a_task_whose_verify_cannot_run_is_started_anew_once_that_is_corrected(p
     )
     project.obey(f"{command_for(summary, 'tilldone run').partition('#')[0]} {project.flags}")
     assert project.view().done
+
+
+@pytest.mark.parametrize(
+    ("first", "limit"),
+    [
+        (claude_result("API Error: 529 Overloaded", is_error=True), ("--max-wait", "1s")),
+        (f"{TRY}; {claude_result('Trying.', total_cost_usd=2)}", ("--max-cost", "1")),
+        ("sleep 60", ("--max-time", "8s")),
+    ],
+    ids=["wait", "cost", "time"],
+)
+def test_the_limit_that_stopped_a_run_is_raised_far_enough(
+    project, repo, monkeypatch, first, limit
+):
+    agent = Scripted(repo).as_claude(monkeypatch)
+    agent.cast(f"K=answer; {first}")
+    summary = project.call(*agent.words(*limit))
+    agent.cast(CLAUDE_SOLVES)
+    project.obey(command_for(summary, f"resume RALPH-001 {limit[0]}"))
+    assert project.view().done
+
+
+def test_a_search_that_ran_out_of_ideas_is_steered_to_its_target(project, repo):
+    repo.commit({"cost": "100\n"})
+    agent = "if grep -q by-steer; then echo 50; else echo 10$TILLDONE_ITERATION; fi > cost"
+    flags = ("--target", "50", "--patience", "1", *UNJUDGED, "--agent-cmd", agent)
+    summary = project.call("run", "Lower it", "--minimize", "cat cost", *flags)
+    assert project.view().remedy == advice.AFTER_MANY_MISSES
+    project.follow(summary)
+    assert project.view().done
+
+
+@pytest.mark.parametrize("words", ["measure it afresh", "take the best tree"])
+def test_the_gain_of_a_search_that_was_stopped_reaches_the_user(project, repo, words):
+    repo.commit({"cost": "100\n"})
+    agent = f"echo 80 > cost; cd {repo.root}; tilldone stop"
+    flags = ("--minimize", "cat cost", *UNJUDGED, "--agent-cmd", agent)
+    summary = project.obey(command_for(project.call("run", "Lower it", *flags), words))
+    if words == "measure it afresh":
+        project.obey(command_for(summary, "accept"))
+    assert repo.git("show", "HEAD:cost") == "80"
+
+
+def test_a_task_that_the_merge_queue_refused_is_steered_until_it_fits(project, repo):
+    both_write = f"{meet(repo.root.parent / 'met', 2)}; touch $T.txt; echo $T > shared"
+    project.script.write_text(
+        f"T=$TILLDONE_TASK_ID; [ -f $T.txt ] || {{ {both_write}; }}\n"
+        f"if grep -q by-steer; then echo both > shared; fi; {PROMISE}"
+    )
+    summary = project.run_plan(row("a"), row("b"), flags=["--jobs", "2"])
+    assert advice.AFTER_THE_MERGE_QUEUE.text in summary
+    project.follow(summary)
+    assert project.view().done and repo.git("show", "tilldone/RALPH-001:shared") == "both"
+
+
+def test_the_refusals_of_unfinished_work_lead_on(project, repo):
+    project.run_task("stuck")
+    refusal = project.refusal("revise", "More")
+    project.obey(command_for(refusal, "steer"))
+    project.obey(command_for(refusal, "resume"))
+    assert project.view().done
+    project.obey(command_for(project.refusal("steer", "More"), "revise"))
+    assert project.view().done and len(project.view().state.task.criteria) == 1
+
+    project.run_task("max_iterations")
+    project.obey(command_for(project.refusal("accept"), "--force"))
+    assert repo.git("show", "HEAD:max_iterations") == "guess 1"
+
+
+def test_what_is_left_of_a_plan_is_resumed_and_accepted_as_printed(project, repo):
+    project.run_plan(
+        task_row("completed"), task_row("verify_mismatch"), row("change", verify="ls change")
+    )
+    left = project.call("accept", "--task", "completed")
+    project.obey(command_for(left, "resume"))
+    project.obey(command_for(left, "accept"))
+    assert repo.git("show", "HEAD:verify_mismatch", "HEAD:change") == "42\nchanged"
