@@ -1,10 +1,8 @@
 """A real site and a small bench, on real git."""
 
-import io
 import os
 import shutil
 import subprocess
-import tarfile
 
 import pytest
 
@@ -33,8 +31,8 @@ class Project:
         root = self.folder / "bench"
         shutil.rmtree(root, ignore_errors=True)
         archive = subprocess.check_output(["git", "archive", tree], cwd=self.repo.root)
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(root, filter="fully_trusted")
+        root.mkdir(parents=True)
+        subprocess.run(["tar", "-xf", "-"], input=archive, cwd=root, check=True)
         return self._workdir(root)
 
     def _workdir(self, root):
