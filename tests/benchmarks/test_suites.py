@@ -33,7 +33,8 @@ def test_a_new_test_costs_one_suite_more(project):
 
 
 @pytest.mark.parametrize(
-    ("shape", "jobs", "most"), [("suite", 3, 2.2), ("suite-and-new-test", 1, 2.7)]
+    ("shape", "jobs", "most"),
+    [("suite", 3, 2.2), ("suite-and-new-test", 1, 2.7), ("suite-and-own-check", 1, 4.5)],
 )
 def test_the_tasks_of_a_plan_share_their_baselines(project, shape, jobs, most):
     assert 1 < suites.plan(project("unittest"), suites.PLANS[shape], 3, jobs).suites <= most

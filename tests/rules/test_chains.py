@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tilldone.rules.chains import joined
+from tilldone.rules.chains import includes, joined
 
 
 def passes(command):
@@ -35,3 +35,26 @@ def test_a_joined_command_passes_only_if_each_of_its_checks_does():
         for pair in itertools.permutations(ends, 2):
             ((command, checks),) = joined(f"{start} && {end}" for end in pair).items()
             assert passes(command) == all(map(passes, checks)), command
+
+
+@pytest.mark.parametrize("more", ["", " && test -f a", " && ls a && ! grep -q x a"])
+def test_a_command_that_only_looks_further_includes_its_start(more):
+    assert includes(f"make && pytest{more}", "make && pytest")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "pytest tests/a.py && ls a",
+        "pytest && pytest -k a",
+        "pytest && ls a || true",
+        "ls && pytest",
+    ],
+)
+def test_a_command_that_may_run_other_tests_does_not_include_the_suite(command):
+    assert not includes(command, "pytest")
+
+
+def test_the_checks_of_a_long_plan_still_include_their_start():
+    (command,) = joined(f"pytest && ls {number}" for number in range(2000))
+    assert includes(command, "pytest")

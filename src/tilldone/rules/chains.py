@@ -22,15 +22,33 @@ def joined(commands: Iterable[str]) -> dict[str, list[str]]:
     """Return commands that each stand for several of these, and pass only if all of those do."""
     by_start: dict[str, dict[str, str]] = defaultdict(dict)  # each command with its end
     for command in commands:
-        start, _, end = command.rpartition(" && ")
-        is_chain = start and not _MORE_THAN_A_CHAIN.search(command) and _closes_its_quotes(start)
-        if is_chain and _ONLY_LOOKS.fullmatch(end):
+        start, end = _split(command)
+        if end:
             by_start[start][command] = end
     found = {}
     for start, ends in by_start.items():
         if len(ends) > 1:
             found[" && ".join([start, *ends.values()])] = list(ends)
     return found
+
+
+def includes(command: str, other: str) -> bool:
+    """Tell whether a command is the other one, followed at most by ends that just look at files."""
+    if command == other:
+        return True
+    if not command.startswith(f"{other} && "):
+        return False
+    ends = command.removeprefix(f"{other} && ").split(" && ")
+    return all(_split(f"{other} && {end}")[1] for end in ends)
+
+
+def _split(command: str) -> tuple[str, str]:
+    """Return a command's start and its end, which is empty unless it just looks at files."""
+    start, _, end = command.rpartition(" && ")
+    is_chain = start and not _MORE_THAN_A_CHAIN.search(command) and _closes_its_quotes(start)
+    if is_chain and _ONLY_LOOKS.fullmatch(end):
+        return start, end
+    return command, ""
 
 
 def _closes_its_quotes(text: str) -> bool:

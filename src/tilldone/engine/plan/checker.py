@@ -148,7 +148,7 @@ class Checker:
         joinable = [check for check in checks if not self._needs_its_own_run(check)]
         for command, alike in chains.joined(joinable).items():
             with self._jobs.turn(self._tick):
-                check, _ = self._run(version, command)
+                check = self._run_check(version, command)
             if check.passed:
                 passed.update(alike)
                 self.seconds |= dict.fromkeys(alike, check.seconds / len(alike))
@@ -170,16 +170,23 @@ class Checker:
         return Question.of(version.tree, command, self.plan.settings)
 
     def _failure_of(self, version: ev.Version, check: str) -> VerifyResult | None:
-        def run() -> VerifyResult:
-            verified, result = self._run(version, check)
-            if verified.passed and check in self.plan.guards:
-                self._remember(check, version, result)
-            return verified
-
-        failed = self._vote(check, run, "passed_before")
+        failed = self._vote(check, lambda: self._run_check(version, check), "passed_before")
         if failed:
-            remove(self._memo(check, version))
+            for guard in self._guards_in(check):
+                remove(self._memo(guard, version))
         return failed
+
+    def _run_check(self, version: ev.Version, command: str) -> VerifyResult:
+        """Run a check. If it passes, the guards that it includes need no run of their own."""
+        check, result = self._run(version, command)
+        for guard in self._guards_in(command):
+            # A run without the probes names fewer tests, so it cannot stand for one with them.
+            if check.passed and check.plain == self._runs_plain(guard):
+                self._remember(guard, version, result)
+        return check
+
+    def _guards_in(self, command: str) -> list[str]:
+        return [guard for guard in self.plan.guards if chains.includes(command, guard)]
 
     def _vote(
         self, command: str, run: Callable[[], VerifyResult], standing: flakiness.Standing
