@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.pythons import install_editable, make_venv, site_packages
+from tests.support.pythons import install_editable, make_venv
 from tilldone.project.environment import PYTHON_SHIM, environment
 
 
@@ -33,10 +33,12 @@ def test_an_editable_install_elsewhere_imports_our_checkout(repo, root, tmp_path
 
 def test_the_next_sitecustomize_runs_once_with_another_shim_in_front(repo, root, tmp_path):
     venv = make_venv(tmp_path / "elsewhere")
-    (site_packages(venv) / "sitecustomize.py").write_text("print('theirs')")
+    theirs = tmp_path / "theirs"  # not in the venv, where Debian's own would hide it
+    theirs.mkdir()
+    (theirs / "sitecustomize.py").write_text("print('theirs')")
     env = environment(repo.root, root, "")
     front = shutil.copytree(PYTHON_SHIM, tmp_path / "front")
-    env["PYTHONPATH"] = f"{front}:{env['PYTHONPATH']}:{PYTHON_SHIM}"
+    env["PYTHONPATH"] = f"{front}:{env['PYTHONPATH']}:{PYTHON_SHIM}:{theirs}"
     done = python(venv, "pass", env)
     assert (done.stdout, done.stderr) == ("theirs\n", "")
 

@@ -34,7 +34,9 @@ _BLOCKED = re.compile(r"\bblocked\b", re.I)
 # The note that follows a marker: a commit in square brackets, or a reason in round ones.
 _NOTES = {"done": re.compile(r" ?\[[^\[\]]*+\](?!\()"), "skip": re.compile(r" ?\([^()]*+\)")}
 # What may follow the marker that ends an item: markup, remarks in brackets, depends:ID.
-_ITEM_END = re.compile(r"[\s`*\])]*+(?:[(（\[][^()（）\[\]]*+[)）\]][\s`*]*+|depends:\S++\s*+)*+")
+_ITEM_END = re.compile(
+    r"[\s`*\])]*+(?>(?:[(（\[][^()（）\[\]]*+[)）\]][\s`*]*+|depends:\S++\s*+)*)"
+)
 # An item's text after its marker. A dash or a colon would make it a legend's entry.
 _TEXT_FOLLOWS = re.compile(r"[`*]*+ ++[^-–—:：=→/]")
 # Nothing in a note may end its cell or bracket, start markup, or pass for a marker.

@@ -13,7 +13,7 @@ _ITEM = re.compile(rf"\s*+{BULLET}\s++(?:\[[ xX]\]\s++)?(?P<text>.*)")
 # One code span, perhaps with a short label before it or a remark after it.
 _QUOTED = re.compile(r"(?:[^`:]{1,40}:\**+\s*+)?`(?P<command>[^`]++)`[^`]*+")
 # A program's name or path, perhaps after variables. A sentence starts with a capital.
-_STARTS_AS_COMMAND = re.compile(r"(?:[A-Z_]++=\S*+ ++)*+[a-z./][a-zA-Z\d./_+-]*+(?:\s|$)")
+_STARTS_AS_COMMAND = re.compile(r"(?>(?:[A-Z_]++=\S*+ ++)*)[a-z./][a-zA-Z\d./_+-]*+(?:\s|$)")
 _WORD_OF_PROSE = re.compile(r"\s(?:pass(?:es)?|succeeds?|must|should|is|are|the)(?:\s|\.?$)")
 _ONLY_A_NAME = re.compile(r"tests?|lint|typecheck|build|\w*_\w*")
 _SETS_UP_THE_SHELL = re.compile(r"^\s*+(?:cd|export|source|\.|if|for|while)\s|\\$|<<", re.M)

@@ -20,7 +20,7 @@ TASK_HEADING = re.compile(
     re.M,
 )
 STORY_HEADING = re.compile(rf"^{_LEAD}(?P<id>[A-Z]{{1,8}}-\d{{1,9}}[a-z]?)(?=\**+:)", re.M)
-NUMBERED_HEADING = re.compile(rf"^{_LEAD}(?P<id>\d{{1,4}}(?:\.\d{{1,4}})*+)(?=[.:]? )", re.M)
+NUMBERED_HEADING = re.compile(rf"^{_LEAD}(?P<id>\d{{1,4}}(?>(?:\.\d{{1,4}})*))(?=[.:]? )", re.M)
 _STEP = re.compile(r"\W*+step \d", re.I)
 _SAYS_DONE = re.compile(
     r"[✅✔✓☑]\ufe0f?(?: ?(?i:done|completed?|完了)\b)?|[(\[](?i:done|completed?)[)\]]"

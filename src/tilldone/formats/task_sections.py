@@ -36,7 +36,7 @@ _SETTING = re.compile(
     r"\**+:\**+\s*+(?P<value>.+)",
     re.I,
 )
-_NAME_OF_TASK = re.compile(r"\w++(?:[.-]\w++)*+")
+_NAME_OF_TASK = re.compile(r"\w++(?>(?:[.-]\w++)*)")
 _NOTES = re.compile("notes|details|appendix", re.I)
 _REMARK = re.compile(r"\([^()]*+\)")
 

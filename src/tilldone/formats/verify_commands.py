@@ -17,7 +17,7 @@ _ABSOLUTE = re.compile(r"/|~|\$\{?HOME\b|[A-Za-z]:[\\/]")
 _STARTS_WITH_CD = re.compile(r"[\s(]*+cd\s")
 # The folder that cd or pushd names: in double quotes, in single quotes, or bare.
 _CD_TARGET = re.compile(
-    r"""\b(?:cd|pushd)\s++(?:--\s++)?(?:"([^"]++)"|'([^']++)'|((?:\\.|[^\s;&|)])++))"""
+    r"""\b(?:cd|pushd)\s++(?:--\s++)?(?:"([^"]++)"|'([^']++)'|((?>(?:\\.|[^\s;&|)])+)))"""
 )
 
 

@@ -58,7 +58,7 @@ _SETTINGS = {
     "pylint": r"--pylint\b",
     "ts-jest": r"\bpreset\W+ts-jest|\btransform\b[^}]{0,200}?ts-jest",
 }
-_STRING = re.compile(r"\"(?:[^\"\\]|\\.)*+\"|(?<!\w)'(?:[^'\\]|\\.)*+'")
+_STRING = re.compile(r"\"(?>(?:[^\"\\]|\\.)*)\"|(?<!\w)'(?>(?:[^'\\]|\\.)*)'")
 
 
 class Use(NamedTuple):

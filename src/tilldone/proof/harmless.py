@@ -7,7 +7,8 @@ from itertools import pairwise
 from tilldone.proof.ecosystems.python_source import parse_python
 
 _TOKEN = re.compile(
-    r"//[^\n]*|\"(?:[^\"\\\n]|\\.)*+\"?|'(?:[^'\\\n]|\\.)*+'?|`[^`]*+`?|return[ \t]*\n|\w+|\S"
+    r"//[^\n]*|\"(?>(?:[^\"\\\n]|\\.)*)\"?|'(?>(?:[^'\\\n]|\\.)*)'?"
+    r"|`[^`]*+`?|return[ \t]*\n|\w+|\S"
 )
 _BRACED = re.compile(r"\.([cm]?[jt]sx?|go|rs|c|h|cc|cpp|java)$")
 FORMATTERS = {

@@ -16,8 +16,8 @@ _SHELL_EXIT = re.compile(r"\bexit\b( +(\"?\$\{?[\w?]+\}?\"?|\d+))?")
 # `python -c "code"`, or `python <<END` and a document that ends with `END`.
 _INLINE = re.compile(
     rf"\b(?P<tool>{'|'.join(_INTERPRETERS)})[\d.]* "
-    r"""(?:-[ce] +(["'])(?P<code>(?:(?!\2)[^\\])*+)\2"""
-    r"""|(?:- )?<< ?(["']?)(\w+)\4\n(?P<document>(?:(?!\5\n).*\n){1,500}+)\5$)""",
+    r"""(?:-[ce] +(["'])(?P<code>(?>(?:(?!\2)[^\\])*))\2"""
+    r"""|(?:- )?<< ?(["']?)(\w+)\4\n(?P<document>(?>(?:(?!\5\n).*\n){1,500}))\5$)""",
     re.M,
 )
 _CAN_FAIL = re.compile(r"assert|exit\(|throw|raise")

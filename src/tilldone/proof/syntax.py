@@ -21,7 +21,7 @@ MOST_BYTES = 2**21
 MOST_SECONDS = 10  # of processor time, since recovery from many syntax errors can be quadratic
 # Python's grammar overruns a buffer, which ends our process, at some 500 levels of indentation.
 MOST_INDENTS = 300
-_INDENT = re.compile(rb"^(?:[ \t\f]|\\\r?\n)++", re.M)
+_INDENT = re.compile(rb"^(?>(?:[ \t\f]|\\\r?\n)+)", re.M)
 _CHUNK_BYTES = 4096
 _QUOTED = re.compile(rb"'([^'\"]*)'")
 

@@ -346,7 +346,8 @@ _FALSEHOODS = (
 _EXIT = re.compile(r"(?<![\w.])(?<!def )((sys\.|os\._)?exit|quit|SystemExit)\(")
 _HANDS_OVER = re.compile(r"\.main\(|\bexecv|runpy|raise SystemExit$", re.M)
 _LAST_CALL = re.compile(  # `run()` or `exit(run())`
-    r"(?:(?:sys\.|raise System)?[eE]xit\((?=[\w.]+\(\)\)$))?+(?!print\(|(?:sys\.)?exit\()([\w.]+)\("
+    r"(?>(?:(?:sys\.|raise System)?[eE]xit\((?=[\w.]+\(\)\)$))?)"
+    r"(?!print\(|(?:sys\.)?exit\()([\w.]+)\("
 )
 
 
