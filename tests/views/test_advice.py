@@ -296,3 +296,10 @@ def test_what_is_left_of_a_plan_is_resumed_and_accepted_as_printed(project, repo
     project.obey(command_for(left, "resume"))
     project.obey(command_for(left, "accept"))
     assert repo.git("show", "HEAD:verify_mismatch", "HEAD:change") == "42\nchanged"
+
+
+def test_a_flag_to_accept_says_that_it_took_nothing_of_an_unfinished_run(project, repo):
+    head = repo.git("rev-parse", "HEAD")
+    summary = project.run_plan(task_row("completed"), task_row("blocked"), flags=["--accept"])
+    assert "Not accepted: --accept takes only a run that is done." in summary
+    assert repo.git("rev-parse", "HEAD") == head

@@ -71,7 +71,9 @@ def hand_over_for(accept: bool) -> HandOver | None:
 
 
 def _accept_if_done(console: Console, run: Run, state: AnyState) -> AnyState:
-    if state.completed and state.has_tasks:
+    if not state.completed:
+        console.say("Not accepted: --accept takes only a run that is done.")
+    elif state.has_tasks:
         return accept_run(console, run, ToHead())
     return state
 
