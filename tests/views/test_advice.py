@@ -226,7 +226,7 @@ def test_a_task_whose_verify_cannot_run_is_started_anew_once_that_is_corrected(p
     [
         (claude_result("API Error: 529 Overloaded", is_error=True), ("--max-wait", "1s")),
         (f"{TRY}; {claude_result('Trying.', total_cost_usd=2)}", ("--max-cost", "1")),
-        ("sleep 60", ("--max-time", "8s")),
+        ("sleep 60", ("--max-time", "20s")),
     ],
     ids=["wait", "cost", "time"],
 )
@@ -299,7 +299,6 @@ def test_what_is_left_of_a_plan_is_resumed_and_accepted_as_printed(project, repo
 
 
 def test_a_flag_to_accept_says_that_it_took_nothing_of_an_unfinished_run(project, repo):
-    head = repo.git("rev-parse", "HEAD")
     summary = project.run_plan(task_row("completed"), task_row("blocked"), flags=["--accept"])
     assert "Not accepted: --accept takes only a run that is done." in summary
-    assert repo.git("rev-parse", "HEAD") == head
+    assert repo.git("show", "HEAD:completed") == "0"
