@@ -1,6 +1,5 @@
 """Every test gets its own home and state folder, and sees no agent or key of the machine's."""
 
-import gc
 import os
 import re
 import sys
@@ -27,11 +26,6 @@ FOREIGN = re.compile(
     r"|CURSOR|OPENCODE|COPILOT|QWEN|PYTEST_ADDOPTS|VIRTUAL_ENV|NO_COLOR)|KEY$|TOKEN|SECRET|PASSWORD"
 )
 REAL_HOME = Path.home()
-
-
-def pytest_collection_finish():
-    """Spare the garbage collector the thousands of tests, which live until the end."""
-    gc.freeze()
 
 
 @pytest.fixture(scope="session")
