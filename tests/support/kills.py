@@ -21,6 +21,12 @@ from tests.support import watching
 from tests.support.plans import row, table
 from tests.support.repos import TILLDONE, Repo
 
+KILLED_WHILE_WRITING = """import os, pathlib, sys
+from tilldone.system.files import write_atomic
+os.fsync = lambda _: os.kill(os.getpid(), 9)
+write_atomic(pathlib.Path(sys.argv[1]), b"lost")
+"""
+
 VICTIMS = ("runner", "group", "runner and guardian")
 ITERATIONS = 3
 AGENT = """

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.support.kills import KILLED_WHILE_WRITING
 from tilldone.errors import Refused
 from tilldone.system import files, locks
 
@@ -49,13 +50,6 @@ def test_a_lock_has_one_holder(tmp_path):
         with pytest.raises(Refused, match="busy"), locks.held(path, "busy"):
             pass
     assert not locks.is_held(path)
-
-
-KILLED_WHILE_WRITING = """import os, pathlib, sys
-from tilldone.system.files import write_atomic
-os.fsync = lambda _: os.kill(os.getpid(), 9)
-write_atomic(pathlib.Path(sys.argv[1]), b"lost")
-"""
 
 
 def test_the_next_write_removes_what_a_killed_one_left_and_not_a_live_ones(tmp_path):

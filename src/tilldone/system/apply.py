@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from tilldone.system.files import is_file_in, remove
+from tilldone.system.files import ASIDE_SUFFIX, is_file_in, remove
 from tilldone.system.git import nul_joined
 from tilldone.system.repository import ABSENT, RAW, SUBMODULE, Change, Repository, read_changes
 
@@ -105,6 +105,6 @@ def _move(source: Path, target: Path) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:  # a linked worktree may lie on another disk
             raise
-        beside = target.with_name(f".{target.name}.tilldone-tmp")
+        beside = target.with_name(f".{target.name}{ASIDE_SUFFIX}")
         shutil.copy2(source, beside, follow_symlinks=False)
         os.replace(beside, target)

@@ -10,6 +10,7 @@ The work is whatever `git add --all` finds, with these exceptions:
 - Pinned paths, such as `.ralph`, keep the content that they had.
 - Leftovers, the files that verify and setup wrote, stay out until a worker rewrites them.
 - A Python environment stays out, whatever it is called.
+- So does a temporary file of ours, which a kill can leave half written.
 - An ignored file is in if the worker added it with `git add --force`.
 - A repository that the worker made inside the checkout counts as plain files.
 
@@ -25,7 +26,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tilldone.system import excludes, own_index, private_git
-from tilldone.system.files import is_file_in, read_tail, remove
+from tilldone.system.files import ASIDE_SUFFIX, is_file_in, read_tail, remove
 from tilldone.system.git import Git, nul_joined
 from tilldone.system.leftovers import Leftovers, group_by_folder
 from tilldone.system.repository import SUBMODULE, Change, Repository, set_entries
@@ -272,8 +273,9 @@ class Checkout:
         if change.moves_submodule:  # unwanted if the user's copy lacks the new commit
             theirs = Git(self.repo.root / change.path)
             return theirs.maybe("cat-file", "-e", change.new.id) is None
-        # Excluding a leftover is not enough: a "!" in a .gitignore wins over our excludes.
-        if change.adds and change.path in self.leftovers.paths:
+        # Excluding a file is not enough: a "!" in a .gitignore wins over our excludes.
+        is_left_behind = change.path in self.leftovers.paths or change.path.endswith(ASIDE_SUFFIX)
+        if change.adds and is_left_behind:
             return True
         return self._is_pinned(change.path)
 

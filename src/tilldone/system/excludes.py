@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from tilldone.system.files import ASIDE_SUFFIX
 from tilldone.system.repository import Repository
 
 # What we keep in a checkout. Our pages are not listed, since our own .gitignore hides them.
@@ -27,7 +28,7 @@ def users_excludes(repo: Repository) -> bytes:
 
 def file_content(users: bytes, paths: Iterable[str]) -> bytes:
     """Our excludes file for these paths. Git reads only one, so it starts with the user's."""
-    ours = "\n".join([*NEVER_WORK, *map(pattern_for, paths)])
+    ours = "\n".join([*NEVER_WORK, f"*{ASIDE_SUFFIX}", *map(pattern_for, paths)])
     return users + b"\n" + os.fsencode(ours) + b"\n"
 
 

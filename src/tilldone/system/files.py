@@ -11,6 +11,7 @@ import stat
 import threading
 from pathlib import Path
 
+ASIDE_SUFFIX = ".tilldone-tmp"  # of a file that is written beside the one it will replace
 LOW_DISK_BYTES = 256 * 1024
 LOG_LIMIT = 64 * 2**20
 LOG_END_BYTES = 4 * 2**20  # kept from each end of a log that is over the limit
@@ -23,7 +24,7 @@ def write_atomic(path: Path, data: bytes, *, sync: bool = True) -> None:
     """
     path = Path(os.path.realpath(path))
     prefix = f".{path.name[:100]}."
-    aside = path.with_name(f"{prefix}{os.getpid()}-{threading.get_native_id()}.tilldone-tmp")
+    aside = path.with_name(f"{prefix}{os.getpid()}-{threading.get_native_id()}{ASIDE_SUFFIX}")
     if sync:  # so perhaps a file of the user's, whose folder must stay clean
         _remove_orphans(path.parent, prefix)
     try:
@@ -55,7 +56,7 @@ def sync_to_disk(descriptor: int) -> None:
 
 def _remove_orphans(folder: Path, prefix: str) -> None:
     """Remove the temporary files that writers of the same file left when they were killed."""
-    for path in folder.glob(f"{glob.escape(prefix)}*.tilldone-tmp"):
+    for path in folder.glob(f"{glob.escape(prefix)}*{ASIDE_SUFFIX}"):
         writer = re.fullmatch(r"(\d{1,9})-\d+", path.stem.removeprefix(prefix))
         if not writer:
             continue

@@ -15,7 +15,7 @@ from tilldone.rules import events as ev
 from tilldone.rules.settings import Settings
 from tilldone.rules.state import State
 from tilldone.rules.text import printable
-from tilldone.system.files import write_atomic
+from tilldone.system.files import ASIDE_SUFFIX, write_atomic
 from tilldone.system.secrets import mask, masked
 from tilldone.views.ralph_pages import PAGES, task_pages
 from tilldone.views.record import task_record
@@ -98,7 +98,7 @@ def pages_of(state: State) -> dict[str, Iterator[str]]:
 def _hide(folder: Path, *names: str) -> None:
     """Keep these out of `git status`, along with what a kill in mid-write leaves."""
     if not (folder / ".gitignore").exists():
-        lines = [f"# {OURS}", "/.gitignore", "/.*.tilldone-tmp", *(f"/{name}" for name in names)]
+        lines = [f"# {OURS}", "/.gitignore", f"/.*{ASIDE_SUFFIX}", *(f"/{name}" for name in names)]
         write_atomic(folder / ".gitignore", "\n".join([*lines, ""]).encode(), sync=False)
 
 
